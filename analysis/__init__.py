@@ -1,0 +1,1 @@
+"""Benchmarks, reproductions of the source papers and worked studies."""

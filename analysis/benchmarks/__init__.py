@@ -1,0 +1,1 @@
+"""Each module has `measure(data)`, which yields findings. See docs/benchmarks.md."""

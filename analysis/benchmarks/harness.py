@@ -1,0 +1,44 @@
+"""Timing and reporting that the benchmarks share."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One measured figure. With neither bound it is reported, not judged."""
+
+    name: str
+    value: float
+    unit: str = ""
+    at_least: float | None = None
+    at_most: float | None = None
+    note: str = ""
+
+    @property
+    def met(self) -> bool:
+        return (self.at_least is None or self.value >= self.at_least) and (
+            self.at_most is None or self.value <= self.at_most
+        )
+
+    @property
+    def target(self) -> str:
+        bounds = (("≥", self.at_least), ("≤", self.at_most))
+        return ", ".join(f"{sign} {bound:g}" for sign, bound in bounds if bound is not None)
+
+
+def side_by_side(*jobs: Callable[[], object], repeats: int = 5, warm: bool = True) -> list[float]:
+    """Each job's best processor time in seconds. Jobs take turns, so they meet the same machine."""
+    best = [float("inf")] * len(jobs)
+    if warm:
+        for job in jobs:
+            job()
+    for _ in range(repeats):
+        for index, job in enumerate(jobs):
+            calls, start = 0, time.process_time()
+            while calls == 0 or time.process_time() - start < 0.02:
+                job()
+                calls += 1
+            best[index] = min(best[index], (time.process_time() - start) / calls)
+    return best

@@ -1,0 +1,1 @@
+"""Simulate wireless sensor ensembles."""

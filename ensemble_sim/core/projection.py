@@ -1,0 +1,113 @@
+"""The matrix of weights that maps n readings to k slots, and its two plainest forms."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator
+
+from ensemble_sim.core.arrays import Array
+
+
+class Projection(LinearOperator, ABC):
+    """A slots × nodes matrix. Products keep float32 input in float32; all else is float64.
+
+    `start` and `stop` select a run of slots, so that the channel can add up part of a burst.
+    """
+
+    def __init__(self, slots: int, nodes: int) -> None:
+        super().__init__(np.float64, (slots, nodes))
+
+    @property
+    def slots(self) -> int:
+        return self.shape[0]
+
+    @property
+    def nodes(self) -> int:
+        return self.shape[1]
+
+    @abstractmethod
+    def forward(self, values: Array, start: int = 0, stop: int | None = None) -> Array:
+        """Rows start:stop times a float vector with one entry a node."""
+
+    @abstractmethod
+    def adjoint(self, samples: Array) -> Array:
+        """The transpose times a float vector with one entry a slot."""
+
+    @abstractmethod
+    def toarray(self, start: int = 0, stop: int | None = None) -> Array:
+        """Rows start:stop as a dense float64 matrix."""
+
+    def column_energy(self, start: int = 0, stop: int | None = None) -> Array:
+        """Each node's sum of squared weights over slots start:stop."""
+        return np.square(self.toarray(start, stop)).sum(axis=0)
+
+    def column_peak(self) -> Array:
+        """Each node's largest squared weight."""
+        return np.square(self.toarray()).max(axis=0)
+
+    def active_slots(self, start: int = 0, stop: int | None = None) -> Array:
+        """In how many of slots start:stop each node sends."""
+        return np.count_nonzero(self.toarray(start, stop), axis=0)
+
+    def gram(self) -> Array:
+        """The slots × slots matrix of the rows' inner products."""
+        rows = self.toarray()
+        return rows @ rows.T
+
+    def _matvec(self, values: Array) -> Array:
+        return self.forward(as_float(values).ravel())
+
+    def _rmatvec(self, samples: Array) -> Array:
+        return self.adjoint(as_float(samples).ravel())
+
+
+def as_float(values: Array) -> Array:
+    """float32 as it is, and any other real type as float64."""
+    values = np.asarray(values)
+    return values if values.dtype == np.float32 else values.astype(np.float64, copy=False)
+
+
+class Dense(Projection):
+    """Any matrix, held in full."""
+
+    def __init__(self, matrix: Array) -> None:
+        self.matrix = np.asarray(matrix, dtype=np.float64)
+        super().__init__(*self.matrix.shape)
+
+    def forward(self, values: Array, start: int = 0, stop: int | None = None) -> Array:
+        return (self.matrix[start:stop] @ values).astype(values.dtype, copy=False)
+
+    def adjoint(self, samples: Array) -> Array:
+        return (samples @ self.matrix).astype(samples.dtype, copy=False)
+
+    def toarray(self, start: int = 0, stop: int | None = None) -> Array:
+        return self.matrix[start:stop]
+
+
+class Points(Projection):
+    """Slot j holds the reading of node `indices[j]` alone. A node may be picked more than once."""
+
+    def __init__(self, indices: Array, nodes: int) -> None:
+        self.indices = np.asarray(indices, dtype=np.intp)
+        super().__init__(len(self.indices), nodes)
+
+    def forward(self, values: Array, start: int = 0, stop: int | None = None) -> Array:
+        return values[self.indices[start:stop]]
+
+    def adjoint(self, samples: Array) -> Array:
+        return np.bincount(self.indices, samples, self.nodes).astype(samples.dtype, copy=False)
+
+    def toarray(self, start: int = 0, stop: int | None = None) -> Array:
+        return np.equal.outer(self.indices[start:stop], np.arange(self.nodes)).astype(np.float64)
+
+    def active_slots(self, start: int = 0, stop: int | None = None) -> Array:
+        return np.bincount(self.indices[start:stop], minlength=self.nodes)
+
+    def column_energy(self, start: int = 0, stop: int | None = None) -> Array:
+        return self.active_slots(start, stop).astype(np.float64)
+
+    def column_peak(self) -> Array:
+        return np.minimum(self.column_energy(), 1.0)
+
+    def gram(self) -> Array:
+        return np.equal.outer(self.indices, self.indices).astype(np.float64)

@@ -1,0 +1,1 @@
+"""The SimPy model: nodes, fusion center and the round."""

@@ -1,0 +1,1 @@
+"""Synthetic fields, file readers and node placement."""

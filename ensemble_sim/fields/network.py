@@ -1,0 +1,25 @@
+"""The [network] table: how many nodes there are, and where."""
+
+from typing import Literal
+
+from pydantic import PositiveInt
+
+from ensemble_sim.model.settings import Settings, setting
+
+MAX_NODES = 2**26
+
+
+class Network(Settings):
+    """The nodes and their sensors."""
+
+    nodes: int | None = setting(None, "Number of nodes.", gt=0, le=MAX_NODES)
+    grid: tuple[PositiveInt, PositiveInt] | None = setting(None, "Rows and columns of nodes.")
+    layout: Literal["grid", "random"] = setting("grid", "Evenly spaced, or scattered uniformly.")
+    size: float = setting(100.0, "The longer side of the area.", "m", gt=0)
+    fusion_center: tuple[float, float] | None = setting(
+        None, "The receiver's [x, y]; the middle of the area if unset.", "m"
+    )
+    sensor_noise_variance: float = setting(0.0, "Gaussian noise on a reading.", "field²", ge=0)
+    sensor_noise: Literal["round", "slot"] = setting(
+        "round", "Whether a node reads once a round, or afresh each slot."
+    )

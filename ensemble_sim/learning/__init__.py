@@ -1,0 +1,1 @@
+"""Learned projections, sensor placement and priors fitted to training snapshots."""

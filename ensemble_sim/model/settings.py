@@ -1,0 +1,77 @@
+"""The frozen, validated base of every part's settings."""
+
+import math
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import pydantic
+
+
+class Settings(pydantic.BaseModel):
+    """Refuses unknown keys, NaN, infinity and values of another type (`true` is not 1).
+
+    Sequences arrive as tuples, so settings are hashable. A validator that raises ValueError
+    should say how to mend the value; the key's name is added for it.
+    """
+
+    model_config = pydantic.ConfigDict(
+        frozen=True,
+        extra="forbid",
+        strict=True,
+        allow_inf_nan=False,
+        arbitrary_types_allowed=True,
+        defer_build=True,
+    )
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _accept_python_values(cls, table: Any) -> Any:
+        if not isinstance(table, Mapping):
+            return table
+        return {key: _plain(value) for key, value in table.items()}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, list | tuple | range):
+        return tuple(_plain(item) for item in value)
+    return str(value) if isinstance(value, Path) else value
+
+
+REQUIRED: Any = ...
+
+
+def setting(default: Any, description: str, unit: str = "", **bounds: Any) -> Any:
+    """Declare a key. The scenario reference and the figures' axes are made from these."""
+    return pydantic.Field(
+        default, description=description, json_schema_extra={"unit": unit}, **bounds
+    )
+
+
+_POWER = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*([^\d\s]*)\s*")
+_PREFIXES = {"": 1.0, "k": 1e3, "m": 1e-3, "u": 1e-6, "µ": 1e-6, "μ": 1e-6, "n": 1e-9, "p": 1e-12}
+_DECIBELS = {"dbm": 1e-3, "dbw": 1.0}
+
+
+def watts(value: Any) -> Any:
+    """Turn "-100 dBm" or "5 mW" into watts. Numbers are watts already."""
+    if not isinstance(value, str):
+        return value
+    if match := _POWER.fullmatch(value.replace("−", "-")):
+        number, unit = float(match[1]), match[2] or "W"
+        if unit.lower() in _DECIBELS:
+            return _DECIBELS[unit.lower()] * 10 ** (number / 10) if number < 3000 else math.inf
+        # The prefix keeps its case: "MW" is not "mW".
+        if unit[-1] in "wW" and unit[:-1] in _PREFIXES:
+            return number * _PREFIXES[unit[:-1]]
+    raise ValueError(
+        f'"{value}" is not a power; write watts as a number, or text such as "5 mW" or '
+        '"-100 dBm" (units: kW, W, mW, uW, nW, pW, dBm, dBW)'
+    )
+
+
+Watts = Annotated[float, pydantic.BeforeValidator(watts)]

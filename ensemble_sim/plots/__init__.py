@@ -1,0 +1,1 @@
+"""Tables in, figures out. The only user of matplotlib."""

@@ -1,0 +1,1 @@
+"""The channel, its impairments, transmit power, energy and topology."""

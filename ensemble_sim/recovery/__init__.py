@@ -1,0 +1,1 @@
+"""Decoders: from an observation to an estimate of the field."""

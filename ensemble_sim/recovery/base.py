@@ -1,0 +1,23 @@
+"""The base of the built-in decoders."""
+
+from abc import abstractmethod
+
+from ensemble_sim.model.observation import Estimate, Observation
+from ensemble_sim.model.protocols import Briefing, Sampling
+from ensemble_sim.model.settings import Settings
+
+
+class DecoderSettings(Settings):
+    """A decoder's settings, which are also the decoder: call them on an observation."""
+
+    kind: str
+
+    @abstractmethod
+    def __call__(self, observation: Observation, /) -> Estimate: ...
+
+    def check(self, briefing: Briefing, sampling: Sampling) -> None:
+        """Raise InputError, before any work, if this decoder cannot serve."""
+
+    def memory(self, nodes: int, slots: int) -> float:
+        """Roughly the bytes that one decoding needs."""
+        return 200.0 * (nodes + slots)

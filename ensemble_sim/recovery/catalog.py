@@ -1,0 +1,28 @@
+"""The built-in decoders, by kind."""
+
+from typing import Any
+
+from ensemble_sim.model.catalog import Catalog
+from ensemble_sim.model.protocols import Decoder
+
+DECODERS = Catalog(
+    "decoder",
+    "ensemble_sim.recovery",
+    {
+        "auto": "auto:Auto",
+        "amp": "amp:Amp",
+        "coordinate-descent": "thresholding:CoordinateDescent",
+        "iht": "thresholding:Iht",
+        "kriging": "kriging:Kriging",
+        "linear": "linear:Linear",
+        "map": "exhaustive:Map",
+        "wiener": "wiener:Wiener",
+        "mixture": "mixture:Mixture",
+        "kalman": "kalman:Kalman",
+    },
+)
+
+
+def as_decoder(choice: Any) -> Decoder:
+    """A decoder from its kind, a table of its settings, or a function of an observation."""
+    return choice if callable(choice) else DECODERS.build(choice)

@@ -1,0 +1,1 @@
+"""A study's settings, composed from the parts', and their TOML form."""

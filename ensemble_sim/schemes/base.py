@@ -1,0 +1,36 @@
+"""The keys that every scheme has."""
+
+from abc import abstractmethod
+from typing import Annotated, Any, ClassVar
+
+import pydantic
+
+from ensemble_sim.model.protocols import Briefing, Plan, Sampling
+from ensemble_sim.model.settings import Settings, setting
+from ensemble_sim.recovery.catalog import as_decoder
+
+MAX_SLOTS = 2**24
+
+
+class SchemeSettings(Settings):
+    """A scheme's settings, which are also the scheme."""
+
+    sampling: ClassVar[Sampling] = "weights"
+
+    kind: str
+    slots: int | None = setting(
+        None, "Channel uses a round, if not the scenario's.", gt=0, le=MAX_SLOTS
+    )
+    decoder: Annotated[Any, pydantic.BeforeValidator(as_decoder)] = setting(
+        "auto", "A decoder's kind, or a table of its settings.", validate_default=True
+    )
+
+    @abstractmethod
+    def plan(self, briefing: Briefing) -> Plan: ...
+
+    def check(self, briefing: Briefing) -> None:
+        """Raise InputError, before any work, if this scheme cannot run."""
+
+    def memory(self, nodes: int, slots: int) -> float:
+        """Roughly the bytes that one round's weights need."""
+        return 8.0 * nodes * slots

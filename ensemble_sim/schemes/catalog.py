@@ -1,0 +1,22 @@
+"""The built-in schemes, by kind."""
+
+from ensemble_sim.model.catalog import Catalog
+
+SCHEMES = Catalog(
+    "scheme",
+    "ensemble_sim.schemes",
+    {
+        "rademacher": "chips:RademacherScheme",
+        "walsh": "chips:WalshScheme",
+        "matched": "matched:Matched",
+        "points": "points:PointSampling",
+        "placed": "placed:Placed",
+        "pca": "learned:Pca",
+        "ica": "learned:Ica",
+        "uca": "learned:Uca",
+        "weights": "weights:GivenWeights",
+        "tdma": "digital:Tdma",
+        "tree": "digital:Tree",
+        "hybrid": "digital:Hybrid",
+    },
+)

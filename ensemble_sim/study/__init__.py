@@ -1,0 +1,1 @@
+"""Trials, sweeps, searches, the store and results."""
