@@ -3,6 +3,9 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar
+
+from pydantic import field_validator
 
 from ensemble_sim.fields.network import Network
 from ensemble_sim.model.scene import Scene
@@ -24,6 +27,8 @@ class Outline:
 class FieldSettings(Settings):
     """The [field] table."""
 
+    path_keys: ClassVar[tuple[str, ...]] = ()  # keys whose text names a file
+
     kind: str
     offset: float | None = setting(
         None, "What nodes subtract before sending, if not the field's own default.", "field"
@@ -31,6 +36,16 @@ class FieldSettings(Settings):
     rms: float | None = setting(
         None, "The declared RMS about the offset, which sets the transmit gain.", "field", gt=0
     )
+    value_range: tuple[float, float] | None = setting(
+        None, "The declared [low, high], which a digital node's quantizer spans.", "field"
+    )
+
+    @field_validator("value_range")
+    @classmethod
+    def _check_range(cls, ends: tuple[float, float] | None) -> tuple[float, float] | None:
+        if ends and ends[0] >= ends[1]:
+            raise ValueError("write [low, high], with low below high")
+        return ends
 
     @abstractmethod
     def outline(self, network: Network) -> Outline:

@@ -1,8 +1,9 @@
 """The [network] table: how many nodes there are, and where."""
 
-from typing import Literal
+import math
+from typing import Literal, Self
 
-from pydantic import PositiveInt
+from pydantic import PositiveInt, model_validator
 
 from ensemble_sim.model.settings import Settings, setting
 
@@ -23,3 +24,22 @@ class Network(Settings):
     sensor_noise: Literal["round", "slot"] = setting(
         "round", "Whether a node reads once a round, or afresh each slot."
     )
+
+    @model_validator(mode="after")
+    def _check_grid(self) -> Self:
+        if self.grid is None:
+            return self
+        cells = math.prod(self.grid)
+        if cells > MAX_NODES:
+            raise ValueError(f"grid = {list(self.grid)} is past the limit of {MAX_NODES:,} nodes")
+        if self.nodes not in (None, cells):
+            raise ValueError(
+                f"nodes = {self.nodes}, but grid = {list(self.grid)} holds {cells}; "
+                "keep only one of network.nodes and network.grid"
+            )
+        return self
+
+    @property
+    def count(self) -> int | None:
+        """The number of nodes asked for, by either key."""
+        return math.prod(self.grid) if self.grid else self.nodes
