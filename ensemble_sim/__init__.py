@@ -1,1 +1,43 @@
-"""Simulate wireless sensor ensembles."""
+"""Simulate wireless sensor ensembles that add up projections of a field over the air."""
+
+import importlib
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that the command starts quickly.
+_EXPORTS = {
+    "load": "scenario.files",
+    "Scenario": "scenario.scenario",
+    "run": "study.run",
+    "simulate": "study.simulate",
+    "simulate_rounds": "study.simulate",
+    "open_results": "study.results",
+    "Results": "study.results",
+    "reconstruct": "recovery.reconstruct",
+    "Rademacher": "core.chips",
+    "Walsh": "core.walsh",
+    "Points": "core.projection",
+    "Projection": "core.projection",
+    "make_basis": "core.bases",
+    "read_field": "fields.read",
+    "Field": "model.field",
+    "UCA": "learning.uca",
+    "Observation": "model.observation",
+    "Estimate": "model.observation",
+    "Briefing": "model.protocols",
+    "Plan": "model.protocols",
+    "Training": "model.training",
+    "InputError": "core.errors",
+}
+__all__ = list(_EXPORTS)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_EXPORTS[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ensemble_sim.model.settings import Settings
+from ensemble_sim.model.settings import Settings, key_name
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
@@ -30,6 +30,8 @@ class Catalog:
     def build(self, choice: Any) -> Any:
         """Settings from a kind's name, or from a table with a `kind` key."""
         table = {"kind": choice} if isinstance(choice, str) else choice
+        if isinstance(table, Mapping):
+            table = {"kind" if key_name(str(k)) == "kind" else k: v for k, v in table.items()}
         if not isinstance(table, Mapping) or not isinstance(table.get("kind"), str):
             raise ValueError(f'a {self.noun} needs a "kind": one of {", ".join(self.places)}')
         kind = table["kind"].strip().lower().replace("_", "-")

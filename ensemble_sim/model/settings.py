@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import numpy as np
 import pydantic
@@ -31,7 +31,38 @@ class Settings(pydantic.BaseModel):
     def _accept_python_values(cls, table: Any) -> Any:
         if not isinstance(table, Mapping):
             return table
-        return {key: _plain(value) for key, value in table.items()}
+        accepted = {}
+        for written, value in table.items():
+            key = key_name(str(written))
+            if key not in cls.model_fields:
+                raise UnknownKeyError(str(written), cls)
+            if key in accepted:
+                raise ValueError(f'"{key}" is given twice, in different spellings; keep one')
+            accepted[key] = _as_meant(_plain(value), cls.model_fields[key].annotation)
+        return accepted
+
+
+class UnknownKeyError(ValueError):
+    def __init__(self, key: str, owner: type[Settings]) -> None:
+        super().__init__(f'unknown key "{key}"')
+        self.key = key
+        self.owner = owner
+
+
+def key_name(written: str) -> str:
+    """A key in any letter case, with hyphens or underscores."""
+    return written.strip().lower().replace("-", "_")
+
+
+def _as_meant(value: Any, annotation: Any) -> Any:
+    """Read 1e6 as a count where only a count will do, and "Grid" as the choice "grid"."""
+    if isinstance(value, float) and value.is_integer() and annotation in (int, int | None):
+        return int(value)
+    if isinstance(value, str):
+        for option in (annotation, *get_args(annotation)):
+            if get_origin(option) is Literal and value.lower() in get_args(option):
+                return value.lower()
+    return value
 
 
 def _plain(value: Any) -> Any:

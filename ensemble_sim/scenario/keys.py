@@ -1,0 +1,115 @@
+"""Reading and changing settings by dotted key."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from ensemble_sim.core.errors import InputError
+from ensemble_sim.fields.catalog import FIELDS
+from ensemble_sim.model.catalog import suggest
+from ensemble_sim.model.settings import Settings, key_name
+from ensemble_sim.recovery.catalog import DECODERS
+from ensemble_sim.schemes.catalog import SCHEMES
+
+# Two ways to say one thing: setting either replaces the other.
+_RIVALS = {
+    ("network", "nodes"): "grid",
+    ("network", "grid"): "nodes",
+    ("power", "total"): "per_node",
+    ("power", "per_node"): "total",
+}
+
+
+def split_key(key: str, scheme_names: Iterable[str] = ()) -> list[str]:
+    """A key's parts. A swept key stays whole, and a scheme's name stays as it was typed."""
+    head, _, rest = key.strip().partition(".")
+    head = key_name(head)
+    if not rest:
+        return [head]
+    if head == "sweep":
+        return [head, ".".join(split_key(rest.strip("\"'")))]
+    if head != "schemes":
+        return [head, *map(key_name, rest.split("."))]
+    known = [name for name in scheme_names if f"{rest}.".startswith(f"{name}.")]
+    name = max(known, key=len, default=rest.partition(".")[0])
+    return [head, name, *map(key_name, rest[len(name) :].split(".")[1:])]
+
+
+def changed(scenario: Any, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """The scenario's table with the changes made, not yet validated."""
+    root = _opened(scenario)
+    paths = [(split_key(key, scenario.schemes), value) for key, value in changes.items()]
+    asked = {tuple(path) for path, _ in paths}
+    for path, value in paths:
+        *parents, last = path
+        table = root
+        for depth, part in enumerate(parents):
+            if depth == 1 and parents[0] == "schemes" and part not in table and last != "kind":
+                raise InputError(f'{".".join(path)}: no scheme "{part}"; {suggest(part, table)}')
+            table[part] = _opened(table.get(part, {}), ".".join(path[: depth + 1]))
+            table = table[part]
+        rival = _RIVALS.get(tuple(path))  # type: ignore[arg-type]
+        if value is None:
+            table.pop(last, None)
+            continue
+        if rival and (*parents, rival) not in asked:
+            table.pop(rival, None)
+        if last == "kind" and parents:
+            for key in _foreign_keys(table, parents, value):
+                if (*parents, key) not in asked:
+                    del table[key]
+        table[last] = value
+    return root
+
+
+def _opened(value: Any, key: str = "") -> dict[str, Any]:
+    """A table that may be edited, holding only what the user set."""
+    if isinstance(value, Settings):
+        given = value.model_fields_set | ({"kind"} & type(value).model_fields.keys())
+        return {name: item for name, item in value if name in given and item is not None}
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, str) and key.rpartition(".")[2] in ("field", "decoder"):
+        return {"kind": value}
+    raise InputError(f"{key}: is a value, not a table; set it directly")
+
+
+def _foreign_keys(table: Mapping[str, Any], parents: list[str], kind: Any) -> list[str]:
+    """The keys that a table's new kind does not have."""
+    catalog = FIELDS if parents == ["field"] else SCHEMES if len(parents) == 2 else DECODERS
+    if not isinstance(kind, str) or kind not in catalog.places:
+        return []
+    return [key for key in table if key not in catalog[kind].model_fields]
+
+
+def look_up(scenario: Any, key: str) -> tuple[Any, str]:
+    """A key's validated value, and its unit."""
+    value, unit = scenario, ""
+    for part in split_key(key, scenario.schemes):
+        if isinstance(value, Settings):
+            extra = type(value).model_fields[part].json_schema_extra
+            value, unit = getattr(value, part), extra["unit"] if isinstance(extra, dict) else ""
+        else:
+            value = value.get(part)
+    return value, str(unit)
+
+
+def leaves(value: Any, prefix: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any, bool]]:
+    """Every setting below `value`, defaults included: its path, its value, and whether it names
+    an input file."""
+    for name, item in value if isinstance(value, Settings) else value.items():
+        if isinstance(item, Settings) or (not prefix and name == "schemes"):
+            yield from leaves(item, (*prefix, name))
+        elif item is not None:
+            yield (*prefix, name), item, name in getattr(value, "path_keys", ()) and is_path(item)
+
+
+def is_path(value: Any) -> bool:
+    """False for "package:file", which names a file inside an installed package."""
+    package, colon, _ = str(value).partition(":")
+    packaged = colon and len(package) > 1 and package.replace("-", "").isalpha()
+    return isinstance(value, str) and not packaged
+
+
+def input_files(scenario: Settings) -> dict[str, str]:
+    """The path under each key that names a file."""
+    return {".".join(path): value for path, value, is_file in leaves(scenario) if is_file}

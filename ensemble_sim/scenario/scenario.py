@@ -1,0 +1,110 @@
+"""A whole study's settings."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+import numpy as np
+import pydantic
+
+from ensemble_sim.fields.base import FieldSettings
+from ensemble_sim.fields.catalog import as_field
+from ensemble_sim.fields.network import Network
+from ensemble_sim.model.messages import explained
+from ensemble_sim.model.settings import REQUIRED, Settings, setting
+from ensemble_sim.radio.channel import Channel
+from ensemble_sim.radio.hardware import Radio
+from ensemble_sim.radio.power import Power
+from ensemble_sim.scenario.goals import Goal, Search
+from ensemble_sim.scenario.keys import changed, split_key
+from ensemble_sim.schemes.base import MAX_SLOTS, SchemeSettings
+from ensemble_sim.schemes.own import as_scheme
+
+MAX_TRIALS = 10**7
+MAX_ROUNDS = 10**6
+MAX_SWEEP_POINTS = 10**4
+
+
+def _sweep_values(table: Any, prefix: str = "") -> dict[str, tuple[Any, ...]]:
+    """TOML reads an unquoted `network.nodes` as a nested table; both spellings mean one key."""
+    if not isinstance(table, Mapping):
+        raise ValueError('must be a table of lists, such as "network.nodes" = [256, 1024]')
+    sweep = {}
+    for name, values in table.items():
+        key = ".".join(split_key(f"{prefix}{name}"))
+        if isinstance(values, Mapping):
+            sweep.update(_sweep_values(values, f"{key}."))
+        elif key.split(".")[0] == "sweep":
+            raise ValueError("a sweep cannot sweep itself")
+        elif isinstance(values, np.ndarray | list | tuple | range) and len(values):
+            sweep[key] = tuple(values.tolist() if isinstance(values, np.ndarray) else values)
+        else:
+            raise ValueError(f'"{key}" needs a list of values, such as [1, 2]')
+    if (count := math.prod(map(len, sweep.values()))) > MAX_SWEEP_POINTS:
+        raise ValueError(f"has {count:,} points; the limit is {MAX_SWEEP_POINTS:,}")
+    return sweep
+
+
+class Scenario(Settings):
+    """The keys at the top of a scenario file, and its tables."""
+
+    seed: int = setting(0, "Fixes every random draw.", ge=0, lt=2**63)
+    trials: int = setting(20, "Independent runs of each scheme at each point.", gt=0, le=MAX_TRIALS)
+    slots: int = setting(REQUIRED, "Channel uses a round.", gt=0, le=MAX_SLOTS)
+    rounds: int | None = setting(
+        None,
+        "Rounds a trial: 1 if unset, or on a recording one for each held-out snapshot.",
+        gt=0,
+        le=MAX_ROUNDS,
+    )
+    field: Annotated[FieldSettings, pydantic.PlainValidator(as_field)]
+    network: Network = Network()
+    channel: Channel = Channel()
+    power: Power = Power()
+    radio: Radio = Radio()
+    schemes: dict[str, Annotated[SchemeSettings, pydantic.PlainValidator(as_scheme)]]
+    sweep: Annotated[dict[str, tuple[Any, ...]], pydantic.PlainValidator(_sweep_values)] = {}
+    search: Search | None = None
+    goal: Goal | None = None
+    processes: tuple[Any, ...] = setting((), "From Python: SimPy processes that join each trial.")
+
+    @pydantic.model_validator(mode="after")
+    def _check_names(self) -> Self:
+        if not self.schemes:
+            raise ValueError('schemes: add one, such as [schemes.mine] with kind = "rademacher"')
+        for name in self.schemes:
+            if not name.strip() or not name.isprintable():
+                raise ValueError(f"schemes: the name {name!r} must be printable text")
+        if not all(map(callable, self.processes)):
+            raise ValueError("processes: must be generator functions, given from Python")
+        return self
+
+    @classmethod
+    def from_table(cls, table: Mapping[str, Any]) -> "Scenario":
+        with explained(homes=_HOMES):
+            return cls.model_validate(table)
+
+    def replace(self, changes: Mapping[str, Any]) -> "Scenario":
+        """A copy with dotted keys changed, such as {"network.nodes": 256}. None unsets a key."""
+        return self.from_table(changed(self, changes))
+
+    def sweep_points(self) -> list[dict[str, Any]]:
+        """Every combination of the swept values; one empty point if nothing is swept."""
+        combinations = itertools.product(*self.sweep.values())
+        return [dict(zip(self.sweep, values, strict=True)) for values in combinations]
+
+    def at(self, point: Mapping[str, Any]) -> "Scenario":
+        """The plain scenario at one sweep point."""
+        return self.replace({**point, "sweep": None}) if self.sweep else self
+
+
+_TABLES: dict[str, type[Settings]] = {
+    "network": Network,
+    "channel": Channel,
+    "power": Power,
+    "radio": Radio,
+    "search": Search,
+}
+_HOMES = {key: f"under [{name}]" for name, table in _TABLES.items() for key in table.model_fields}
+_HOMES |= dict.fromkeys(("seed", "trials", "slots", "rounds"), "at the top, above the first table")
