@@ -1,11 +1,14 @@
 """The matrix of weights that maps n readings to k slots, and its two plainest forms."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
 from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.errors import InputError
 
 
 class Projection(LinearOperator, ABC):
@@ -24,6 +27,11 @@ class Projection(LinearOperator, ABC):
     @property
     def nodes(self) -> int:
         return self.shape[1]
+
+    def run(self, start: int = 0, stop: int | None = None) -> range:
+        """The slots that start:stop selects, by the rules of a slice."""
+        start, stop, _ = slice(start, stop).indices(self.slots)
+        return range(start, max(start, stop))
 
     @abstractmethod
     def forward(self, values: Array, start: int = 0, stop: int | None = None) -> Array:
@@ -54,17 +62,49 @@ class Projection(LinearOperator, ABC):
         rows = self.toarray()
         return rows @ rows.T
 
+    def dot(self, other: Any) -> Any:
+        if isinstance(other, np.ndarray) and other.ndim and len(other) != self.nodes:
+            raise InputError(
+                f"the projections have {self.nodes:,} nodes but the array has shape {other.shape}; "
+                "give one value a node (flatten a grid with .ravel(), and put snapshots in columns)"
+            )
+        return super().dot(other)
+
     def _matvec(self, values: Array) -> Array:
-        return self.forward(as_float(values).ravel())
+        return _apply(self.forward, values)
 
     def _rmatvec(self, samples: Array) -> Array:
-        return self.adjoint(as_float(samples).ravel())
+        return _apply(self.adjoint, samples)
+
+    def _rmatmat(self, samples: Array) -> Array:
+        return np.column_stack([self._rmatvec(column) for column in samples.T])
+
+    def _adjoint(self) -> LinearOperator:
+        return LinearOperator(
+            self.shape[::-1], self._rmatvec, self._matvec, self._rmatmat, self.dtype, self._matmat
+        )
+
+    _transpose = _adjoint
+
+
+def _apply(product: Callable[[Array], Array], vector: Array) -> Array:
+    if vector.dtype.kind == "c":
+        return _apply(product, vector.real) + 1j * _apply(product, vector.imag)
+    return product(as_float(vector).ravel())
 
 
 def as_float(values: Array) -> Array:
     """float32 as it is, and any other real type as float64."""
     values = np.asarray(values)
     return values if values.dtype == np.float32 else values.astype(np.float64, copy=False)
+
+
+def float_vector(values: Array, length: int, each: str) -> Array:
+    """`values` in the one form that kernels are compiled for. They do not check bounds."""
+    values = as_float(values)
+    if values.shape != (length,):
+        raise InputError(f"expected {length:,} values, one a {each}, but got shape {values.shape}")
+    return values if values.flags.carray else values.copy()
 
 
 class Dense(Projection):

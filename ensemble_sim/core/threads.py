@@ -1,0 +1,31 @@
+"""Threads for one large problem whose parts do not depend on each other."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import numba
+
+_NANOSECONDS_WORTH_A_THREAD = 1e6
+
+
+def thread_limit() -> int:
+    """NUMBA_NUM_THREADS as it is now, or else the cores that this process may use."""
+    stated = os.environ.get("NUMBA_NUM_THREADS")
+    return max(1, int(stated or numba.config.NUMBA_DEFAULT_NUM_THREADS))  # type: ignore[attr-defined]
+
+
+def share_out(job: Callable[[int, int], object], count: int, nanoseconds: float) -> None:
+    """Call `job(first, last)` on ranges that cover 0:count, on threads if the work repays them.
+
+    `nanoseconds` is a guess at the whole job's time. An item's result must not depend on which
+    others share its range; then no result depends on the number of threads.
+    """
+    threads = min(count, int(nanoseconds / _NANOSECONDS_WORTH_A_THREAD))
+    if threads < 2 or (threads := min(threads, thread_limit())) < 2:
+        job(0, count)
+        return
+    edges = [count * part // threads for part in range(threads + 1)]
+    # A pool that outlived the call would not survive a fork.
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(job, edges[:-1], edges[1:]))
