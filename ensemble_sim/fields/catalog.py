@@ -15,6 +15,7 @@ FIELDS = Catalog(
         "heavisine": "signals:HeaviSine",
         "spikes": "peaks:Spikes",
         "hotspots": "peaks:Hotspots",
+        "gaussian": "gaussian:Gaussian",
         "terrain": "terrain:Terrain",
     },
 )
