@@ -1,0 +1,144 @@
+"""The ensemble-sim command. Heavy modules load inside the commands, so that help is quick."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from ensemble_sim import __version__
+from ensemble_sim.core.errors import InputError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+Assignments = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a key; repeat for more."),
+]
+_FAILED_TRIALS, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"ensemble-sim {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Simulate wireless sensor ensembles. Start with: ensemble-sim run terrain"""
+
+
+@app.command()
+def run(
+    scenario: Annotated[str, typer.Argument(help="A TOML file, or a name from `list`.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Output folder; results/NAME if unset.")
+    ] = None,
+    assignments: Assignments = None,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", help="Local processes; every core on a long run.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")
+    ] = None,
+    figures: Annotated[bool, typer.Option(help="Draw the figures.")] = True,
+) -> None:
+    """Run a scenario, or resume it, and write its tables and figures."""
+    try:
+        _run(scenario, out, assignments or [], workers, scheduler, figures)
+    except KeyboardInterrupt:
+        _stop("Stopped. Finished trials are kept; the same command resumes.", _INTERRUPTED)
+
+
+def _run(
+    source: str,
+    out: Path | None,
+    assignments: list[str],
+    workers: int | None,
+    scheduler: str | None,
+    figures: bool,
+) -> None:
+    from ensemble_sim.scenario.files import load, parse_assignment
+
+    scenario = load(source).replace(dict(map(parse_assignment, assignments)))
+
+    from rich.console import Console
+
+    from ensemble_sim.study import report
+    from ensemble_sim.study.folder import FolderTakenError, numbered_folders
+    from ensemble_sim.study.progress import say
+    from ensemble_sim.study.run import run as run_study
+
+    first = out or Path("results", Path(source).stem)
+    for folder in numbered_folders(first):
+        try:
+            results = run_study(
+                scenario,
+                out=folder,
+                workers=workers,
+                scheduler=scheduler,
+                progress=True,
+                figures=figures,
+            )
+            break
+        except FolderTakenError as taken:
+            if out:
+                raise
+            if folder == first:
+                say(f"{taken.reason}. This run gets a folder of its own.")
+    console = Console(width=None if sys.stdout.isatty() else 200)
+    for table in report.tables(results):
+        console.print(table)
+    print(f"Ran {results.computed:,} new trials. Results are in {folder}")
+    if problems := report.problems(results):
+        say("\n".join(problems))
+        raise typer.Exit(_FAILED_TRIALS)
+
+
+@app.command("list")
+def list_bundled() -> None:
+    """Name the bundled scenarios."""
+    from ensemble_sim.scenario.bundled import bundled, description
+
+    width = max(map(len, bundled()))
+    for name, path in bundled().items():
+        print(f"{name:{width}}  {description(path)}")
+
+
+@app.command()
+def init(name: Annotated[str, typer.Argument(help="A name from `list`.")]) -> None:
+    """Copy a bundled scenario here, to edit."""
+    from ensemble_sim.scenario.bundled import find_bundled
+
+    source = find_bundled(name)
+    try:
+        with open(source.name, "xb") as copy:
+            copy.write(source.read_bytes())
+    except FileExistsError:
+        raise InputError(f"{source.name} is already here; rename or remove it first") from None
+    print(f"Wrote {source.name}. Run it with: ensemble-sim run {source.name}")
+
+
+def _stop(message: str, status: int) -> NoReturn:
+    """Leave at once: a normal exit would wait for a trial that is still running."""
+    print(message, file=sys.stderr, flush=True)
+    sys.stdout.flush()
+    os._exit(status)
+
+
+def main() -> None:
+    try:
+        app(prog_name="ensemble-sim")
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(_BAD_INPUT)

@@ -1,0 +1,97 @@
+"""A study as a list of cases: one scheme at one sweep point."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ensemble_sim.fields.base import Outline
+from ensemble_sim.scenario.files import writable
+from ensemble_sim.scenario.keys import leaves
+from ensemble_sim.scenario.scenario import Scenario
+from ensemble_sim.study.fingerprint import digest, file_digest
+
+# Raise this with any change that alters the numbers a scenario gives, so none are resumed stale.
+MODEL_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """`scenario` is the study's at sweep point `point`, with a search's `changes` made.
+
+    `settings` is flat and plain, and holds all that a trial's numbers depend on. `key` is its
+    digest, which rows are stored under; `stage_key` covers what the field and fits depend on.
+    """
+
+    point: int
+    scheme: str
+    changes: Mapping[str, Any]
+    scenario: Scenario
+    outline: Outline
+    settings: Mapping[str, Any]
+    key: str
+    stage_key: str
+
+    @classmethod
+    def of(
+        cls,
+        scenario: Scenario,
+        scheme: str,
+        point: int = 0,
+        changes: Mapping[str, Any] | None = None,
+    ) -> "Case":
+        if changes:
+            scenario = scenario.replace(changes)
+        outline = scenario.field.outline(scenario.network)
+        settings = _describe(scenario, scheme)
+        settings["rounds"] = scenario.rounds or outline.recorded_rounds or 1
+        # A user's code may keep fits on the training set, which must not outlive an edit.
+        staged = {
+            key: value
+            for key, value in settings.items()
+            if key.startswith(("field.", "network.", "seed")) or str(value).startswith("<")
+        }
+        keys = (digest(json.dumps(table, sort_keys=True)) for table in (settings, staged))
+        return cls(point, scheme, changes or {}, scenario, outline, settings, *keys)
+
+    def varied(self, changes: Mapping[str, Any]) -> "Case":
+        return Case.of(self.scenario, self.scheme, self.point, changes)
+
+    @property
+    def slots(self) -> int:
+        return self.scenario.schemes[self.scheme].slots or self.scenario.slots
+
+    @property
+    def rounds(self) -> int:
+        return self.settings["rounds"]
+
+    @property
+    def shares_snapshots(self) -> bool:
+        """Whether all trials replay one recording, so that they are not independent."""
+        return self.outline.recorded_rounds is not None and self.rounds > 1
+
+
+def cases_of(scenario: Scenario) -> list[Case]:
+    points = map(scenario.at, scenario.sweep_points())
+    return [Case.of(at, name, index) for index, at in enumerate(points) for name in at.schemes]
+
+
+def _describe(scenario: Scenario, scheme: str) -> dict[str, Any]:
+    settings: dict[str, Any] = {"model version": MODEL_VERSION}
+    for path, value, is_file in leaves(scenario):
+        if path[0] in ("trials", "sweep", "search") or (path[0] == "schemes" and path[1] != scheme):
+            continue
+        key = ".".join(path)
+        settings[key] = (
+            f"a file with digest {file_digest(key, value)}" if is_file else _plain(value)
+        )
+    return settings
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, str | int | float):
+        return value
+    name = "<table>" if isinstance(value, Mapping) else writable(value)
+    return f"{name} with digest {digest(value)}"

@@ -1,0 +1,101 @@
+"""Running a whole study."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from ensemble_sim.core.errors import InputError
+from ensemble_sim.scenario.files import Source, load
+from ensemble_sim.scenario.scenario import Scenario
+from ensemble_sim.study.cases import Case, cases_of
+from ensemble_sim.study.checks import check_study, trial_memory
+from ensemble_sim.study.folder import claim
+from ensemble_sim.study.manifest import manifest_of
+from ensemble_sim.study.pools import LocalPool, Pool, borrowed_pool, connect
+from ensemble_sim.study.progress import announce_compiling, progress_report, say
+from ensemble_sim.study.requirements import search_tables
+from ensemble_sim.study.results import Results
+from ensemble_sim.study.runner import Runner
+from ensemble_sim.study.search import search_all
+
+MAX_WORKERS = 1024
+_WORKER_BYTES = 3e8  # the interpreter and its libraries
+
+
+def run(
+    scenario: Source,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    executor: Any = None,
+    scheduler: str | None = None,
+    progress: bool = False,
+    figures: bool = True,
+) -> Results:
+    """Run every trial of every scheme at every sweep point, and the search if there is one.
+
+    With `out`, results are stored there as they come, tables and (unless `figures` is false)
+    figures are written, and a second call computes only what is missing. `workers` is a number
+    of local processes; unset, a short run stays in this process and a long one takes every core.
+    `executor` is a `concurrent.futures` executor or a Dask client, and `scheduler` a Dask
+    scheduler's address. The numbers are the same wherever trials run.
+    """
+    scenario = load(scenario)
+    if workers is not None and not (isinstance(workers, int) and 1 <= workers <= MAX_WORKERS):
+        raise InputError(f"workers must be a whole number from 1 to {MAX_WORKERS}, not {workers}")
+    if executor is not None and scheduler is not None:
+        raise InputError("give an executor or a scheduler, not both")
+    if progress:
+        announce_compiling()
+    cases = cases_of(scenario)
+    check_study(scenario, cases)
+    manifest = manifest_of(scenario, cases)
+    folder = None if out is None else Path(out).expanduser()
+
+    with claim(folder, manifest) as store:
+        for note in dict.fromkeys(
+            note for case in cases for note in case.outline.notes if progress
+        ):
+            say(note)
+        with contextlib.ExitStack() as stack:
+            if scheduler is not None:
+                executor = stack.enter_context(connect(scheduler))
+            pool, larger_pool = _pools(scenario, cases, workers, executor, progress)
+            runner = Runner(
+                store, pool, stack.enter_context(progress_report(progress)), larger_pool
+            )
+            stack.callback(runner.close)
+            runner.complete((case, case.scenario.trials) for case in cases)
+            if scenario.search:
+                store.set_notes(
+                    search=search_tables(manifest, search_all(cases, store, runner.complete))
+                )
+        results = Results(store, computed=runner.done)
+        if folder:
+            results.save(folder, figures)
+    return results
+
+
+def _pools(
+    scenario: Scenario, cases: list[Case], workers: int | None, executor: Any, verbose: bool
+) -> tuple[Pool, Callable[[], Pool] | None]:
+    """The pool to start on, and the one to move to if the run proves long."""
+    if executor is not None:
+        return borrowed_pool(executor, workers, scenario, cases), None
+    fitting = int(psutil.virtual_memory().total / (max(map(trial_memory, cases)) + _WORKER_BYTES))
+
+    def local_pool() -> Pool:
+        import loky
+
+        count = workers or min(loky.cpu_count(), fitting)
+        return LocalPool(count, scenario, verbose) if count > 1 else Pool()
+
+    if workers is None:
+        return Pool(), local_pool
+    if workers > max(fitting, 1):
+        raise InputError(f"workers: this machine's memory holds {max(fitting, 1)}, not {workers}")
+    return local_pool(), None

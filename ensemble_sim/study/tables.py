@@ -1,0 +1,134 @@
+"""The stored rows as tables, and their summaries."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.study.intervals import mean_interval
+from ensemble_sim.study.manifest import Manifest
+from ensemble_sim.study.store import Store
+
+_ROWS_AT_ONCE = 2000
+_FIRST_COLUMNS = ["mse", "nmse", "snr_db", "energy", "radiated_energy", "peak_node_power"]
+_LABELS = ("point", "scheme", "trial", "round", "nodes", "slots", "chosen", "error")
+_SIGNED = ("snr_db", "channel_snr_db")
+_SHARES = ("coverage", "converged", "met_goal", "outlived_run")
+
+
+def labels_of(case: Manifest) -> dict[str, Any]:
+    """The columns that say which case a row belongs to."""
+    sizes = {"nodes": case["nodes"], "slots": case["slots"]}
+    return {"scheme": case["scheme"], "point": case["point"], **case["values"], **sizes}
+
+
+def read_tables(store: Store, manifest: Manifest) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The table of trials, and that of rounds."""
+    trials, rounds = [], []
+    for case in manifest["cases"]:
+        labels = labels_of(case)
+        stored = store.trials(case["key"], case["trials"])
+        while batch := list(itertools.islice(stored, _ROWS_AT_ONCE)):
+            rows = [{"trial": trial, **row, "error": error} for trial, error, row, _ in batch]
+            trials.append(pd.DataFrame(rows).assign(**labels))
+            played = [
+                pd.DataFrame({"trial": trial, "round": range(len(columns["mse"])), **columns})
+                for trial, _, _, columns in batch
+                if columns
+            ]
+            if played:
+                rounds.append(pd.concat(played).assign(**labels))
+    first = list(labels_of(manifest["cases"][0]))
+    first.insert(1, "trial")
+    return (
+        _joined(trials, [*first, *_FIRST_COLUMNS], ["error"]),
+        _joined(rounds, [*first[:2], "round", *first[2:], *_FIRST_COLUMNS], []),
+    )
+
+
+def _joined(parts: list[pd.DataFrame], first: list[str], last: list[str]) -> pd.DataFrame:
+    table = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
+    middle = [name for name in table if name not in first + last]
+    return table.reindex(columns=first + middle + last)
+
+
+def _by_case(table: pd.DataFrame, manifest: Manifest) -> Iterator[pd.DataFrame]:
+    rows = table.groupby(["point", "scheme"], sort=False).indices
+    for case in manifest["cases"]:
+        yield table.iloc[rows.get((case["point"], case["scheme"]), [])]
+
+
+def _over_time(rounds: pd.DataFrame, name: str) -> Array:
+    return rounds[name].to_numpy(float).reshape(rounds["trial"].nunique(), -1)
+
+
+def summarize(trials: pd.DataFrame, rounds: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
+    """A row for each case: the mean of each figure over the trials that finished."""
+    figures = [name for name in trials if name not in (*_LABELS, *manifest["swept"])]
+    rows = []
+    for case, attempted, played in zip(
+        manifest["cases"], _by_case(trials, manifest), _by_case(rounds, manifest), strict=True
+    ):
+        finished = attempted[attempted["error"] == ""]
+        row = {**labels_of(case), "trials": len(finished), "failed": len(attempted) - len(finished)}
+        intervals = {name: mean_interval(finished[name].to_numpy(float)) for name in figures}
+        if case["shares_snapshots"] and len(played):
+            intervals |= _intervals_over_time(intervals, played)
+        for name, (mean, width) in intervals.items():
+            low = -math.inf if name in _SIGNED or mean < 0 else 0.0
+            high = 1.0 if name in _SHARES else math.inf
+            bounds = np.clip([mean - width, mean + width], low, high)
+            row |= {name: mean, f"{name}_low": bounds[0], f"{name}_high": bounds[1]}
+        rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def _intervals_over_time(
+    intervals: dict[str, tuple[float, float]], played: pd.DataFrame
+) -> dict[str, tuple[float, float]]:
+    """The same means, with the widths that a block bootstrap gives them."""
+    series = {
+        name: _over_time(played, name)
+        for name in ("mse", "signal_power", "coverage", "energy", "radiated_energy")
+        if name in played
+    }
+    for name in ("energy", "radiated_energy"):
+        series[name] = series[name] * series[name].shape[1]
+    nmse, signal = intervals["nmse"][0], intervals["signal_power"][0]
+    if 0 < nmse < math.inf:  # a ratio of two means, to first order
+        series["nmse"] = (series["mse"] - nmse * series["signal_power"]) / signal
+        series["snr_db"] = series["nmse"] * 10 / (math.log(10) * nmse)
+    series["energy_per_round"] = _over_time(played, "energy")
+    return {name: (intervals[name][0], mean_interval(each)[1]) for name, each in series.items()}
+
+
+def compare(trials: pd.DataFrame, rounds: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
+    """Each pair of schemes at each point: the mean of mse − the other's mse, on the same draws."""
+    errors = [
+        (
+            case,
+            played.pivot(index="trial", columns="round", values="mse")
+            if case["shares_snapshots"]
+            else finished.set_index("trial")["mse"].dropna(),
+        )
+        for case, finished, played in zip(
+            manifest["cases"], _by_case(trials, manifest), _by_case(rounds, manifest), strict=True
+        )
+    ]
+    rows = []
+    for _, at_point in itertools.groupby(errors, lambda entry: entry[0]["point"]):
+        for (case, ours), (other, theirs) in itertools.combinations(at_point, 2):
+            ours, theirs = (part.to_numpy(float) for part in ours.align(theirs, join="inner"))
+            difference, width = mean_interval(ours - theirs)
+            baseline = mean_interval(theirs)[0]
+            rows.append(
+                {"scheme": case["scheme"], "versus": other["scheme"], **labels_of(case)}
+                | {"trials": len(ours), "difference": difference}
+                | {"difference_low": difference - width, "difference_high": difference + width}
+                | {"ratio": 1 + difference / baseline if baseline else math.nan}
+            )
+    return pd.DataFrame(rows)

@@ -1,0 +1,89 @@
+"""One trial: lay the field out, play its rounds, decode each, and score them."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.ensemble.setup import Setup
+from ensemble_sim.ensemble.simulation import Round, run_rounds
+from ensemble_sim.model.observation import Estimate
+from ensemble_sim.model.protocols import Decoder
+from ensemble_sim.model.scene import Scene
+from ensemble_sim.model.streams import Streams
+from ensemble_sim.recovery.reconstruct import decode
+from ensemble_sim.study.cases import Case
+from ensemble_sim.study.example import example_of
+from ensemble_sim.study.scores import Scores
+
+_KEPT_STAGES = 16
+_KEPT_STAGE_BYTES = 5e8
+_stages: OrderedDict[str, tuple[Callable[[int], Scene], float]] = OrderedDict()
+_stages_lock = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A trial's row, its rounds as columns if it has several, and why it failed if it did."""
+
+    trial: int
+    row: dict[str, Any]
+    rounds: dict[str, list[Any]] | None = None
+    example: dict[str, Array] | None = None
+    error: str = ""
+
+
+def setup_of(case: Case, trial: int) -> Setup:
+    scenario = case.scenario
+    return Setup(
+        scene=_stage(case)(trial),
+        network=scenario.network,
+        channel=scenario.channel,
+        power=scenario.power,
+        radio=scenario.radio,
+        streams=Streams(scenario.seed, trial),
+        slots=case.slots,
+    )
+
+
+def _stage(case: Case) -> Callable[[int], Scene]:
+    """Recent fields are kept, and with them all that was learned from their training data."""
+    with _stages_lock:
+        if case.stage_key not in _stages:
+            stage = case.scenario.field.stage(case.scenario.network, case.scenario.seed)
+            _stages[case.stage_key] = stage, case.outline.memory
+        _stages.move_to_end(case.stage_key)
+        while len(_stages) > _KEPT_STAGES or (
+            len(_stages) > 1 and sum(size for _, size in _stages.values()) > _KEPT_STAGE_BYTES
+        ):
+            _stages.popitem(last=False)
+        return _stages[case.stage_key][0]
+
+
+def play(case: Case, setup: Setup, trace: bool = False) -> Iterator[Round]:
+    plan = case.scenario.schemes[case.scheme].plan(setup.briefing)
+    return run_rounds(setup, plan, case.rounds, processes=case.scenario.processes, trace=trace)
+
+
+def estimate_of(played: Round, setup: Setup, decoder: Decoder, memory: Any = None) -> Estimate:
+    """Where nothing arrived, the fusion center has only the offset to go by."""
+    if played.observation is None:
+        return Estimate(setup.scene.known.offset, chosen="nothing received", memory=memory)
+    observation = played.observation
+    return decode(decoder, observation if memory is None else replace(observation, memory=memory))
+
+
+def run_trial(case: Case, trial: int, keep_example: bool = False) -> Outcome:
+    setup = setup_of(case, trial)
+    decoder = case.scenario.schemes[case.scheme].decoder
+    scores = Scores(setup, case.scenario.goal)
+    memory = example = None
+    for played in play(case, setup, trace=keep_example):
+        estimate = estimate_of(played, setup, decoder, memory)
+        memory = estimate.memory
+        scores.add(played, estimate)
+        if keep_example and example is None:
+            example = example_of(setup.scene.deployment, played, estimate)
+    return Outcome(trial, scores.trial_row(), scores.rounds if case.rounds > 1 else None, example)
