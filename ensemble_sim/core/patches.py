@@ -1,0 +1,126 @@
+"""Denoising a grid patch by patch, under a mixture of Gaussian textures.
+
+A texture is a stationary covariance, round or drawn out along one direction, at one of several
+strengths. Each overlapping patch gets its posterior mean, so an edge is smoothed along itself
+and not across. Only the textures' shares are learned, from the noisy grid itself.
+"""
+
+import functools
+import itertools
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ensemble_sim.core.arrays import Array
+
+_DIRECTIONS = 8
+_STRENGTHS = 8
+_WEAKEST = 0.01  # as a share of the noise variance
+_BATCH = 512  # patches at a time, which stay in the processor's cache
+
+
+class PatchMixture:
+    """Patches of `side` × `side` entries, `stride` apart. The shares carry over between calls."""
+
+    def __init__(self, side: int, stride: int) -> None:
+        self._side, self._stride = side, stride
+        self._axes, self._spectra = _textures(side)
+        self._shares = np.ones(len(self._spectra) * _STRENGTHS, np.float32)
+
+    def __call__(self, noisy: Array, noise_variance: float) -> tuple[Array, float]:
+        """The estimate of a float32 grid, as a vector, and its mean slope."""
+        side, stride = self._side, self._stride
+        # Mirror the far edges just enough for the last patches to reach them.
+        extra = [(0, -(length - side) % stride) for length in noisy.shape]
+        grid = np.pad(noisy, extra, "symmetric") * np.float32(noise_variance**-0.5)
+        windows = sliding_window_view(grid, (side, side))[::stride, ::stride].transpose(2, 3, 0, 1)
+        down, across = windows.shape[2:]
+
+        strongest = max(float(np.ptp(grid)) ** 2 / 30, 1.0)
+        strengths = np.geomspace(_WEAKEST, strongest, _STRENGTHS)
+        model = _Model(self._axes, strengths[:, np.newaxis] * self._spectra[:, np.newaxis])
+        self._learn(model, windows[:, :, :: 1 + down // 24, :: 1 + across // 24])
+
+        # Sums over the patches that cover each entry: weighted noise, weight and weighted slope.
+        removed, totals = np.zeros_like(grid), np.zeros((2, *grid.shape), np.float32)
+        band = max(1, 64 * _BATCH // across)
+        for top in range(0, down, band):
+            patches = windows[:, :, top : top + band].reshape(side * side, -1)
+            noise, doubt = np.empty_like(patches), np.empty(patches.shape[1], np.float32)
+            for first in range(0, len(doubt), _BATCH):
+                batch = slice(first, first + _BATCH)
+                noise[:, batch], doubt[batch] = model.posterior(patches[:, batch], self._shares)
+            # Patches that are sure of themselves count for more.
+            noise = (noise / doubt).reshape(side, side, -1, across)
+            counts = np.stack([1 / doubt, np.ones_like(doubt)]).reshape(2, -1, across)
+            for i, j in itertools.product(range(side), repeat=2):
+                rows = slice(top * stride + i, (top + noise.shape[2] - 1) * stride + i + 1, stride)
+                columns = slice(j, j + (across - 1) * stride + 1, stride)
+                removed[rows, columns] += noise[i, j]
+                totals[:, rows, columns] += counts
+
+        inner = np.s_[: noisy.shape[0], : noisy.shape[1]]
+        estimate = noisy - (removed / totals[0])[inner] * np.float32(noise_variance**0.5)
+        return estimate.ravel(), float((totals[1] / totals[0])[inner].mean()) / side**2
+
+    def _learn(self, model: "_Model", windows: Array) -> None:
+        """A few steps of expectation-maximization on a sample of the patches."""
+        likelihoods = model.likelihoods(np.square(model.rotate(windows.reshape(self._side**2, -1))))
+        shares, count = self._shares, likelihoods.shape[1]
+        for _ in range(3):
+            shares = shares * (likelihoods @ (1 / (shares @ likelihoods))) / count
+            shares += np.float32(0.02 / len(shares))
+        self._shares = shares
+
+
+class _Model:
+    """The textures at one noise level. `variances` is texture × strength × axis."""
+
+    def __init__(self, axes: Array, variances: Array) -> None:
+        self._axes, self._shape = axes, (len(variances), variances.shape[2], -1)
+        self._noise_parts = (1 / (1 + variances)).astype(np.float32)
+        self._log_volumes = (np.log1p(variances).sum(axis=2, keepdims=True) / 2).astype(np.float32)
+        # The patch's mean is left as it is, and adds one.
+        self._doubts = (1 + (1 - self._noise_parts).sum(axis=2)).ravel()
+
+    def rotate(self, patches: Array) -> Array:
+        return (self._axes @ patches).reshape(self._shape)
+
+    def likelihoods(self, squares: Array) -> Array:
+        logs = (self._noise_parts * np.float32(-0.5)) @ squares
+        logs -= self._log_volumes
+        logs = logs.reshape(-1, squares.shape[2])
+        logs -= logs.max(axis=0)
+        return np.exp(np.maximum(logs, np.float32(-40), out=logs), out=logs)
+
+    def posterior(self, patches: Array, shares: Array) -> tuple[Array, Array]:
+        """The noise in each patch (a column), and the trace of its posterior covariance."""
+        rotated = self.rotate(patches)
+        squares = np.square(rotated)
+        chances = self.likelihoods(squares)
+        chances *= shares[:, np.newaxis]
+        chances *= 1 / chances.sum(axis=0)
+        energies = (np.square(self._noise_parts) @ squares).reshape(chances.shape)
+        by_texture = chances.reshape(len(rotated), _STRENGTHS, -1)
+        rotated *= np.matmul(self._noise_parts.transpose(0, 2, 1), by_texture, out=squares)
+        noise = self._axes.T @ rotated.reshape(len(self._axes), -1)
+        spread = np.einsum("ij,ij->j", chances, energies) - np.einsum("ij,ij->j", noise, noise)
+        return noise, self._doubts @ chances + np.maximum(spread, 0)
+
+
+@functools.cache
+def _textures(side: int) -> tuple[Array, Array]:
+    """All textures' principal axes, stacked, and each one's variances along them (mean 1)."""
+    places = np.indices((side, side)).reshape(2, -1)
+    down, across = (places[:, :, np.newaxis] - places[:, np.newaxis]) / 4
+    distance = np.hypot(down, across)
+    covariances = [np.exp(-distance), (1 + 1.7 * distance) * np.exp(-1.7 * distance)]
+    for angle in np.arange(_DIRECTIONS) * np.pi / _DIRECTIONS:
+        along = across * np.cos(angle) + down * np.sin(angle)
+        normal = down * np.cos(angle) - across * np.sin(angle)
+        covariances.append(np.exp(-(np.hypot(along / 10, normal) ** 1.3)))
+    centering = np.eye(side**2) - 1 / side**2
+    spectra, axes = np.linalg.eigh(centering @ np.array(covariances) @ centering)
+    spectra, axes = spectra[:, 1:], axes[:, :, 1:]  # without the constant
+    stacked = axes.transpose(0, 2, 1).reshape(-1, side**2).astype(np.float32)
+    return stacked, spectra / spectra.mean(axis=1, keepdims=True)

@@ -1,0 +1,42 @@
+"""Approximate message passing in one basis, with no threshold to choose."""
+
+from ensemble_sim.core.bases import BasisName, check_basis, make_basis
+from ensemble_sim.model.observation import Estimate, Observation
+from ensemble_sim.model.protocols import Briefing, Sampling
+from ensemble_sim.model.settings import setting
+from ensemble_sim.recovery.base import DecoderSettings
+from ensemble_sim.recovery.blind.denoisers import Blend, InBasis, Spikes, Uncentered, sparse_pixels
+from ensemble_sim.recovery.blind.passing import Denoiser, Passing
+from ensemble_sim.recovery.blind.problem import Problem
+
+
+class Amp(DecoderSettings):
+    """Shrinks each band of a basis under a prior that it learns from the samples."""
+
+    kind: str = "amp"
+    basis: BasisName | None = setting(
+        None, 'Where the field is compressible; if unset, "haar" on a line and "dct" on a plane.'
+    )
+    iterations: int = setting(100, "The most iterations.", gt=0, le=100_000)
+    tolerance: float = setting(
+        0.02, "Stop once iterations lower the error by less than this share.", ge=0, lt=1
+    )
+
+    def __call__(self, observation: Observation, /) -> Estimate:
+        basis = self.basis or ("dct" if observation.layout.positions.shape[1] == 2 else "haar")
+        problem = Problem(observation)
+        if problem.is_flat:
+            return Estimate(problem.field(), chosen=basis)
+        passing = Passing(problem, _denoiser(basis, problem)).run(self.iterations, self.tolerance)
+        return Estimate(problem.field(passing.best.estimate), None, basis, passing.converged)
+
+    def check(self, briefing: Briefing, sampling: Sampling) -> None:
+        if self.basis:
+            check_basis(self.basis, briefing.deployment)
+
+
+def _denoiser(basis: str, problem: Problem) -> Denoiser:
+    if basis != "pixel":
+        return InBasis(make_basis(basis, problem.layout))
+    denoise = Blend({"pixel": sparse_pixels, "spikes": Spikes()}, patience=10)
+    return denoise if problem.uneven_offset is None else Uncentered(denoise, problem.uneven_offset)

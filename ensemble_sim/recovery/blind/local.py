@@ -1,0 +1,53 @@
+"""The priors that look at a node's neighbors: wavelets at every shift, patches, and segments."""
+
+import numpy as np
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.patches import PatchMixture
+from ensemble_sim.core.segments import smooth_segments
+from ensemble_sim.core.undecimated import shrink_undecimated
+
+HAAR = np.sqrt([0.5, 0.5])
+# The least asymmetric Daubechies filter with four vanishing moments.
+SYMLET = np.array(
+    [-0.07576571478927333, -0.02963552764599851, 0.49761866763201545, 0.8037387518059161,
+     0.29785779560527736, -0.09921954357684722, -0.012603967262037833, 0.0322231006040427]
+)  # fmt: skip
+
+
+class Undecimated:
+    """Shrinks the wavelet details of a line or a grid at every shift."""
+
+    def __init__(self, shape: tuple[int, ...], low: Array) -> None:
+        self._shape, self._low = shape, low
+        # Deep enough to leave only a few values unshrunk; on a grid that comes soon.
+        depth = (min(shape) // len(low)).bit_length() - 1
+        self._levels = max(1, min(depth, 14 if len(shape) == 1 else 4))
+
+    def __call__(self, noisy: Array, variance: float) -> tuple[Array, float]:
+        return shrink_undecimated(noisy.reshape(self._shape), variance, self._low, self._levels)
+
+
+class Patches:
+    """Gives each overlapping patch of a grid the texture that suits it."""
+
+    def __init__(self, shape: tuple[int, ...], side: int, stride: int) -> None:
+        self._shape, self._mixture = shape, PatchMixture(side, stride)
+
+    def __call__(self, noisy: Array, variance: float) -> tuple[Array, float]:
+        return self._mixture(noisy.reshape(self._shape), variance)
+
+
+class Segments:
+    """A line that is constant between jumps, whose number is learned."""
+
+    def __init__(self) -> None:
+        self._segments = 10.0
+
+    def __call__(self, noisy: Array, variance: float) -> tuple[Array, float]:
+        count, mean = len(noisy), noisy.mean()
+        centered = noisy - mean
+        spread = max(float(centered @ centered) / count - variance, variance / count**0.5)
+        chance = min(self._segments / count, 0.5)
+        estimate, slopes, self._segments = smooth_segments(centered, variance, 2 * spread, chance)
+        return estimate + mean, float(np.clip(slopes, 1, count)) / count

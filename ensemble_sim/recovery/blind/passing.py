@@ -1,0 +1,182 @@
+"""Message passing: a linear step on the samples, then a denoiser, in turn.
+
+The state is a guess whose error is independent of the rows, and its residual. Spreading the
+residual back over the nodes then gives the field plus white noise of a known variance, which any
+denoiser can take. Orthonormal rows give VAMP (Rangan, Schniter and Fletcher, 2019), and
+independent signs AMP (Donoho, Maleki and Montanari, 2009). The two differ in three lines.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.recovery.blind.problem import Problem
+
+# (noisy float32 values, their noise variance) -> (estimate, mean derivative by its own input)
+Denoiser = Callable[[Array, float], tuple[Array, float]]
+
+_EXACT = 1e-12  # an error variance at which float32 has nothing left to give
+_SHORTEST_STEP = 0.3
+_NOISE_RATIOS = np.concatenate([[0.0], np.logspace(-12, 3, 31)])[:, np.newaxis]
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """An estimate, and the noisy view of the field that it was denoised from."""
+
+    estimate: Array
+    slope: float
+    noisy: Array
+    variance: float  # of `noisy` about the readings
+    guess: Array
+    residual: Array
+
+
+class Passing:
+    """One denoiser's iteration. Rows marked in `held` take no part in it, and score it."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        denoise: Denoiser,
+        held: Array | None = None,
+        start: Outcome | None = None,
+    ) -> None:
+        self.problem, self.rows, self.denoise, self._held = problem, problem.rows, denoise, held
+        self.sensor_noise = 0.0 if problem.sensor_noise is None else problem.sensor_noise
+        self.iterations, self.converged = 0, False
+        self._used = len(self.rows.samples) - (0 if held is None else np.count_nonzero(held))
+        self._active = None if held is None else (~held).astype(np.float32)
+        self._guess = np.zeros(self.rows.size, np.float32) if start is None else start.guess
+        self._residual = self.rows.samples if start is None else start.residual
+        self._best = start
+        self._best_variance, self._stalls = np.inf, 0
+
+    @property
+    def best(self) -> Outcome:
+        """The iterate that had the least noise, so a run that drifts away loses nothing."""
+        assert self._best is not None
+        return self._best
+
+    def run(self, most: int, tolerance: float, patience: int = 2) -> "Passing":
+        """Go on until `patience` steps in a row lower the noise by less than `tolerance`."""
+        sensor_noise = float(np.min(self.sensor_noise))
+        for _ in range(most):
+            weights, variance = self._weigh()
+            # Near the sensors' own noise, a cleaner view of the readings gains little.
+            gain = 1 - (variance + sensor_noise) / (self._best_variance + sensor_noise)
+            self._stalls = self._stalls + 1 if gain < tolerance else 0
+            self.converged = self._stalls >= patience or variance <= _EXACT
+            if not np.isfinite(variance) or (self.converged and gain < 0):
+                break
+            self._step(weights, max(variance, _EXACT / 100), advance=not self.converged)
+            if self.converged:
+                break
+        return self
+
+    def held_back_errors(self) -> Array:
+        """What the best estimate leaves unexplained in the held-back rows."""
+        return (self.rows.samples - self.rows.forward(self._padded(self.best.estimate)))[self._held]
+
+    def _step(self, weights: float | Array, variance: float, advance: bool) -> None:
+        rows, nodes = self.rows, self.problem.nodes
+        spread = self._residual * weights
+        view = rows.adjoint(spread)
+        view += self._guess
+        noisy = view[:nodes]
+        estimate, slope, change, freedom = self._denoise_readings(noisy, variance)
+        self.iterations += 1
+        if variance < self._best_variance:
+            self._best_variance = variance
+            self._best = Outcome(estimate, slope, noisy, variance, self._guess, self._residual)
+        if not advance:
+            return
+
+        if rows.orthonormal:
+            # The padding is known to be zero, so all its freedom is gone.
+            freedom = max((freedom * nodes + rows.size - nodes) / rows.size, 1e-30)
+            guess = np.concatenate([change, -view[nodes:]]) if rows.size > nodes else change
+            guess *= np.float32(1 / freedom)
+            guess += view
+            residual = rows.samples - rows.forward(guess)
+        else:
+            guess = change + view
+            residual = rows.samples - rows.forward(guess) + np.float32(1 - freedom) * spread
+        self._move_toward(guess, residual, weights)
+
+    def _denoise_readings(self, noisy: Array, variance: float) -> tuple[Array, float, Array, float]:
+        """The field's estimate and slope; then the readings' change, and one minus its slope.
+
+        The rows measured readings, sensor noise included, so that is what the next guess needs.
+        """
+        total = variance + self.sensor_noise
+        if not isinstance(total, np.ndarray):
+            estimate, slope = self.denoise(noisy, total)
+            change = estimate - noisy
+            if self.sensor_noise:
+                change *= np.float32(variance / total)
+            return estimate, slope, change, max(1 - slope, 1e-3) * variance / total
+
+        # A denoiser takes one noise level, so poor sensors lean on the last estimate.
+        trust = np.minimum(1 / (total * np.mean(1 / total)), 1).astype(np.float32)
+        last = np.zeros_like(noisy) if self._best is None else self._best.estimate
+        estimate, slope = self.denoise(last + trust * (noisy - last), np.mean(trust**2 * total))
+        kept = (variance / total).astype(np.float32)
+        freedom = float(np.mean(kept * (1 - min(slope, 0.999) * trust)))
+        return estimate, slope, kept * (estimate - noisy), freedom
+
+    def _move_toward(self, guess: Array, residual: Array, weights: float | Array) -> None:
+        """Damping: of all mixes of the old state and the new, take the one of least residual."""
+        shift = residual - self._residual
+        weighted = shift * weights
+        length = -float(weighted @ self._residual) / (float(weighted @ shift) or 1.0)
+        if length < 1:
+            step = np.float32(max(length, _SHORTEST_STEP))
+            guess -= self._guess
+            guess *= step
+            guess += self._guess
+            residual = self._residual + step * shift
+        self._guess, self._residual = guess, residual
+
+    def _weigh(self) -> tuple[float | Array, float]:
+        """Each row's weight in the next view, and that view's noise variance."""
+        rows, residual, active = self.rows, self._residual, self._active
+        unseen = rows.size - self._used if rows.orthonormal else rows.size
+        if not isinstance(rows.noise, np.ndarray):
+            used = residual if active is None else residual * active
+            noise, stretch = float(rows.noise), rows.size / self._used
+            error = max(float(used @ used) / self._used - noise, 0.0)
+            weights = stretch if active is None else active * np.float32(stretch)
+            return weights, error * unseen / self._used + noise * stretch
+
+        kept = slice(None) if self._held is None else ~self._held
+        error, factor = _error_and_noise(residual[kept], rows.noise[kept], rows.noise_is_known)
+        noises = factor * rows.noise
+        precisions = (1 if active is None else active) / (error + noises)
+        total = precisions.sum()
+        weights = (precisions * (rows.size / total)).astype(np.float32)
+        if rows.orthonormal:
+            return weights, float((unseen + precisions @ noises) / total)
+        return weights, float(rows.size / total)
+
+    def _padded(self, values: Array) -> Array:
+        return np.pad(values, (0, self.rows.size - len(values)))
+
+
+def _error_and_noise(residual: Array, noise: Array, noise_is_known: bool) -> tuple[float, float]:
+    """The most likely (error, factor), where residual j has variance error + factor · noise[j]."""
+    squares = np.square(residual, dtype=np.float64) + 1e-20
+    if noise_is_known:
+        error = squares.mean()
+        for _ in range(8):
+            weights = (error / (error + noise)) ** 2
+            error = max(weights @ (squares - noise) / weights.sum(), error / 100)
+        return float(error), 1.0
+    shapes = 1 + _NOISE_RATIOS * noise
+    errors = (squares / shapes).mean(axis=1)
+    misfit = len(squares) * np.log(errors) + np.log(shapes).sum(axis=1)
+    misfit[0] -= 4  # there is no channel noise, unless the samples show it
+    best = misfit.argmin()
+    return float(errors[best]), float(errors[best] * _NOISE_RATIOS[best, 0])

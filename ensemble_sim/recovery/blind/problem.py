@@ -1,0 +1,92 @@
+"""An observation with its mean and scale taken out, so that float32 serves at any magnitude."""
+
+from functools import cached_property
+
+import numpy as np
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.model.observation import Observation
+from ensemble_sim.recovery.blind.rows import Rows, as_rows
+
+_ROUNDING = 1e-13  # what is left of a constant field, as a share of the samples
+
+
+class Problem:
+    """field = offset + mean + scale · unknown, where the unknown is of about unit variance."""
+
+    def __init__(self, observation: Observation, factor: bool = False) -> None:
+        self.observation, self.layout = observation, observation.layout
+        self.nodes = observation.layout.nodes
+        self._factor = factor
+        projections, noise = observation.projections, _plain(observation.channel_noise_variance)
+        weights = _relative_weights(noise, observation.centered)
+        samples = observation.centered * weights
+
+        # What a field of ones gives, and what a white field of unit variance would.
+        response = projections.forward(np.ones(self.nodes))
+        ones, reach = response * weights, np.sqrt(projections.column_energy().sum())
+        strength = ones @ ones
+        sees_mean = strength > (1e-9 * reach) ** 2
+        self.mean = float(ones @ samples / strength) if sees_mean else 0.0
+        rest = _length(samples - self.mean * ones)
+        self.is_flat = bool(rest <= _ROUNDING * _length(samples) or reach == 0)
+        self.scale = 1.0 if self.is_flat else float(rest / reach)
+
+        self._samples = (observation.centered - self.mean * response) / self.scale
+        self._channel_noise = self._scaled(noise)
+        self.sensor_noise = self._scaled(_plain(observation.sensor_noise_variance))
+        self._mean_variance = 0.0
+        if sees_mean and noise is not None:
+            self._mean_variance = float(np.sum(noise * (weights * ones / strength) ** 2))
+        if sees_mean and projections.slots == 1 < self.nodes:
+            # One number cannot tell the mean from the rest: share it as if they were equal.
+            self.mean *= strength / (strength + reach**2 * (1 - strength / reach**2 / self.nodes))
+
+    @cached_property
+    def rows(self) -> Rows:
+        projections = self.observation.projections
+        return as_rows(projections, self._samples, self._channel_noise, self._factor)
+
+    @cached_property
+    def uneven_offset(self) -> Array | None:
+        """What differs from node to node in the offset, in the unknown's units."""
+        offset = self.observation.offset
+        if offset.min() == offset.max():
+            return None
+        return ((offset - offset.mean()) / self.scale).astype(np.float32)
+
+    def field(self, unknown: Array | None = None) -> Array:
+        """Back in the field's units. A mean that drowns in channel noise gives way to the offset."""
+        values = np.zeros(self.nodes) if unknown is None else unknown.astype(np.float64)
+        values *= self.scale
+        values += self.mean
+        if self._mean_variance:
+            mean = values.mean()
+            values -= mean * 2 * self._mean_variance / max(mean**2, 2 * self._mean_variance)
+        values += self.observation.offset
+        return values
+
+    def _scaled(self, variance: float | Array | None) -> float | Array | None:
+        return None if variance is None else np.minimum(variance / self.scale / self.scale, 1e20)
+
+
+def _plain(variance: float | Array | None) -> float | Array | None:
+    """One number where all entries are alike, which keeps the iteration on its short path."""
+    if variance is None:
+        return None
+    return float(np.max(variance)) if np.ptp(variance) == 0 else variance
+
+
+def _relative_weights(noise: float | Array | None, samples: Array) -> float | Array:
+    """Turns down the slots whose noise is far above a typical sample."""
+    if not isinstance(noise, np.ndarray):
+        return 1.0
+    deviations = np.sqrt(noise)
+    typical = np.median(deviations) + np.median(np.abs(samples - np.median(samples)))
+    return 1.0 if typical == 0 else typical / np.maximum(deviations, typical)
+
+
+def _length(vector: Array) -> float:
+    """The Euclidean norm, without overflow or underflow."""
+    peak = np.abs(vector).max()
+    return float(peak and peak * np.linalg.norm(vector / peak))

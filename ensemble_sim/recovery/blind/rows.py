@@ -1,0 +1,125 @@
+"""Any projection as rows that message passing can use: orthonormal, or independent signs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.chips import Rademacher
+from ensemble_sim.core.projection import Projection
+from ensemble_sim.core.walsh import Walsh
+
+_SPARE_SLOTS = 8  # slots beyond the rank that suffice to measure the channel noise
+_GRAM_CONDITION = 1e9  # past this the Gram matrix has lost the weak directions
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """samples = forward(readings, padded with zeros to `size`) + noise, all in float32.
+
+    `noise` is the variance of every sample, or of each. Unless `noise_is_known`, it is right only
+    up to a common factor.
+    """
+
+    forward: Callable[[Array], Array]
+    adjoint: Callable[[Array], Array]
+    samples: Array
+    size: int
+    noise: float | Array
+    orthonormal: bool = True
+    noise_is_known: bool = True
+
+
+def as_rows(
+    projections: Projection, samples: Array, noise: float | Array | None, factor: bool
+) -> Rows:
+    """With `factor`, even Rademacher rows are made orthonormal: slower, but exact at any size."""
+    if isinstance(projections, Walsh):
+        return _walsh_rows(projections, samples, noise)
+    if isinstance(projections, Rademacher) and not factor:
+        return Rows(
+            projections.forward,
+            projections.adjoint,
+            samples.astype(np.float32),
+            projections.nodes,
+            0.0 if noise is None else noise,
+            orthonormal=False,
+        )
+    return _singular_rows(projections, samples, noise)
+
+
+def _walsh_rows(chips: Walsh, samples: Array, noise: float | Array | None) -> Rows:
+    if chips.slots > chips.size:
+        chips, samples, noise = _one_block(chips, samples, noise)
+    padded, share = Walsh(chips.seed, chips.size, chips.slots), chips.nodes / chips.size
+    # On orthogonal rows, unknown channel noise cannot be told from sensor noise, nor need it be.
+    variance = 0.0 if noise is None else noise * share
+    scaled = (samples * share**0.5).astype(np.float32)
+    return Rows(padded.forward, padded.adjoint, scaled, chips.size, variance)
+
+
+def _one_block(
+    chips: Walsh, samples: Array, noise: float | Array | None
+) -> tuple[Walsh, Array, float]:
+    """Several blocks of slots as a single, less noisy one, by weighted least squares."""
+    from scipy.sparse.linalg import LinearOperator, cg
+
+    variances = np.broadcast_to(0.0 if noise is None else noise, chips.slots)
+    floor = 1e-6 * np.median(variances) or 1e-12
+    weights = 1 / (variances + floor)
+    normal = LinearOperator(
+        (chips.nodes, chips.nodes), lambda x: chips.adjoint(weights * chips.forward(x)), dtype=float
+    )
+    readings = cg(normal, chips.adjoint(weights * samples), rtol=1e-9, maxiter=100)[0]
+    spare, typical = chips.slots - chips.nodes, 1 / weights.mean()
+    if noise is None and spare >= _SPARE_SLOTS:
+        typical = np.square(samples - chips.forward(readings)).sum() / spare
+    block = Walsh(chips.seed, chips.nodes, chips.size)
+    return block, block.forward(readings), float(typical) * chips.size / chips.slots
+
+
+def _singular_rows(projections: Projection, samples: Array, noise: float | Array | None) -> Rows:
+    """The matrix's right singular vectors. A weak direction becomes a noisy row."""
+    matrix, typical = projections.toarray(), noise
+    if isinstance(noise, np.ndarray):
+        typical = float(np.median(noise))
+        weights = (noise + (1e-6 * typical or 1e-12)) ** -0.5
+        matrix, samples, typical = matrix * weights[:, None], samples * weights, 1.0
+    elif noise == 0:
+        # With no noise the rows' lengths mean nothing, and equal ones lose the least to rounding.
+        lengths = np.linalg.norm(matrix, axis=1)
+        lengths[lengths == 0] = 1
+        matrix, samples = matrix / lengths[:, None], samples / lengths
+
+    left, strengths, right = _thin_svd(matrix)
+    along = samples @ left
+    spare = np.count_nonzero(matrix.any(axis=1)) - len(strengths)
+    if typical is None and spare >= _SPARE_SLOTS:
+        typical = float(np.square(samples - left @ along).sum()) / spare
+    vectors = right.astype(np.float32)
+    variances = (strengths.max() ** 2 if typical is None else typical) / strengths**2
+    return Rows(
+        lambda values: vectors @ values,
+        lambda residual: residual @ vectors,
+        (along / strengths).astype(np.float32),
+        projections.nodes,
+        0.0 if typical == 0 else variances,
+        noise_is_known=typical is not None,
+    )
+
+
+def _thin_svd(matrix: Array) -> tuple[Array, Array, Array]:
+    """U, s and Vᵀ, null directions dropped. The Gram matrix is the quicker way, where it is safe."""
+    if len(matrix) > matrix.shape[1]:
+        right, strengths, left = _thin_svd(matrix.T)
+        return left.T, strengths, right.T
+    peak = np.abs(matrix).max()
+    matrix = matrix / peak
+    squares, left = np.linalg.eigh(matrix @ matrix.T)
+    if squares[0] * _GRAM_CONDITION > squares[-1]:
+        strengths = np.sqrt(squares)
+        return left, strengths * peak, (left / strengths).T @ matrix
+    left, strengths, right = np.linalg.svd(matrix, full_matrices=False)
+    kept = strengths > 1e-13 * strengths[0]
+    return left[:, kept], strengths[kept] * peak, right[kept]
