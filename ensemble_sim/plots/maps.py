@@ -1,0 +1,159 @@
+"""Values at the nodes, drawn where the nodes are."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.layout import Layout
+from ensemble_sim.plots.style import COLORS, literal, panels, styled, with_unit
+
+_KILOMETERS_FROM = 5000.0  # m
+
+
+def map_scale(layout: Layout) -> tuple[float, str]:
+    """Meters in the axes' unit, and its name."""
+    return (
+        (1000.0, "km") if np.ptp(layout.positions, axis=0).max() > _KILOMETERS_FROM else (1.0, "m")
+    )
+
+
+def is_line(layout: Layout) -> bool:
+    return layout.positions.shape[1] == 1
+
+
+def paint(axes: Axes, layout: Layout, values: Array, **colors: Any) -> Any:
+    """A grid as an image, and scattered nodes as dots."""
+    places = layout.positions / map_scale(layout)[0]
+    axes.set_aspect("equal")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(3))
+    if layout.shape is None or len(layout.shape) == 1 or min(layout.shape) == 1:
+        size = float(np.clip(12000 / layout.nodes, 0.5, 45))
+        return axes.scatter(
+            *places.T[:2], c=values, s=size, linewidths=0, rasterized=True, **colors
+        )
+    cells = np.arange(layout.nodes) if layout.cells is None else layout.cells
+    image = np.full(layout.shape, np.nan)
+    image.flat[cells] = values
+    extent: list[float] = []
+    for dimension, index in enumerate(np.unravel_index(cells, layout.shape)[::-1]):
+        step, first = np.polyfit(index, places[:, dimension], 1) if np.ptp(index) else (1.0, 0.0)
+        extent += [first - step / 2, first + step * (layout.shape[1 - dimension] - 0.5)]
+    drawn = axes.imshow(
+        image, origin="lower", extent=tuple(extent), interpolation="nearest", **colors
+    )  # type: ignore[arg-type]
+    axes.set(xlim=sorted(extent[:2]), ylim=sorted(extent[2:]))
+    return drawn
+
+
+def _panel_size(layout: Layout) -> tuple[float, float]:
+    width, height = np.ptp(layout.positions, axis=0)[:2]
+    aspect = float(np.clip(height / width if width else 1.0, 0.15, 1.5))
+    across = 2.6 if aspect > 0.4 else 4.5
+    return across, across * aspect * 0.85 + 0.5
+
+
+def _label_edges(grid: Any, layout: Layout) -> None:
+    unit = map_scale(layout)[1]
+    for axes in grid.flat:
+        axes.set(xlabel=f"x ({unit})", ylabel=f"y ({unit})")
+        axes.label_outer(remove_inner_ticks=True)
+
+
+@styled()
+def reconstructions(
+    layout: Layout, truth: Array, estimates: Mapping[str, tuple[Array, Array | None]], units: str
+) -> Figure:
+    """The truth, and for each scheme its estimate, its error and its error bar if it has one."""
+    titles = [
+        f"{literal(name)}: mse {np.nanmean((estimate - truth) ** 2):.3g}"
+        for name, (estimate, _) in estimates.items()
+    ]
+    if is_line(layout):
+        return _on_a_line(layout, truth, list(estimates.values()), titles, units)
+    fields = np.array([estimate for estimate, _ in estimates.values()])
+    bars = [std for _, std in estimates.values()]
+    largest = float(np.nanpercentile(np.abs(fields - truth), 99.9)) or 1.0
+    rows = [
+        ("field", "viridis", Normalize(np.nanmin(truth), np.nanmax(truth)), [truth, *fields]),
+        ("error", "RdBu_r", Normalize(-largest, largest), [None, *(fields - truth)]),
+    ]
+    if spreads := [std.max() for std in bars if std is not None]:
+        rows.append(("error bar, 1σ", "cividis", Normalize(0, max(spreads) or 1.0), [None, *bars]))
+    figure, grid = panels(len(rows), 1 + len(fields), _panel_size(layout))
+    figure.set_figwidth(figure.get_figwidth() + 0.8)
+    for row, (name, cmap, norm, maps) in zip(grid, rows, strict=True):
+        for axes, values in zip(row, maps, strict=True):
+            if values is None:
+                axes.set_visible(False)
+            else:
+                drawn = paint(axes, layout, values, cmap=cmap, norm=norm)
+                axes.set_axis_on() if axes is grid[0, 0] else axes.set(xticks=[], yticks=[])
+        figure.colorbar(drawn, ax=list(row), label=with_unit(name, units), shrink=0.9)
+    for axes, title in zip(grid[0], ["truth", *titles], strict=True):
+        axes.set_title(title)
+    _label_edges(grid[:1, :1], layout)
+    return figure
+
+
+def _on_a_line(
+    layout: Layout,
+    truth: Array,
+    estimates: list[tuple[Array, Array | None]],
+    titles: list[str],
+    units: str,
+) -> Figure:
+    meters, unit = map_scale(layout)
+    order = np.argsort(layout.positions[:, 0])
+    x, truth = layout.positions[order, 0] / meters, truth[order]
+    figure, grid = panels(len(estimates), 2, (4.6, 2.0), sharex=True, sharey="col")
+    for index, ((left, right), (estimate, std)) in enumerate(zip(grid, estimates, strict=True)):
+        color = COLORS[index % len(COLORS)]
+        left.plot(x, truth, color="0.6", linewidth=2)
+        left.plot(x, estimate[order], color=color, linewidth=0.9)
+        left.set(title=f"{titles[index]} (truth in gray)", ylabel=with_unit("field", units))
+        right.plot(x, estimate[order] - truth, color=color, linewidth=0.8)
+        right.set(title="error", ylabel=with_unit("error", units))
+        if std is not None:
+            right.fill_between(x, -std[order], std[order], color="0.85", lw=0, rasterized=True)
+            right.set_title("error, and the 1σ error bar in gray")
+    for axes in grid[-1]:
+        axes.set_xlabel(f"x ({unit})")
+    return figure
+
+
+@styled()
+def overview(layout: Layout, values: Array, units: str) -> Figure:
+    """A recording (snapshots × nodes): its mean map, its gaps, and its course over time."""
+    present = ~np.isnan(values)
+    filled = np.where(present, values, 0.0)
+    maps = {
+        with_unit("mean", units): filled.sum(axis=0) / np.maximum(present.sum(axis=0), 1),
+        "share of readings missing": 1 - present.mean(axis=0),
+    }
+    figure, grid = panels(1, 3, (4.2, 3.3))
+    for axes, (label, shown) in zip(grid[0], maps.items(), strict=False):
+        if is_line(layout):
+            axes.plot(layout.positions[:, 0], shown, ".", color=COLORS[0])
+            axes.set(xlabel="x (m)", ylabel=label)
+        else:
+            floor = 0.0 if "missing" in label else None
+            top = max(shown.max(), 0.01) if "missing" in label else None
+            figure.colorbar(
+                paint(axes, layout, shown, vmin=floor, vmax=top), label=label, shrink=0.8
+            )
+            axes.set(xlabel=f"x ({map_scale(layout)[1]})", ylabel=f"y ({map_scale(layout)[1]})")
+    course, steps = grid[0, 2], np.arange(len(values))
+    with np.errstate(invalid="ignore"):
+        means = filled.sum(axis=1) / present.sum(axis=1)
+    extremes = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
+    course.fill_between(steps, *extremes, color=COLORS[0], alpha=0.2, linewidth=0)
+    course.plot(steps, means, color=COLORS[0], marker="o" if len(steps) < 30 else None)
+    course.set(xlabel="snapshot", ylabel=with_unit("mean and range over nodes", units))
+    return figure

@@ -1,0 +1,58 @@
+"""Where a round's energy goes, and when its events happen."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.colors import LogNorm, Normalize
+from matplotlib.figure import Figure
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.layout import Layout
+from ensemble_sim.plots.maps import map_scale, paint
+from ensemble_sim.plots.style import COLORS, literal, panels, scale_for, styled, wrapped_panels
+
+
+@styled()
+def topology(examples: Mapping[str, Mapping[str, Array]]) -> Figure:
+    """Each scheme's nodes, colored by the joules they spent in one round, with any routing tree."""
+    figure, all_axes = wrapped_panels(len(examples), size=(3.6, 3.3))
+    spent = np.concatenate([example["node_energy"] for example in examples.values()])
+    spent = spent[spent > 0] if spent.any() else np.ones(1)
+    logarithmic = scale_for(spent) == "log"
+    norm = (
+        LogNorm(spent.min(), spent.max(), clip=True) if logarithmic else Normalize(0, spent.max())
+    )
+    for axes, (scheme, example) in zip(all_axes, examples.items(), strict=True):
+        positions = example["positions"]
+        layout = Layout(np.pad(positions, ((0, 0), (0, 2 - positions.shape[1]))))
+        meters, unit = map_scale(layout)
+        places = np.vstack([layout.positions, example["fusion_center"]]) / meters
+        if "parents" in example:
+            children = np.flatnonzero(example["parents"] >= 0)
+            links = np.stack([places[children], places[example["parents"][children]]], axis=1)
+            axes.add_collection(LineCollection(list(links), colors="0.6", linewidths=0.5, zorder=0))
+        drawn = paint(axes, layout, np.maximum(example["node_energy"], norm.vmin), norm=norm)
+        axes.plot(*places[-1], "*", color=COLORS[1], markersize=11, markeredgecolor="white")
+        axes.set(title=literal(scheme), xlabel=f"x ({unit})", ylabel=f"y ({unit})")
+    figure.colorbar(drawn, ax=all_axes, label="energy in one round (J); ★ is the fusion center")
+    return figure
+
+
+@styled()
+def timeline(examples: Mapping[str, Mapping[str, Array]]) -> Figure:
+    """One round's events: a bar for what lasts, and a tick for what is instant."""
+    figure, grid = panels(len(examples), 1, (7.0, 1.9))
+    for index, (axes, (scheme, example)) in enumerate(
+        zip(grid[:, 0], examples.items(), strict=True)
+    ):
+        names, color = example["event_names"], COLORS[index % len(COLORS)]
+        starts, lengths = 1e3 * example["event_times"], 1e3 * example["event_durations"]
+        lanes = list(dict.fromkeys(names))
+        for lane, name in enumerate(lanes):
+            own = names == name
+            spans = list(zip(starts[own], lengths[own], strict=True))
+            axes.broken_barh(spans, (lane - 0.35, 0.7), color=color, linewidth=1)
+        axes.set_yticks(range(len(lanes)), [literal(name) for name in lanes])
+        axes.set(title=literal(scheme), xlabel="time (ms)", ylim=(len(lanes) - 0.4, -0.6))
+    return figure

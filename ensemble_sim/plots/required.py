@@ -1,0 +1,90 @@
+"""What a search found, against density or another swept key."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from ensemble_sim.plots.curves import cell_label, facets
+from ensemble_sim.plots.style import literal, look, panels, scale_for, styled
+
+_TITLES = {"total": "total power (W)", "peak_node": "a sending node's power (W)", "slots": "slots"}
+
+
+@styled()
+def required(
+    table: pd.DataFrame,
+    exponents: pd.DataFrame,
+    theory: Mapping[str, Mapping[str, float]],
+    x: str,
+    label: str,
+    split: Sequence[str] = (),
+) -> Figure:
+    """Total and a sending node's power side by side (or slots), with a row for each `split`.
+
+    Against nodes, each scheme has its fitted slope, and dotted the one in `theory[scheme]`.
+    """
+    quantities = [name for name in _TITLES if f"{name}_low" in table]
+    parts = facets(table, split)
+    fits = dict(facets(exponents, split)) if x == "nodes" and len(exponents) else {}
+    figure, grid = panels(len(parts), len(quantities), (4.6, 4.3))
+    for row, (title, part) in zip(grid, parts, strict=True):
+        for axes, quantity in zip(row, quantities, strict=True):
+            entries = []
+            for index, (scheme, rows) in enumerate(part.groupby("scheme", sort=False)):
+                text = literal(scheme)
+                found = rows[rows["status"] == "found"]
+                _points(axes, found, x, quantity, index, joined=title not in fits)
+                if title in fits and len(found) > 1:
+                    fit = fits[title].set_index("scheme").loc[scheme]
+                    text += _slopes(axes, found, quantity, fit, theory.get(str(scheme), {}), index)
+                if len(found) < len(rows):
+                    text += f" (not found at {len(rows) - len(found)} of {len(rows)})"
+                entries.append((Line2D([], [], **look(index)), text))
+            axes.set(title=title, xlabel=label, ylabel=_TITLES[quantity])
+            axes.set_yscale(scale_for(part[quantity], 4))
+            if pd.api.types.is_numeric_dtype(part[x]):
+                axes.set_xscale(scale_for(part[x], 4))
+            axes.grid(alpha=0.25)
+            axes.legend(
+                *zip(*entries, strict=True), loc="upper center", bbox_to_anchor=(0.5, -0.17)
+            )
+    return figure
+
+
+def _points(
+    axes: Axes, rows: pd.DataFrame, x: str, quantity: str, index: int, joined: bool
+) -> None:
+    numeric = pd.api.types.is_numeric_dtype(rows[x])
+    rows = rows.sort_values(x) if numeric else rows
+    places = rows[x] if numeric else rows[x].map(cell_label)
+    value = rows[quantity]
+    # An interval with an open end is drawn to ten times beyond the estimate.
+    low = np.maximum(rows[f"{quantity}_low"], value / 10)
+    high = np.minimum(rows[f"{quantity}_high"], value * 10)
+    axes.vlines(places, low, high, color=look(index)["color"], linewidth=1)
+    axes.plot(places, value, linestyle="-" if joined and numeric else "none", **look(index))
+
+
+def _slopes(
+    axes: Axes,
+    rows: pd.DataFrame,
+    quantity: str,
+    fit: pd.Series,
+    theory: Mapping[str, float],
+    index: int,
+) -> str:
+    """Draw both lines through the points' center, and return the words for the legend."""
+    nodes, center = np.sort(rows["nodes"]), np.exp(np.log(rows[["nodes", quantity]]).mean())
+    ratio, color = nodes / center["nodes"], look(index)["color"]
+    axes.plot(nodes, center[quantity] * ratio ** fit[quantity], color=color)
+    text = f": slope {fit[quantity]:+.2f}"
+    if np.isfinite(width := fit[f"{quantity}_high"] - fit[quantity]):
+        text += f" ± {width:.2f}"
+    if quantity in theory:
+        axes.plot(nodes, center[quantity] * ratio ** theory[quantity], ":", color=color)
+        text += f", theory {theory[quantity]:g} (dotted)"
+    return text.replace("-", "−")
