@@ -23,6 +23,7 @@ _EXPORTS = {
     "read_field": "fields.read",
     "Field": "model.field",
     "UCA": "learning.uca",
+    "correct_decoding_probability": "recovery.exhaustive",
     "Observation": "model.observation",
     "Estimate": "model.observation",
     "Briefing": "model.protocols",

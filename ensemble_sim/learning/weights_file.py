@@ -1,0 +1,86 @@
+"""Weights on disk: a NumPy .npz archive with a version, which every later release must open."""
+
+import json
+import os
+import uuid
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.errors import InputError
+
+FORMAT = "ensemble-sim weights"
+VERSION = 1
+PathLike = str | os.PathLike[str]
+
+
+def save_weights(path: PathLike, weights: Array, notes: Mapping[str, Any] | None = None) -> None:
+    """Write to exactly this path, all or nothing. `notes` is anything that JSON can hold."""
+    path = Path(path).expanduser()
+    members: dict[str, Any] = {
+        "format": FORMAT,
+        "version": VERSION,
+        "weights": checked_weights(weights, "weights"),
+        "notes": json.dumps(dict(notes or {}), allow_nan=False),
+    }
+    partial = path.parent / f".{path.name}.{uuid.uuid4().hex}"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                np.savez(file, **members)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write the weights to {path}: {error.strerror}") from None
+
+
+def load_weights(path: PathLike) -> tuple[Array, dict[str, Any]]:
+    """The weights and notes of a saved file. A plain .npy matrix loads too, with no notes."""
+    path = Path(path).expanduser()
+    try:
+        with path.open("rb") as file:
+            stored = np.load(file, allow_pickle=False)
+            if isinstance(stored, np.ndarray):
+                return checked_weights(stored, str(path)), {}
+            if str(stored["format"]) != FORMAT:
+                raise KeyError("format")
+            if (version := int(stored["version"])) > VERSION:
+                raise InputError(
+                    f"{path} has version {version} of the weights format, and this release reads "
+                    f"up to version {VERSION}; upgrade ensemble-sim"
+                )
+            notes = dict(json.loads(str(stored["notes"])))
+            return checked_weights(stored["weights"], str(path)), notes
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"cannot read the weights in {path}: {error.strerror or error}") from None
+    except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
+        raise InputError(
+            f"{path} is damaged, or holds no weights; write it with UCA.save, or write a matrix "
+            "of numbers with numpy.save"
+        ) from None
+
+
+def checked_weights(values: Any, name: str) -> Array:
+    """A float64 matrix with a row for each slot; a vector is one row."""
+    matrix = np.atleast_2d(values.toarray() if hasattr(values, "toarray") else values)
+    if matrix.dtype.kind not in "biuf" or matrix.ndim != 2 or not matrix.size:
+        raise InputError(
+            f"{name} must be a slots × nodes matrix of real numbers, not {matrix.dtype} of shape "
+            f"{matrix.shape}"
+        )
+    if not np.isfinite(matrix).all():
+        raise InputError(f"{name} holds NaN or infinity; give a silent node the weight 0")
+    if not matrix.any():
+        raise InputError(f"{name} is all zeros, so no node would send")
+    return matrix.astype(np.float64)

@@ -1,0 +1,38 @@
+"""The base of the schemes whose weights the nodes download before the first round."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.projection import Dense
+from ensemble_sim.learning.budget import quantized
+from ensemble_sim.model.protocols import Plan
+from ensemble_sim.model.settings import setting
+from ensemble_sim.schemes.base import SchemeSettings
+
+FLOAT_BITS = 32
+
+
+class Downloaded(SchemeSettings):
+    """The fusion center decodes with the weights as the nodes hold them, quantized or not."""
+
+    bits: int | None = setting(
+        None, "Bits a weight, with one scale a slot; 32-bit floats if unset.", "bit", ge=1, le=24
+    )
+
+    def download(self, sets: Sequence[Array], slots: int) -> Plan:
+        """Round t sends `sets[t % len(sets)]`. A set of fewer rows than slots starts over, and a
+        repeated row shares its energy among its slots."""
+        if self.bits:
+            sets = [quantized(weights, self.bits) for weights in sets]
+        # A node takes its own weight in each row that is not silent, and the row's scale.
+        rows_sent = sum(np.count_nonzero(weights.any(axis=1)) for weights in sets)
+        bits_a_row = FLOAT_BITS + (self.bits or 0)
+        cycle = [Dense(_repeated(weights, slots)) for weights in sets]
+        return Plan(lambda _, round_index: cycle[round_index % len(cycle)], rows_sent * bits_a_row)
+
+
+def _repeated(weights: Array, slots: int) -> Array:
+    rows = np.arange(slots) % len(weights)
+    return weights[rows] / np.sqrt(np.bincount(rows))[rows, None]

@@ -1,0 +1,115 @@
+"""Weights learned from training snapshots: UCA, PCA and ICA, under the energy budget."""
+
+from abc import abstractmethod
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.errors import InputError
+from ensemble_sim.learning.budget import Budget
+from ensemble_sim.learning.components import independent_rows, principal_rows
+from ensemble_sim.learning.dynamics import tracking_weights
+from ensemble_sim.learning.gaussian import gaussian_prior
+from ensemble_sim.learning.uca import UCA
+from ensemble_sim.learning.uca_search import UcaOptions
+from ensemble_sim.model.protocols import Briefing, Plan
+from ensemble_sim.model.settings import setting
+from ensemble_sim.model.training import Training
+from ensemble_sim.schemes.downloaded import Downloaded
+
+_TRACKING_CYCLE = 4
+
+
+class Learned(Downloaded):
+    """Directions come from the training snapshots, and their power from the budget."""
+
+    water_filling: bool | None = setting(
+        None, "Share power unevenly among slots; if unset, when held-out snapshots gain by it."
+    )
+
+    @abstractmethod
+    def directions(self, training: Training, count: int, budget: Budget, seed: int) -> Array:
+        """`count` rows of any scale, whose outputs are uncorrelated."""
+
+    def check(self, briefing: Briefing) -> None:
+        self._training(briefing)
+
+    def plan(self, briefing: Briefing) -> Plan:
+        training = self._training(briefing)
+        count = min(briefing.slots, training.nodes)
+        # Rows that are sent more than once gather the energy of all their slots.
+        snr = briefing.snr * briefing.slots / count
+        budget = Budget(briefing.reading_mean_square, briefing.sensor_noise_variance, snr)
+
+        def learn() -> Plan:
+            return self.download(self.sets(training, count, budget, briefing.seed), briefing.slots)
+
+        own_keys = self.model_dump_json(exclude={"decoder"}), self.cycle_length
+        return training.remember((own_keys, briefing.slots, budget.key, briefing.seed), learn)
+
+    @property
+    def cycle_length(self) -> int:
+        return 1
+
+    def sets(self, training: Training, count: int, budget: Budget, seed: int) -> list[Array]:
+        """The weights of each round in a cycle."""
+        rows = self.directions(training, count, budget, seed)
+        return [budget.share(rows, gaussian_prior(training), self.water_filling, seed)]
+
+    def _training(self, briefing: Briefing) -> Training:
+        if briefing.known.training is None:
+            raise InputError(
+                f'"{self.kind}" learns from training snapshots, and there are none; set '
+                "field.train on a field with many snapshots (spikes, hotspots, gaussian or a file)"
+            )
+        return briefing.known.training
+
+
+class Pca(Learned):
+    """The principal components, or for tracking a cycle of sets that complement each other."""
+
+    kind: str = "pca"
+    cycle: int | None = setting(
+        None, "Weight sets used in turn; 4 with the kalman decoder, else 1.", ge=1, le=64
+    )
+
+    @property
+    def cycle_length(self) -> int:
+        tracks = getattr(self.decoder, "kind", None) == "kalman"
+        return self.cycle or (_TRACKING_CYCLE if tracks else 1)
+
+    def directions(self, training: Training, count: int, budget: Budget, seed: int) -> Array:
+        return principal_rows(gaussian_prior(training), count)
+
+    def sets(self, training: Training, count: int, budget: Budget, seed: int) -> list[Array]:
+        if self.cycle_length == 1 or count >= len(gaussian_prior(training).components):
+            return super().sets(training, count, budget, seed)
+        channel = budget.mean_square, budget.sensor_noise_variance, budget.snr
+        return list(tracking_weights(training, count, self.cycle_length, *channel))
+
+
+class Ica(Learned):
+    """Independent components of the leading principal subspace, by FastICA."""
+
+    kind: str = "ica"
+
+    def directions(self, training: Training, count: int, budget: Budget, seed: int) -> Array:
+        return training.remember(
+            ("ica rows", count, seed),
+            lambda: independent_rows(gaussian_prior(training), count, seed),
+        )
+
+
+class Uca(Learned, UcaOptions):
+    """Uncertain components, learned for this channel's noise and these nodes' energy costs."""
+
+    kind: str = "uca"
+
+    def directions(self, training: Training, count: int, budget: Budget, seed: int) -> Array:
+        # The directions barely move within 3 dB, so nearby powers of a search share one fit.
+        budget = budget.rounded()
+        options = self.model_dump(include=set(UcaOptions.model_fields))
+
+        def fit() -> Array:
+            noise_std, node_scale = budget.noise_metric()
+            return UCA(count, noise_std, seed, **options).fit(training, node_scale).weights
+
+        return training.remember(("uca rows", *options.items(), count, budget.key, seed), fit)
