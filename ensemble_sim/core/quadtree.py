@@ -1,0 +1,43 @@
+"""Cutting space into boxes that each hold few points, by way of the Z-order curve."""
+
+import numpy as np
+
+from ensemble_sim.core.arrays import Array
+
+_CHUNK = 10  # bits interleaved by one look-up
+
+
+class ZCurve:
+    """A curve through the cube around `points` (dimensions × count, up to six dimensions).
+
+    Halving a range of its codes halves a box, along each axis in turn.
+    """
+
+    def __init__(self, points: Array) -> None:
+        self._corner = points.min(axis=1, keepdims=True)
+        self._side = np.ptp(points, axis=1).max() or 1.0
+        self._dimensions = len(points)
+        self._bits = min(30, 60 // self._dimensions // _CHUNK * _CHUNK)
+
+    def codes(self, points: Array) -> Array:
+        steps = ((points - self._corner) * ((2**self._bits - 1) / self._side)).astype(np.int64)
+        bit = np.arange(_CHUNK)
+        spread = (np.arange(2**_CHUNK)[:, np.newaxis] >> bit & 1) @ (1 << self._dimensions * bit)
+        codes = np.zeros(points.shape[1], np.int64)
+        for axis, step in enumerate(steps):
+            for shift in range(0, self._bits, _CHUNK):
+                codes |= (spread << self._dimensions * shift + axis)[step >> shift & 2**_CHUNK - 1]
+        return codes
+
+    def boxes(self, *limits: tuple[Array, float]) -> Array:
+        """Halve boxes until none holds more than `most` of each (sorted codes, most), or all its
+        points coincide. Returns the boxes' edges among the first codes, without empty ones."""
+        width = 1 << self._bits * self._dimensions
+        crowded, starts = np.zeros(1, np.int64), [np.array([0, width])]
+        while width > 1 and len(crowded):
+            ends = np.stack([crowded, crowded + width])
+            over = [np.diff(codes.searchsorted(ends), axis=0)[0] > most for codes, most in limits]
+            crowded, width = crowded[np.any(over, axis=0)], width // 2
+            starts.append(crowded + width)
+            crowded = np.column_stack([crowded, starts[-1]]).ravel()
+        return np.unique(limits[0][0].searchsorted(np.concatenate(starts)))

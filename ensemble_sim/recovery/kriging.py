@@ -1,0 +1,139 @@
+"""Kriging: the best linear interpolation of point samples under a covariance fitted to them."""
+
+from typing import Literal
+
+import numpy as np
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.errors import InputError
+from ensemble_sim.core.projection import Points
+from ensemble_sim.core.quadtree import ZCurve
+from ensemble_sim.model.observation import Estimate, Observation
+from ensemble_sim.model.protocols import Briefing, Sampling
+from ensemble_sim.model.settings import setting
+from ensemble_sim.recovery.base import DecoderSettings
+from ensemble_sim.recovery.neighborhoods import MOST_NEIGHBORS, Neighborhoods
+from ensemble_sim.recovery.sampled_nodes import gather_by_node
+from ensemble_sim.recovery.variogram import FAMILIES, Covariance, Samples, fit_covariance
+
+_NEEDS_POINTS = (
+    'decoder "kriging" interpolates point samples, and these slots hold sums over nodes; '
+    'use the decoder "auto", or a scheme such as "points"'
+)
+_DROWNED = 0.8  # the noise's share of what neighbors cannot predict, above which samples are pooled
+_FEWEST_TO_POOL = 400
+_POOLED = 4
+
+
+class Kriging(DecoderSettings):
+    """Gaussian-process interpolation of point samples, with error bars.
+
+    The kernel's family, range, anisotropy and nugget are fitted by maximum likelihood. Where the
+    noise is known the nugget is fine detail of the field; where it is not, the nugget is the noise.
+    """
+
+    kind: Literal["kriging"] = "kriging"
+    kernel: Literal["auto", "exponential", "matern32", "matern52", "gaussian"] = setting(
+        "auto", "The covariance's family; auto fits a blend of two neighbors in this list."
+    )
+    neighbors: int | None = setting(
+        None,
+        "Samples that a node is estimated from; as many as help if unset.",
+        gt=0,
+        le=MOST_NEIGHBORS,
+    )
+
+    def check(self, briefing: Briefing, sampling: Sampling) -> None:
+        if sampling != "points":
+            raise InputError(_NEEDS_POINTS)
+
+    def memory(self, nodes: int, slots: int) -> float:
+        return 200.0 * (nodes + slots) + 32e6
+
+    def __call__(self, observation: Observation, /) -> Estimate:
+        if not isinstance(observation.projections, Points):
+            raise InputError(_NEEDS_POINTS)
+        if not observation.projections.slots:
+            return Estimate(observation.offset.astype(float), chosen="kriging")
+        heard = gather_by_node(observation, observation.projections)
+        level, level_variance = _level(heard.values, heard.noise)
+        scale = np.sqrt(np.mean((heard.values - level) ** 2))
+        if scale <= 1e-14 * abs(level):
+            # One sample says nothing of how far other nodes may lie from it.
+            std = np.full(observation.layout.nodes, np.sqrt(level_variance))
+            return Estimate(
+                observation.offset + level, std if len(heard.nodes) > 1 else None, "kriging"
+            )
+
+        positions = _spanned_axes(observation.layout.positions)
+        samples = Samples(
+            positions[:, heard.nodes], (heard.values - level) / scale, heard.noise / scale**2
+        )
+        variances = (observation.sensor_noise_variance, observation.channel_noise_variance)
+        noise_is_known = all(variance is not None for variance in variances)
+        covariance, used = self._fit(samples, noise_is_known)
+        neighborhoods = Neighborhoods(covariance, used, positions)
+        neighbors = self.neighbors or neighborhoods.enough_neighbors()
+        mean, variance = neighborhoods.posterior(neighbors)
+        variance *= 1 + level_variance / scale**2 / covariance.variance
+        if noise_is_known and used is samples:
+            _add_fine_detail(mean, variance, heard.nodes, samples, covariance.nugget)
+        return Estimate(
+            observation.offset + level + scale * mean,
+            scale * np.sqrt(variance),
+            f"kriging ({FAMILIES[round(covariance.smoothness)]})",
+            details={"kriging_range": covariance.range, "kriging_neighbors": neighbors},
+        )
+
+    def _fit(self, samples: Samples, noise_is_known: bool) -> tuple[Covariance, Samples]:
+        """Fit, and pool the samples for as long as the noise hides the field at their spacing."""
+        while True:
+            covariance, surprise = fit_covariance(
+                samples, None if self.kernel == "auto" else self.kernel
+            )
+            noise = np.median(samples.noise) + (0 if noise_is_known else covariance.nugget)
+            if len(samples.values) < _FEWEST_TO_POOL or noise < _DROWNED * np.median(surprise):
+                return covariance, samples
+            samples = _pool(samples, 0 if noise_is_known else covariance.nugget)
+
+
+def _level(values: Array, noise: Array) -> tuple[float, float]:
+    """The samples' mean, trusting very noisy ones less, and the noise variance on it."""
+    doubt = noise + 1.5 * np.median(np.abs(values - np.median(values))) ** 2
+    weights = doubt.min() / doubt if doubt.all() else np.ones(len(values))
+    weights /= weights.sum()
+    return values[0] + weights @ (values - values[0]), weights**2 @ noise
+
+
+def _spanned_axes(positions: Array) -> Array:
+    """Dimensions × nodes, from the lowest corner, without the axes along which no node differs."""
+    axes = np.array(positions.T, dtype=float, order="C")
+    axes -= axes.min(axis=1, keepdims=True)
+    return axes[axes.any(axis=1)] if axes.any() else axes[:1]
+
+
+def _pool(samples: Samples, unstated_noise: float) -> Samples:
+    """The means, by precision, of a few samples that lie close together."""
+    codes = ZCurve(samples.positions).codes(samples.positions)
+    order = np.argsort(codes, kind="stable")
+    edges = ZCurve(samples.positions).boxes((codes[order], 1.5 * _POOLED))
+    samples = samples.take(order)
+    weights = 1 / (samples.noise + unstated_noise + 1e-12)
+    weights /= np.repeat(np.add.reduceat(weights, edges[:-1]), np.diff(edges))
+    terms = (
+        weights * samples.positions,
+        weights * samples.values,
+        weights**2 * (samples.noise + unstated_noise),
+    )
+    return Samples(*(np.add.reduceat(term, edges[:-1], axis=-1) for term in terms))
+
+
+def _add_fine_detail(
+    mean: Array, variance: Array, nodes: Array, samples: Samples, nugget: float
+) -> None:
+    """Add the part of the field that neighbors do not share. Only a node's own sample shows it."""
+    trust = nugget / (nugget + samples.noise)
+    at_samples = (1 - trust) ** 2 * variance[nodes] + trust * samples.noise
+    mean[nodes] += trust * (samples.values - mean[nodes])
+    variance += nugget
+    variance[nodes] = at_samples
