@@ -50,6 +50,8 @@ def fit_gaussian(snapshots: Array, sequential: bool = True) -> GaussianPrior:
     centered = filled - mean
     components = _leading_axes(centered)
     variances, residual = _held_out_variances(centered, len(components))
+    if not len(components):  # a field that never moved must still yield to noiseless samples
+        residual += (_RESIDUAL_FLOOR * (np.abs(mean).max() or 1.0)) ** 2
     excess = variances - residual.mean()
     stand_out = np.count_nonzero(excess > 1e-3 * variances)
     return GaussianPrior(

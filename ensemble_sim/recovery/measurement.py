@@ -1,0 +1,160 @@
+"""An observation as a linear model of the field, and a Gaussian seen through that model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import TypeVar
+
+import numpy as np
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.gaussians import Covariance, joint_whitener, whitener
+from ensemble_sim.core.projection import Dense, Points, Projection
+from ensemble_sim.model.observation import Observation
+from ensemble_sim.model.training import Training
+from ensemble_sim.recovery.noise import known_or_zero, sample_covariance
+
+Prepared = TypeVar("Prepared")
+_REUSED = 8  # operators that a decoder keeps its work for: enough for a cycle of weight sets
+_REUSED_ENTRIES = 2**22  # past this many slots × nodes it keeps the last alone
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    """samples = projections @ (field + errors at the nodes) + errors in the slots.
+
+    The errors' variances are `by_node` and `by_slot`. Measurements with equal numbers are equal.
+    """
+
+    projections: Projection
+    by_node: float | Array
+    by_slot: float | Array
+
+    def project(self, vectors: Array) -> Array:
+        """vectors @ projectionsᵀ, for one vector or a matrix of them."""
+        if isinstance(self.projections, Points):
+            return vectors[..., self.projections.indices]
+        return vectors @ self._rows.T
+
+    def crossed(self, covariance: Covariance) -> Array:
+        """projections @ covariance."""
+        if isinstance(self.projections, Points):
+            return covariance.rows(self.projections.indices)
+        return covariance.times(self._rows)
+
+    @cached_property
+    def noise(self) -> Array:
+        return sample_covariance(self.projections, self.by_node, self.by_slot)
+
+    @cached_property
+    def _rows(self) -> Array:
+        return self.projections.toarray()
+
+    @cached_property
+    def _identity(self) -> tuple[bytes, ...]:
+        parts = (fingerprint(self.projections), self.by_node, self.by_slot)
+        return tuple(np.asarray(part, dtype=np.float64).tobytes() for part in parts)
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Measurement) and self._identity == other._identity
+
+
+def fingerprint(projections: Projection) -> Array:
+    """One product, which tells any two operators apart without forming either."""
+    return projections.forward(_probe(projections.nodes))
+
+
+@lru_cache(maxsize=1)
+def _probe(nodes: int) -> Array:
+    return np.random.default_rng(0).normal(size=nodes)
+
+
+def reused(
+    training: Training,
+    purpose: object,
+    prepare: Callable[[Measurement], Prepared],
+    measurement: Measurement,
+) -> Prepared:
+    """`prepare(measurement)`, kept for later rounds and trials. `purpose` must identify it."""
+    slots, nodes = measurement.projections.shape
+    kept = _REUSED if slots * nodes <= _REUSED_ENTRIES else 1
+    return training.remember((purpose, kept), lambda: lru_cache(kept)(prepare))(measurement)
+
+
+class View:
+    """A zero-mean Gaussian as a measurement sees it, in coordinates where samples are white.
+
+    If `scalable`, the coordinates stay independent when the Gaussian's covariance is multiplied
+    by t: their variances become 1 + (t − 1)·`shares`.
+    """
+
+    def __init__(
+        self, covariance: Covariance, measurement: Measurement, scalable: bool = False
+    ) -> None:
+        self.covariance = covariance
+        self.measurement = measurement
+        self._crossed = measurement.crossed(covariance)
+        signal = measurement.project(self._crossed)
+        self._total = signal + measurement.noise
+        if scalable:
+            self.whitener, self.shares = joint_whitener(signal, self._total)
+        else:
+            self.whitener = whitener(self._total)
+
+    def see(self, vectors: Array) -> Array:
+        """The white samples that fields would give without noise."""
+        return self.measurement.project(vectors) @ self.whitener.T
+
+    def surprise(self, samples: Array, mean: Array) -> Array:
+        """The white samples, less those that the field `mean` would give."""
+        return self.whitener @ (samples - self.measurement.project(mean))
+
+    @cached_property
+    def gain(self) -> Array:
+        """White samples @ gain is the posterior mean."""
+        return self.whitener @ self._crossed
+
+    @cached_property
+    def posterior_variances(self) -> Array:
+        explained = np.einsum("ij,ij->j", self.gain, self.gain)
+        return np.maximum(self.covariance.node_variances - explained, 0.0)
+
+    @cached_property
+    def log_volume(self) -> float:
+        """Half the log determinant of the samples' covariance, over the directions it spans."""
+        root = self.whitener @ self._total
+        return float(np.linalg.slogdet(root @ root.T)[1] / 2)
+
+
+def condensed(observation: Observation) -> Observation:
+    """The same information in at most one slot a node. Unknown channel noise is measured from
+    what the spare slots disagree by."""
+    projections, samples = observation.projections, observation.centered
+    if isinstance(projections, Points):
+        nodes, owners = np.unique(projections.indices, return_inverse=True)
+        if len(nodes) == projections.slots:
+            return observation
+    elif projections.slots <= projections.nodes:
+        return observation
+    variances = np.broadcast_to(known_or_zero(observation.channel_noise_variance), len(samples))
+    unit = variances.max()
+    trust = unit / np.maximum(variances, 1e-8 * unit) if unit else np.ones(len(samples))
+    fewer: Projection
+    if isinstance(projections, Points):
+        totals = np.bincount(owners, trust)
+        fewer, merged = Points(nodes, projections.nodes), np.bincount(owners, trust * samples)
+        merged, relative = merged / totals, 1 / totals
+        left = samples - merged[owners]
+    else:
+        rows = projections.toarray() * np.sqrt(trust)[:, None]
+        span = whitener(rows.T @ rows) @ rows.T
+        fewer, merged, relative = Dense(span @ rows), span @ (samples * np.sqrt(trust)), 1.0
+        left = samples - merged @ span
+    if observation.channel_noise_variance is None:
+        unit = left @ left / (projections.slots - fewer.slots)
+    return replace(
+        observation, centered=merged, projections=fewer, channel_noise_variance=unit * relative
+    )

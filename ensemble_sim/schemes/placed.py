@@ -1,0 +1,67 @@
+"""Point samples from sensors that training snapshots show to be the most telling."""
+
+import math
+from typing import ClassVar, Literal
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.errors import InputError
+from ensemble_sim.learning.gaussian import gaussian_prior
+from ensemble_sim.learning.placement import PlacedPoints, least_error, pivoted_qr
+from ensemble_sim.model.protocols import Briefing, Plan, Sampling
+from ensemble_sim.model.settings import setting
+from ensemble_sim.model.training import Training
+from ensemble_sim.schemes.base import SchemeSettings
+
+MAX_ENTRIES = 2**25  # sensors × nodes
+
+
+class Placed(SchemeSettings):
+    """The same nodes send in every round, one a slot, and the others sleep."""
+
+    sampling: ClassVar[Sampling] = "points"
+
+    kind: str = "placed"
+    method: Literal["greedy", "qr"] = setting(
+        "greedy",
+        "Least expected error, allowing for noise, power and gaps; or pivoted QR of the "
+        "principal components.",
+    )
+
+    def plan(self, briefing: Briefing) -> Plan:
+        training = self._required(briefing)
+        points = PlacedPoints(self._sensors(briefing, training), training.nodes)
+        # A sensor is told the number of each slot that it sends in.
+        bits = points.active_slots() * float(max(1, math.ceil(math.log2(briefing.slots))))
+        return Plan(lambda seed, round_index: points, download_bits=bits)
+
+    def check(self, briefing: Briefing) -> None:
+        self._required(briefing)
+
+    def memory(self, nodes: int, slots: int) -> float:
+        return 60.0 * nodes * min(slots, 2 * nodes) + 8.0 * slots
+
+    def _sensors(self, briefing: Briefing, training: Training) -> Array:
+        slots, costs = briefing.slots, briefing.reading_mean_square
+        if self.method == "qr":
+            return training.remember(
+                ("pivots", slots), lambda: pivoted_qr(gaussian_prior(training), slots)
+            )
+        noise = briefing.sensor_noise_variance, briefing.snr
+        return training.remember(
+            ("sensors", slots, costs.tobytes(), noise),
+            lambda: least_error(gaussian_prior(training), slots, costs, *noise),
+        )
+
+    def _required(self, briefing: Briefing) -> Training:
+        training = briefing.known.training
+        if training is None or training.count < 2:
+            raise InputError(
+                'the "placed" scheme learns from at least 2 training snapshots; use a field with '
+                'many snapshots and set field.train, or use kind = "points"'
+            )
+        if min(briefing.slots, training.nodes) * training.nodes > MAX_ENTRIES:
+            raise InputError(
+                f'the "placed" scheme takes at most {MAX_ENTRIES:,} slots × nodes, not '
+                f'{briefing.slots:,} × {training.nodes:,}; lower slots, or use kind = "points"'
+            )
+        return training
