@@ -1,9 +1,12 @@
 """The built-in fields, by kind."""
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from ensemble_sim.fields.base import FieldSettings
 from ensemble_sim.model.catalog import Catalog
+from ensemble_sim.model.field import Field
 
 FIELDS = Catalog(
     "field",
@@ -17,10 +20,24 @@ FIELDS = Catalog(
         "hotspots": "peaks:Hotspots",
         "gaussian": "gaussian:Gaussian",
         "terrain": "terrain:Terrain",
+        "file": "file:FileField",
+        "array": "given:ArrayField",
+        "function": "given:FunctionField",
     },
 )
 
 
 def as_field(choice: Any) -> FieldSettings:
-    """A field from its kind, or a table of its settings."""
-    return choice if isinstance(choice, FieldSettings) else FIELDS.build(choice)
+    """A field from its kind, a table of its settings, recorded values or a function of position."""
+    if isinstance(choice, FieldSettings):
+        return choice
+    if isinstance(choice, Path):
+        choice = {"path": choice}
+    elif isinstance(choice, Field | list | tuple) or hasattr(choice, "__array__"):
+        choice = {"values": choice}
+    elif callable(choice):
+        choice = {"function": choice}
+    if isinstance(choice, Mapping) and "kind" not in choice:
+        implied = {"path": "file", "values": "array", "function": "function"}
+        choice = {"kind": next((implied[key] for key in implied if key in choice), None), **choice}
+    return FIELDS.build(choice)

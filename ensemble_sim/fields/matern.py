@@ -125,7 +125,7 @@ def _fourier_series(count: int, step: float, width: float) -> Array:
 def _scattered(
     positions: Array, extent: tuple[float, ...], weights: Array, widths: Array
 ) -> Sampler:
-    """A spline through a lattice of two cells a node, plus what is too fine for it as white noise."""
+    """A spline through a lattice of two cells a node. What is too fine for it is white noise."""
     from scipy.ndimage import map_coordinates
 
     margin = 3

@@ -1,0 +1,156 @@
+"""Which columns of a table hold the time, the station and the readings."""
+
+from dataclasses import dataclass
+
+from ensemble_sim.core.errors import InputError
+from ensemble_sim.fields.readers.keys import ReadKeys
+from ensemble_sim.fields.readers.stations import COORDINATES, Stations
+from ensemble_sim.fields.readers.table import Table
+from ensemble_sim.fields.readers.words import CALENDAR_PARTS, kind_of, plain, role_of, split_unit
+
+_MOST_LONG_COLUMNS = 8  # beyond these, a column of stations must be known by its heading
+
+
+@dataclass(frozen=True)
+class Roles:
+    time: list[int]
+    station: int | None
+    values: list[int]
+    is_wide: bool
+
+
+def assign_roles(table: Table, stations: Stations | None, keys: ReadKeys, used: list[int]) -> Roles:
+    """The user's keys decide first, then the names in the table of positions, then headings."""
+    if table.headings is None and stations:
+        _promote_names(table, stations)
+    time = [table.find(name, "time") for name in keys.time]
+    station = None if keys.station is None else table.find(keys.station, "station")
+    value = None if keys.variable is None else table.find(keys.variable, "variable")
+    taken = {*used, *time, station, value}
+    free = [column for column in table.columns if column not in taken]
+
+    names = [split_unit(table.heading(column))[0] for column in free]
+    heads_stations = bool(stations and stations.share_known(names) * len(set(names)) >= 2)
+    placed = []
+    if station is None and not heads_stations:
+        station = _find_station(table, free, stations)
+    if not heads_stations:
+        placed = [column for column in free if role_of(table.heading(column)) in COORDINATES]
+        roles = {role_of(table.heading(column)) for column in placed}
+        if not (roles >= {"longitude", "latitude"} or roles >= {"x", "y"}):
+            placed = []
+    is_wide = station is None and (not placed or stations is not None)
+    free = [column for column in free if column != station and column not in placed]
+
+    if not time:
+        time = _find_time(table, free, needs_value=value is None)
+    free = [column for column in free if column not in time]
+    if table.headings and 0 in free and not table.heading(0):  # an index, as pandas and R write it
+        time = time or [0] * is_wide
+        free.remove(0)
+    if is_wide:
+        if value is not None:
+            raise InputError(
+                "has no column that names the station, so variable has nothing to choose from; "
+                "name that column with station, or remove variable"
+            )
+        if table.headings:
+            free = [c for c in free if table.heading(c) or table.frame[c].notna().any()]
+        if not free:
+            raise InputError("has no column of readings")
+        return Roles(time, None, free, True)
+    return Roles(
+        time, station, _find_values(table, free, time) if value is None else [value], False
+    )
+
+
+def _promote_names(table: Table, stations: Stations) -> None:
+    """A first row of numbers is a header after all, if they are the stations' names."""
+    first = table.frame.iloc[0].tolist()
+    names = [str(cell) for cell in first]
+    if len(table.frame) > 1 and len(set(names)) == len(names) > 1:
+        if stations.share_known(names) > 0.9:
+            table.headings = [name.removesuffix(".0") for name in names]
+            table.frame = table.frame.iloc[1:]
+
+
+def _find_station(table: Table, free: list[int], stations: Stations | None) -> int | None:
+    if stations and not table.headings and len(table.columns) == stations.count:
+        if all(table.kind(column) in ("number", "empty") for column in free[:_MOST_LONG_COLUMNS]):
+            return None
+    known = stations.labels.keys() - {""} if stations else set()
+    headed = [
+        column
+        for column in free
+        if role_of(table.heading(column)) == "station" or plain(table.heading(column)) in known
+    ]
+    unnamed = [
+        column
+        for column in (free if len(free) <= _MOST_LONG_COLUMNS else [])
+        if not role_of(table.heading(column)) and table.kind(column) != "time"
+    ]
+    if stations and stations.labels:
+        for candidates in (headed, unnamed):
+            shares = {c: stations.share_known(table.labels(c)[1][:200]) for c in candidates}
+            best = [column for column in shares if shares[column] == max(shares.values()) > 0]
+            if best and (candidates is headed or (len(best) == 1 and shares[best[0]] > 0.5)):
+                return best[0]
+    headed = [column for column in headed if role_of(table.heading(column)) == "station"]
+    # A plain "id" may only count the rows.
+    headed.sort(key=lambda column: plain(table.heading(column)) == "id")
+    words = [column for column in unnamed if table.kind(column) == "word"]
+    repeating = [column for column in words if table.frame[column].nunique() > 1]
+    return next(iter(headed + repeating), None)
+
+
+def _find_time(table: Table, free: list[int], needs_value: bool) -> list[int]:
+    roles = {column: role_of(table.heading(column)) for column in free}
+    dated = [column for column in free if table.kind(column) == "time"]
+    named = [column for column in free if roles[column] == "time"]
+    parts = [column for column in free if roles[column] in CALENDAR_PARTS]
+    if dated:
+        clock = [c for c in parts if roles[c] in CALENDAR_PARTS[3:]]
+        beside = [
+            c for c in named if c not in dated and plain(table.heading(c)) in ("date", "time")
+        ]
+        found = [c for c in beside if plain(table.heading(c)) == "date"] + dated
+        if len(found) == 1 and ":" not in table.labels(found[0])[1][0].removesuffix(" 00:00:00"):
+            found += clock or beside
+        if len(dated) <= 2 and sum(_has_date(table, column) for column in dated) <= 1:
+            return found
+        named = dated
+    elif parts and "year" in roles.values():
+        return parts
+    elif sorted(plain(table.heading(column)) for column in named) == ["date", "time"]:
+        return sorted(named, key=lambda column: plain(table.heading(column)))
+    if len(named) > 1:
+        raise InputError(
+            f"has several columns of times, {', '.join(map(table.label, named[:6]))}; "
+            "choose with time"
+        )
+    # "t" may also be a temperature.
+    short = [column for column in free if plain(table.heading(column)) == "t"]
+    return named or parts or (short[:1] if len(free) > needs_value else [])
+
+
+def _has_date(table: Table, column: int) -> bool:
+    cell = str(table.frame[column].dropna().iloc[0])
+    return any(mark in cell.partition(":")[0] for mark in "-/. ")
+
+
+def _find_values(table: Table, free: list[int], time: list[int]) -> list[int]:
+    dated = [column for column in free if kind_of(table.heading(column)) == "time"]
+    if dated and not time:
+        return dated
+    free = [column for column in free if role_of(table.heading(column)) != "station"]
+    numeric = [c for c in free if table.kind(c) == "number" and table.frame[c].notna().any()]
+    found = numeric or free
+    if len(found) == 1:
+        return found
+    if not found:
+        raise InputError("has no column of readings")
+    raise InputError(
+        f"has several variables, in columns {', '.join(map(table.label, found[:12]))}; choose "
+        f"with variable = {table.label(found[-1])}"
+        + ("" if time else ", and name any column of times with time")
+    )

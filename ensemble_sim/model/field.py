@@ -1,0 +1,128 @@
+"""A recorded field: snapshots of nodes, and where the nodes are."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+
+import numpy as np
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.errors import InputError
+from ensemble_sim.core.layout import Layout
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Field:
+    """`values` is snapshots × nodes in time order, with NaN for a gap.
+
+    `positions` is nodes × 2 in meters, x first, or nodes × 1 on a line. `shape` and `cells` are as
+    in `Layout`. Where the source gave no positions, cells are one unit apart and `to_scale` is
+    false. `times` holds datetime64, numbers, or ISO text for a model calendar. `dropped` counts
+    what was left out, by reason, and `notes` says what else the reader did or assumed.
+    """
+
+    values: Array
+    positions: Array
+    _: KW_ONLY
+    shape: tuple[int, ...] | None = None
+    cells: Array | None = None
+    to_scale: bool = True
+    times: Array | None = None
+    names: tuple[str, ...] | None = None
+    longitude: Array | None = None
+    latitude: Array | None = None
+    variable: str = ""
+    units: str = ""
+    dropped: Mapping[str, int] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        values = np.atleast_2d(np.ma.asarray(self.values, np.float64).filled(np.nan))
+        positions = np.asarray(self.positions, np.float64)
+        positions = positions[:, None] if positions.ndim == 1 else positions
+        object.__setattr__(self, "values", values)
+        object.__setattr__(self, "positions", positions)
+        if values.ndim != 2 or positions.shape not in ((self.nodes, 1), (self.nodes, 2)):
+            raise InputError(
+                f"a Field takes values as snapshots × nodes and positions as nodes × 2, "
+                f"not {values.shape} and {positions.shape}"
+            )
+        on_grid = math.prod(self.shape or (self.nodes,)) if self.cells is None else len(self.cells)
+        if on_grid != self.nodes:
+            raise InputError(f"the grid has {on_grid} nodes, but the values have {self.nodes}")
+        if not np.isfinite(positions).all():
+            raise InputError("a Field's positions must be finite")
+        if not values.size or not np.isfinite(self.value_range).all():
+            raise InputError("a Field's values must be finite, or NaN for a gap, and not all gaps")
+
+    @property
+    def snapshots(self) -> int:
+        return self.values.shape[0]
+
+    @property
+    def nodes(self) -> int:
+        return self.values.shape[1]
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.positions, self.shape, self.cells)
+
+    @property
+    def value_range(self) -> tuple[float, float]:
+        low, high = (extreme.reduce(self.values, axis=None) for extreme in (np.fmin, np.fmax))
+        return float(low), float(high)
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        """All that the user should be told: what was dropped, then the notes."""
+        counts = (f"{reason}: {count:,} dropped" for reason, count in self.dropped.items())
+        return (*counts, *self.notes)
+
+    def describe(self) -> dict[str, str]:
+        """The main facts, as plain text under headings."""
+        gaps = np.isnan(self.values)
+        whole = self.nodes - np.count_nonzero(gaps.any(axis=0))
+        facts = {
+            "variable": self.variable,
+            "units": self.units or "not stated",
+            "nodes": f"{self.nodes:,}",
+            "layout": self._layout_text(),
+            "extent": self._extent_text(),
+            "longitude": _span(self.longitude, "°"),
+            "latitude": _span(self.latitude, "°"),
+            "snapshots": f"{self.snapshots:,}",
+            "times": self._times_text(),
+            "range": _span(np.array(self.value_range), f" {self.units}".rstrip()),
+            "gaps": f"{np.count_nonzero(gaps):,} readings ({gaps.mean():.2%}); "
+            f"{whole:,} nodes have none",
+        }
+        return {heading: text for heading, text in facts.items() if text}
+
+    def __repr__(self) -> str:
+        return f"Field({self.snapshots:,} snapshots × {self.nodes:,} nodes, {self._layout_text()})"
+
+    def _layout_text(self) -> str:
+        if self.shape is None:
+            return "scattered"
+        form = "line of" if len(self.shape) == 1 else "grid of"
+        masked = "" if self.cells is None else "masked "
+        return f"{masked}{form} {' × '.join(map(str, self.shape))}"
+
+    def _extent_text(self) -> str:
+        if not self.to_scale:
+            return "no positions given; the nodes span network.size"
+        sides = np.ptp(self.positions, axis=0)
+        divisor, unit = (1000, "km") if sides.max() >= 10_000 else (1, "m")
+        return f"{' × '.join(f'{side / divisor:,.5g}' for side in sides)} {unit}"
+
+    def _times_text(self) -> str:
+        if self.times is None:
+            return ""
+        ends = (
+            str(time).replace("T", " ").removesuffix(" 00:00:00") for time in self.times[[0, -1]]
+        )
+        return " to ".join(dict.fromkeys(ends))
+
+
+def _span(values: Array | None, unit: str) -> str:
+    return "" if values is None else f"{np.nanmin(values):.6g} to {np.nanmax(values):.6g}{unit}"
