@@ -112,13 +112,17 @@ class _Model:
 def _textures(side: int) -> tuple[Array, Array]:
     """All textures' principal axes, stacked, and each one's variances along them (mean 1)."""
     places = np.indices((side, side)).reshape(2, -1)
-    down, across = (places[:, :, np.newaxis] - places[:, np.newaxis]) / 4
+    down, across = places[:, :, np.newaxis] - places[:, np.newaxis]
     distance = np.hypot(down, across)
-    covariances = [np.exp(-distance), (1 + 1.7 * distance) * np.exp(-1.7 * distance)]
+    # Matérn covariances of smoothness 3/2 and 5/2, one broad and one narrow.
+    covariances = [
+        (1 + distance / 6) * np.exp(-distance / 6),
+        (1 + distance + distance**2 / 3) * np.exp(-distance),
+    ]
     for angle in np.arange(_DIRECTIONS) * np.pi / _DIRECTIONS:
         along = across * np.cos(angle) + down * np.sin(angle)
         normal = down * np.cos(angle) - across * np.sin(angle)
-        covariances.append(np.exp(-(np.hypot(along / 10, normal) ** 1.3)))
+        covariances.append(np.exp(-(np.hypot(along / 32, normal / 4) ** 1.5)))
     centering = np.eye(side**2) - 1 / side**2
     spectra, axes = np.linalg.eigh(centering @ np.array(covariances) @ centering)
     spectra, axes = spectra[:, 1:], axes[:, :, 1:]  # without the constant

@@ -5,9 +5,11 @@ from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.protocols import Briefing, Sampling
 from ensemble_sim.model.settings import setting
 from ensemble_sim.recovery.base import DecoderSettings
-from ensemble_sim.recovery.blind.denoisers import Blend, InBasis, Spikes, Uncentered, sparse_pixels
+from ensemble_sim.recovery.blind.denoisers import InBasis, uncentered
+from ensemble_sim.recovery.blind.floor import noise_floor
 from ensemble_sim.recovery.blind.passing import Denoiser, Passing
 from ensemble_sim.recovery.blind.problem import Problem
+from ensemble_sim.recovery.blind.sparse import Sparse
 
 
 class Amp(DecoderSettings):
@@ -27,7 +29,11 @@ class Amp(DecoderSettings):
         problem = Problem(observation)
         if problem.is_flat:
             return Estimate(problem.field(), chosen=basis)
-        passing = Passing(problem, _denoiser(basis, problem)).run(self.iterations, self.tolerance)
+        denoise = _denoiser(basis, problem)
+        passing = Passing(problem, denoise).run(self.iterations, self.tolerance)
+        if floor := noise_floor(problem, passing.best, flat=basis == "pixel"):
+            passing = Passing(problem, denoise, start=passing.best, noise_floor=floor)
+            passing.run(self.iterations, self.tolerance)
         return Estimate(problem.field(passing.best.estimate), None, basis, passing.converged)
 
     def check(self, briefing: Briefing, sampling: Sampling) -> None:
@@ -38,5 +44,4 @@ class Amp(DecoderSettings):
 def _denoiser(basis: str, problem: Problem) -> Denoiser:
     if basis != "pixel":
         return InBasis(make_basis(basis, problem.layout))
-    denoise = Blend({"pixel": sparse_pixels, "spikes": Spikes()}, patience=10)
-    return denoise if problem.uneven_offset is None else Uncentered(denoise, problem.uneven_offset)
+    return uncentered(Sparse(), problem.uneven_offset)

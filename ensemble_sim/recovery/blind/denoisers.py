@@ -29,56 +29,16 @@ class InBasis:
         return self._basis.synthesize(shrunk), float(slopes.sum()) / len(noisy)
 
 
-def sparse_pixels(noisy: Array, variance: float) -> tuple[Array, float]:
-    """Shrinks each node toward the median, under one learned prior."""
-    middle = np.partition(noisy, len(noisy) // 2)[len(noisy) // 2]
-    shrunk, slopes = shrink(noisy - middle, np.zeros(len(noisy), np.int32), 1, variance)
-    return shrunk + middle, min((float(slopes[0]) + 1) / len(noisy), 1.0)
+def uncentered(denoise: Denoiser, offset: Array | None) -> Denoiser:
+    """A field that is sparse, or level in places, is so before uneven offsets are taken away."""
+    if offset is None:
+        return denoise
 
+    def with_offset(noisy: Array, variance: float) -> tuple[Array, float]:
+        estimate, slope = denoise(noisy + offset, variance)
+        return estimate - offset, slope
 
-class Spikes:
-    """A flat background, and a few nodes that stand out by a Gaussian height of learned mean."""
-
-    def __init__(self) -> None:
-        self._background: float | None = None
-        self._share, self._height, self._spread = 0.02, 0.0, 0.0
-
-    def __call__(self, noisy: Array, variance: float) -> tuple[Array, float]:
-        if self._background is None:
-            self._background, self._spread = float(np.median(noisy)), 10 * variance
-        count = len(noisy)
-        for _ in range(3):
-            above = noisy - np.float32(self._background)
-            apart, wide = above - np.float32(self._height), self._spread + variance
-            odds = np.log(self._share / (1 - self._share) * (variance / wide) ** 0.5)
-            against = apart**2 * np.float32(0.5 / wide) - above**2 * np.float32(0.5 / variance)
-            chance = 1 / (1 + np.exp(np.clip(against - np.float32(odds), -30, 30)))
-            gain = self._spread / wide
-            heights = np.float32(self._height) + np.float32(gain) * apart
-            estimate = np.float32(self._background) + chance * heights
-
-            # One more spike, of any height, keeps a handful from looking all alike.
-            found = float(chance.sum()) + 1e-6
-            self._share = min((found + 0.5) / (count + 1), 0.5)
-            self._height = float(chance @ above) / found
-            scatter = float(chance @ (above - np.float32(self._height)) ** 2)
-            self._spread = max(
-                (scatter + variance) / max(found - 1, 1) - variance, variance / found
-            )
-            self._background += float((1 - chance) @ above) / max(count - found, 1)
-        doubt = float((chance * (1 - chance)) @ heights**2) / variance
-        return estimate, min((gain * found + doubt + 2) / count, 1.0)
-
-
-class Uncentered:
-    """A denoiser for the field itself, where nodes subtracted offsets that differ."""
-
-    def __init__(self, denoise: Denoiser, offset: Array) -> None:
-        self._denoise, self._offset = denoise, offset
-
-    def __call__(self, noisy: Array, variance: float) -> tuple[Array, float]:
-        estimate, slope = self._denoise(noisy + self._offset, variance)
-        return estimate - self._offset, slope
+    return with_offset
 
 
 class Blend:

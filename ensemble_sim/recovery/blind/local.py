@@ -25,7 +25,9 @@ class Undecimated:
         self._levels = max(1, min(depth, 14 if len(shape) == 1 else 4))
 
     def __call__(self, noisy: Array, variance: float) -> tuple[Array, float]:
-        return shrink_undecimated(noisy.reshape(self._shape), variance, self._low, self._levels)
+        grid = noisy.reshape(self._shape)
+        estimate, slope = shrink_undecimated(grid, variance, self._low, self._levels)
+        return estimate, _with_margin(slope, 0.06 * grid.ndim)
 
 
 class Patches:
@@ -35,7 +37,10 @@ class Patches:
         self._shape, self._mixture = shape, PatchMixture(side, stride)
 
     def __call__(self, noisy: Array, variance: float) -> tuple[Array, float]:
-        return self._mixture(noisy.reshape(self._shape), variance)
+        # Overstating the noise cleans up edges, unless it is already as strong as the field.
+        overstated = variance * (1 + 0.18 / (1 + 10 * variance**2))
+        estimate, slope = self._mixture(noisy.reshape(self._shape), overstated)
+        return estimate, _with_margin(slope, 0.04)
 
 
 class Segments:
@@ -51,3 +56,11 @@ class Segments:
         chance = min(self._segments / count, 0.5)
         estimate, slopes, self._segments = smooth_segments(centered, variance, 2 * spread, chance)
         return estimate + mean, float(np.clip(slopes, 1, count)) / count
+
+
+def _with_margin(slope: float, margin: float) -> float:
+    """Allow for what a slope leaves out: mirrored edges, and weights learned from the same noise.
+
+    A slope that is too low makes the iteration fit its own error; one too high costs little.
+    """
+    return slope + margin * slope * (1 - slope)

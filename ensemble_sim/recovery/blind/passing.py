@@ -8,17 +8,20 @@ independent signs AMP (Donoho, Maleki and Montanari, 2009). The two differ in th
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.recovery.blind.problem import Problem
+from ensemble_sim.recovery.noise import known_or_zero
 
 # (noisy float32 values, their noise variance) -> (estimate, mean derivative by its own input)
 Denoiser = Callable[[Array, float], tuple[Array, float]]
 
 _EXACT = 1e-12  # an error variance at which float32 has nothing left to give
 _SHORTEST_STEP = 0.3
+_SETBACK = 1.15  # an iterate this much noisier than the least noisy one is not kept
 _NOISE_RATIOS = np.concatenate([[0.0], np.logspace(-12, 3, 31)])[:, np.newaxis]
 
 
@@ -35,7 +38,10 @@ class Outcome:
 
 
 class Passing:
-    """One denoiser's iteration. Rows marked in `held` take no part in it, and score it."""
+    """One denoiser's iteration. Rows marked in `held` take no part in it, and score it.
+
+    `noise_floor` is sensor noise that was learned, on top of any that the problem states.
+    """
 
     def __init__(
         self,
@@ -43,9 +49,10 @@ class Passing:
         denoise: Denoiser,
         held: Array | None = None,
         start: Outcome | None = None,
+        noise_floor: float = 0.0,
     ) -> None:
         self.problem, self.rows, self.denoise, self._held = problem, problem.rows, denoise, held
-        self.sensor_noise = 0.0 if problem.sensor_noise is None else problem.sensor_noise
+        self.sensor_noise = noise_floor + known_or_zero(problem.sensor_noise)
         self.iterations, self.converged = 0, False
         self._used = len(self.rows.samples) - (0 if held is None else np.count_nonzero(held))
         self._active = None if held is None else (~held).astype(np.float32)
@@ -56,7 +63,7 @@ class Passing:
 
     @property
     def best(self) -> Outcome:
-        """The iterate that had the least noise, so a run that drifts away loses nothing."""
+        """The last iterate of about the least noise, so a run that drifts away loses nothing."""
         assert self._best is not None
         return self._best
 
@@ -69,15 +76,16 @@ class Passing:
             gain = 1 - (variance + sensor_noise) / (self._best_variance + sensor_noise)
             self._stalls = self._stalls + 1 if gain < tolerance else 0
             self.converged = self._stalls >= patience or variance <= _EXACT
-            if not np.isfinite(variance) or (self.converged and gain < 0):
+            if not np.isfinite(variance):
                 break
             self._step(weights, max(variance, _EXACT / 100), advance=not self.converged)
             if self.converged:
                 break
         return self
 
+    @cached_property
     def held_back_errors(self) -> Array:
-        """What the best estimate leaves unexplained in the held-back rows."""
+        """What the best estimate leaves unexplained in the held-back rows, after a run."""
         return (self.rows.samples - self.rows.forward(self._padded(self.best.estimate)))[self._held]
 
     def _step(self, weights: float | Array, variance: float, advance: bool) -> None:
@@ -88,8 +96,8 @@ class Passing:
         noisy = view[:nodes]
         estimate, slope, change, freedom = self._denoise_readings(noisy, variance)
         self.iterations += 1
-        if variance < self._best_variance:
-            self._best_variance = variance
+        self._best_variance = min(variance, self._best_variance)
+        if variance <= _SETBACK * self._best_variance:
             self._best = Outcome(estimate, slope, noisy, variance, self._guess, self._residual)
         if not advance:
             return

@@ -9,15 +9,15 @@ from ensemble_sim.model.observation import Observation
 from ensemble_sim.recovery.blind.rows import Rows, as_rows
 
 _ROUNDING = 1e-13  # what is left of a constant field, as a share of the samples
+_ALWAYS_FACTORED, _MOST_FACTORED, _MOST_FACTORED_ENTRIES = 64, 1536, 2**22
 
 
 class Problem:
     """field = offset + mean + scale · unknown, where the unknown is of about unit variance."""
 
-    def __init__(self, observation: Observation, factor: bool = False) -> None:
+    def __init__(self, observation: Observation) -> None:
         self.observation, self.layout = observation, observation.layout
         self.nodes = observation.layout.nodes
-        self._factor = factor
         projections, noise = observation.projections, _plain(observation.channel_noise_variance)
         weights = _relative_weights(noise, observation.centered)
         samples = observation.centered * weights
@@ -45,7 +45,13 @@ class Problem:
     @cached_property
     def rows(self) -> Rows:
         projections = self.observation.projections
-        return as_rows(projections, self._samples, self._channel_noise, self._factor)
+        slots, nodes = projections.shape
+        # Independent signs need many of them to average out, and near a square matrix they
+        # approach an exact answer only slowly. Sensor noise makes that last stretch pointless.
+        nearly_square = 0.7 * nodes < slots < 3 * nodes and not np.any(self.sensor_noise)
+        factor = min(slots, nodes) <= (_MOST_FACTORED if nearly_square else _ALWAYS_FACTORED)
+        factor &= slots * nodes <= _MOST_FACTORED_ENTRIES
+        return as_rows(projections, self._samples, self._channel_noise, factor)
 
     @cached_property
     def uneven_offset(self) -> Array | None:

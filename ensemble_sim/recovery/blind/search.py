@@ -1,30 +1,69 @@
-"""Choosing priors: a race on held-back slots, then a blend of those that did well, on all slots."""
+"""Choosing priors: a race on held-back slots, then a blend of the best, on all slots."""
 
 import numpy as np
 
+from ensemble_sim.core.arrays import Array
 from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.recovery.blind.denoisers import Blend
+from ensemble_sim.recovery.blind.floor import noise_floor
 from ensemble_sim.recovery.blind.passing import Passing
-from ensemble_sim.recovery.blind.priors import families
+from ensemble_sim.recovery.blind.priors import Family, families
 from ensemble_sim.recovery.blind.problem import Problem
+
+_HELD_EVERY = 10
+_MOST_HELD = 2000
+_WIDE_GAP = 1.4
+_NAMED_WEIGHT = 0.1  # the least share of the blend that earns a mention
 
 
 def decode_blind(observation: Observation) -> Estimate:
     problem = Problem(observation)
     if problem.is_flat:
         return Estimate(problem.field(), chosen="constant")
-    held = np.arange(len(problem.rows.samples)) % 10 == 5
-    groups = families(problem)
-    runs = {
-        name: Passing(problem, make(), held).run(40, 0.03)
-        for family in groups
-        for name, make in family.scouts.items()
-    }
-    errors = {name: np.square(run.held_back_errors()).mean() for name, run in runs.items()}
-    winner = min(errors, key=errors.__getitem__)
-    kept = [g for g in groups if any(errors[name] <= 2 * errors[winner] for name in g.scouts)]
-    makers = {name: make for g in kept for name, make in {**g.scouts, **g.reserves}.items()}
-    blend = Blend({name: make() for name, make in makers.items()}, 3)
-    final = Passing(problem, blend, start=runs[winner].best).run(60, 0.01)
-    chosen = " + ".join(name for name, weight in blend.weights.items() if weight > 0.05)
+    finalists, leader = _race(problem)
+    makers = {n: m for f in finalists for n, m in (f.scouts | f.reserves).items()}
+    blend = Blend({name: make() for name, make in makers.items()}, patience=3)
+    floor = noise_floor(problem, leader.best, finalists[0].flat)
+    final = Passing(problem, blend, start=leader.best, noise_floor=floor).run(100, 0.01)
+    ranked = sorted(blend.weights, key=blend.weights.__getitem__, reverse=True)
+    chosen = "+".join(name for name in ranked if blend.weights[name] >= _NAMED_WEIGHT)
     return Estimate(problem.field(final.best.estimate), None, chosen, final.converged)
+
+
+def _race(problem: Problem) -> tuple[list[Family], Passing]:
+    """The families that held-back slots do not rule out, the best first, and the best run."""
+    count = len(problem.rows.samples)
+    every = max(_HELD_EVERY, count // _MOST_HELD)
+    held = np.arange(count) % every == every // 2
+    entrants = [
+        (family, Passing(problem, make(), held).run(40, 0.03))
+        for family in families(problem)
+        for make in family.scouts.values()
+    ]
+    best_family, leader = min(entrants, key=lambda entrant: _scores(entrant[1]).sum())
+    finalists = [best_family]
+    for family, run in entrants:
+        if family not in finalists and not _clearly_worse(run, leader):
+            finalists.append(family)
+    return finalists, leader
+
+
+def _scores(run: Passing) -> Array:
+    """Each held-back slot's squared error, as if its sensor noise were new.
+
+    The slots carry the same sensor noise as the rest, so fitting it would pass for skill.
+    """
+    return run.held_back_errors**2 + 2 * np.mean(run.sensor_noise) * run.best.slope
+
+
+def _clearly_worse(run: Passing, leader: Passing) -> bool:
+    """Worse by more than a family's reserves could make up, and not by chance."""
+    scores, best = _scores(run), _scores(leader)
+    if len(scores) < 4 or scores.mean() <= _WIDE_GAP * best.mean():
+        return False
+    excess = scores - best
+    # A run's own noise level is a second opinion, from all its slots.
+    return bool(
+        excess.mean() > 2 * excess.std() / len(excess) ** 0.5
+        or run.best.variance > _WIDE_GAP * leader.best.variance
+    )
