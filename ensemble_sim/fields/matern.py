@@ -80,18 +80,18 @@ def _lattice(
         for count, step in axes
     )
     amplitudes = np.sqrt((down.T * weights[narrow]) @ across)
-    series = [
-        (math.sqrt(weight), *(_fourier_series(count, step, width) for count, step in axes))
-        for weight, width in zip(weights[~narrow], widths[~narrow], strict=True)
-    ]
-    waves_across = np.hstack([np.empty((shape[1], 0)), *(waves for _, _, waves in series)])
+    stds = np.sqrt(weights[~narrow])
+    waves_down, waves_across = (
+        [_fourier_series(count, step, width) for width in widths[~narrow]] for count, step in axes
+    )
+    all_across = np.hstack([np.empty((shape[1], 0)), *waves_across])
 
     def broad_part(random: np.random.Generator) -> Array:
         mixed = (
             left @ random.normal(0.0, std, (left.shape[1], right.shape[1]))
-            for std, left, right in series
+            for std, left, right in zip(stds, waves_down, waves_across, strict=True)
         )
-        return np.hstack([np.empty((shape[0], 0)), *mixed]) @ waves_across.T
+        return np.hstack([np.empty((shape[0], 0)), *mixed]) @ all_across.T
 
     def snapshots(random: np.random.Generator) -> Iterator[Array]:
         while True:

@@ -1,4 +1,4 @@
-"""Laying a network on a recording: its own nodes, some of its stations, or new nodes on its grid."""
+"""A network on a recording: its own nodes, some of its stations, or new nodes on its grid."""
 
 import itertools
 import math

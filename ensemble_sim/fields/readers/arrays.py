@@ -4,7 +4,6 @@ import math
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
@@ -14,8 +13,7 @@ from ensemble_sim.fields.readers.grids import as_float, rectilinear
 from ensemble_sim.fields.readers.keys import ReadKeys
 from ensemble_sim.fields.readers.recording import Places, Recording, check_size
 from ensemble_sim.fields.readers.stations import Stations, in_meters
-from ensemble_sim.fields.readers.table import Table
-from ensemble_sim.fields.readers.times import row_times
+from ensemble_sim.fields.readers.times import read_times
 from ensemble_sim.fields.readers.words import plain, role_of
 
 
@@ -43,9 +41,7 @@ def from_array(array: Array, places: Places | None, keys: ReadKeys) -> Recording
         array, shape = array.T, keys.shape
     else:
         given = "positions" if places else f"shape = {list(keys.shape or ())}"
-        raise InputError(
-            f"has the shape {array.shape}, which does not fit the {nodes:,} nodes of {given}"
-        )
+        raise InputError(f"has the shape {array.shape}, but {given} has {nodes:,} nodes")
     return Recording(as_float(array).reshape(-1, nodes), places, shape, notes=notes)
 
 
@@ -81,9 +77,7 @@ def from_npz(path: Path, stations: Stations | None, keys: ReadKeys) -> Recording
         if stations and stations.labels:
             recording.places = stations.locate(recording.names)
     if "time" in beside:
-        column = Table(pd.DataFrame({0: beside["time"].ravel()}), None, lambda row: f"index {row}")
-        times, ranks = row_times(column, [0], keys)
-        put_in_time_order(recording, times[ranks], keys)
+        put_in_time_order(recording, read_times(beside["time"].ravel(), keys), keys)
     return recording
 
 

@@ -3,14 +3,15 @@
 import re
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cached_property
 
-import numpy as np
 import xarray as xr
 
-from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.fields.readers.grids import as_float
 from ensemble_sim.fields.readers.words import meters_in, plain, role_of
+
+Pair = tuple[xr.DataArray, xr.DataArray]
 
 _STANDARD_NAMES = {
     "longitude": "longitude",
@@ -104,25 +105,31 @@ class Axes:
     def get(self, wanted: str) -> xr.DataArray | None:
         return self.found.get(wanted)
 
-    def pair(self, first: str, second: str) -> tuple[xr.DataArray, xr.DataArray] | None:
+    def pair(self, first: str, second: str) -> Pair | None:
         if first in self.found and second in self.found:
             return self.found[first], self.found[second]
         return None
 
-    @property
-    def geographic(self) -> tuple[xr.DataArray, xr.DataArray] | None:
-        return self.pair("longitude", "latitude")
+    @cached_property
+    def geographic(self) -> Pair | None:
+        pair = self.pair("longitude", "latitude")
+        return pair if pair and all(axis.notnull().any() for axis in pair) else None
 
     @property
-    def planar(self) -> tuple[xr.DataArray, xr.DataArray] | None:
+    def planar(self) -> Pair | None:
         """x and y, unless they only count cells where longitude and latitude are known."""
         pair = self.pair("x", "y")
         units = str(pair[0].attrs.get("units", "")) if pair else ""
         return None if self.geographic and not (units and meters_in(units)) else pair
 
+    @property
+    def horizontal(self) -> Pair | None:
+        """The pair that gives the positions."""
+        return self.planar or self.geographic or self.pair("rotated longitude", "rotated latitude")
 
-def in_units_of_meters(coordinate: xr.DataArray) -> Array:
+
+def in_meters(coordinate: xr.DataArray) -> xr.DataArray:
     units = str(coordinate.attrs.get("units", ""))
     if (scale := meters_in("" if units == "1" else units)) is None:
         raise InputError(f'gives {coordinate.name} in "{units}", not in m, km or degrees')
-    return as_float(np.asarray(coordinate)) * scale
+    return xr.DataArray(as_float(coordinate.values) * scale, dims=coordinate.dims)

@@ -53,9 +53,8 @@ def blank_fill_values(values: Array, keys: ReadKeys) -> list[str]:
                 f"holds {suspect:.7g}, far from its other values ({ends[0]:.6g} to {ends[1]:.6g}); "
                 f"set missing = {suspect:.7g} if it is a fill value, or genuine = {suspect:.7g}"
             )
-        fills = values == suspect
-        values[fills] = np.nan
-        notes.append(f"{suspect:.7g} is taken for a fill value: {fills.sum():,} readings are gaps")
+        values[values == suspect] = np.nan
+        notes.append(f"{suspect:.7g} is taken for a fill value, and read as a gap")
     return notes
 
 

@@ -11,7 +11,7 @@ Column = str | int  # a heading, or a place counted from 1
 
 
 class ReadKeys(Settings):
-    """All are optional. A reader that cannot tell what a file means names the key that settles it."""
+    """All are optional: where a file is ambiguous, the reader names the key that settles it."""
 
     variable: Column | None = setting(None, "The variable or column that holds the readings.")
     positions: Any = setting(None, "A table of the stations' positions, or [[x, y], …] in meters.")

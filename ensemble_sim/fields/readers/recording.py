@@ -15,6 +15,10 @@ from ensemble_sim.fields.readers.keys import ReadKeys
 from ensemble_sim.model.field import Field
 
 MAX_VALUES = 2**28
+NO_POSITIONS = (
+    'does not say where its stations are; name a table of them with positions = "stations.csv", '
+    "or, if they form a grid, set shape = [rows, columns]"
+)
 
 
 @dataclass
@@ -95,7 +99,7 @@ def finish(recording: Recording, keys: ReadKeys) -> Field:
         cells=cells[nodes] if shape and len(nodes) < math.prod(shape) else None,
         to_scale=recording.places is not None,
         times=None if recording.times is None else recording.times[snapshots],
-        names=recording.names and tuple(recording.names[node] for node in nodes) or None,
+        names=tuple(recording.names[node] for node in nodes) if recording.names else None,
         longitude=None if mapped is None else mapped[:, 0],
         latitude=None if mapped is None else mapped[:, 1],
         variable=recording.variable,
@@ -111,10 +115,7 @@ def _shape(recording: Recording, keys: ReadKeys) -> tuple[int, ...] | None:
         raise InputError(f"has {nodes:,} nodes, which shape = {list(keys.shape)} does not hold")
     shape = recording.shape or keys.shape
     if shape is None and recording.places is None and nodes > 1:
-        raise InputError(
-            f"does not say where its {nodes:,} stations are; name a table of them with "
-            'positions = "stations.csv", or, if they form a grid, set shape = [rows, columns]'
-        )
+        raise InputError(NO_POSITIONS)
     return shape
 
 

@@ -68,16 +68,16 @@ def _promote_names(table: Table, stations: Stations) -> None:
     """A first row of numbers is a header after all, if they are the stations' names."""
     first = table.frame.iloc[0].tolist()
     names = [str(cell) for cell in first]
-    if len(table.frame) > 1 and len(set(names)) == len(names) > 1:
-        if stations.share_known(names) > 0.9:
-            table.headings = [name.removesuffix(".0") for name in names]
-            table.frame = table.frame.iloc[1:]
+    is_distinct = len(set(names)) == len(names) > 1
+    if len(table.frame) > 1 and is_distinct and stations.share_known(names) > 0.9:
+        table.headings = [name.removesuffix(".0") for name in names]
+        table.frame = table.frame.iloc[1:]
 
 
 def _find_station(table: Table, free: list[int], stations: Stations | None) -> int | None:
-    if stations and not table.headings and len(table.columns) == stations.count:
-        if all(table.kind(column) in ("number", "empty") for column in free[:_MOST_LONG_COLUMNS]):
-            return None
+    fits_positions = stations and not table.headings and len(free) == stations.count
+    if fits_positions and all(table.kind(c) == "number" for c in free[:_MOST_LONG_COLUMNS]):
+        return None
     known = stations.labels.keys() - {""} if stations else set()
     headed = [
         column

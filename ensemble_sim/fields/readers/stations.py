@@ -47,7 +47,7 @@ class Stations:
             raise InputError(f'has stations like "{names[0]}", none of them in positions: {mend}')
         rows: dict[str, int] = {}
         coordinates = self.places.coordinates
-        for row in np.flatnonzero(np.isfinite(coordinates).all(axis=1)):
+        for row in np.flatnonzero(np.isfinite(coordinates).all(axis=1)).tolist():
             first = rows.setdefault(column[row], row)
             if (
                 first != row

@@ -107,7 +107,7 @@ class Table:
         ready = np.array([column in self._numeric for column in columns], bool)
         parsed = self.frame[[column for column in columns if column in self._numeric]]
         values[:, slice(None) if ready.all() else ready] = parsed.to_numpy(float, na_value=np.nan)
-        for index in np.flatnonzero(~ready):
+        for index in np.flatnonzero(~ready).tolist():
             values[:, index] = self._converted(columns[index])
         return values
 

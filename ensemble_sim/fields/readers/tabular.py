@@ -9,7 +9,7 @@ from ensemble_sim.core.errors import InputError
 from ensemble_sim.fields.readers.arrange import arrange
 from ensemble_sim.fields.readers.fills import same
 from ensemble_sim.fields.readers.keys import ReadKeys
-from ensemble_sim.fields.readers.recording import Places, Recording
+from ensemble_sim.fields.readers.recording import NO_POSITIONS, Places, Recording
 from ensemble_sim.fields.readers.roles import Roles, assign_roles
 from ensemble_sim.fields.readers.stations import Stations, places_in
 from ensemble_sim.fields.readers.table import Table
@@ -44,6 +44,8 @@ def _select_rows(table: Table, name: str, wanted: float | str) -> int:
 
 
 def _read_wide(table: Table, roles: Roles, stations: Stations | None, keys: ReadKeys) -> Recording:
+    if stations is None and keys.shape is None and len(roles.values) > 1:
+        raise InputError(NO_POSITIONS)
     values = table.numbers(roles.values)
     rows, columns = np.arange(len(values)), np.arange(len(roles.values))
     recording = Recording(values)
@@ -57,8 +59,8 @@ def _read_wide(table: Table, roles: Roles, stations: Stations | None, keys: Read
         recording.names, columns = _ranked(headings)
         recording.places = stations.locate(recording.names)
     else:
-        recording.places = stations and stations.in_order(len(columns))
-        recording.names = headings if table.headings else stations and stations.names()
+        recording.places = stations.in_order(len(columns)) if stations else None
+        recording.names = headings if table.headings else stations.names() if stations else None
     arrange(recording, rows[:, None], columns, keys, table.where)
     return recording
 

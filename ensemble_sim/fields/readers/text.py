@@ -64,9 +64,9 @@ def read_table(path: Path, keys: ReadKeys) -> Table:
             _refuse_ragged_row(data, dialect)
         if frame[0].hasnans:
             frame = frame.dropna(how="all")
-        if last.isna().all() and not dialect.sample[0][-1].strip():  # a delimiter ends each row
-            if not (dialect.headings and dialect.headings[-1]):
-                frame = frame.iloc[:, :-1]
+        is_unused = not (dialect.headings and dialect.headings[-1]) and last.isna().all()
+        if is_unused and not dialect.sample[0][-1].strip():  # a delimiter ends each row
+            frame = frame.iloc[:, :-1]
     table = Table(frame, dialect.headings, place, decimal, missing_words(words))
     if not data.endswith(b"\n"):
         _refuse_cut_number(table)
@@ -133,7 +133,7 @@ def _find_decimal(data: bytes, dialect: Dialect, columns: list[int]) -> str:
                 return mark
             doubtful = cell
     quote = b'"' if dialect.delimiter == "," else b""
-    if doubtful is None and data.find(b"," if not quote else quote, dialect.first.start) < 0:
+    if doubtful is None and data.find(quote or b",", dialect.first.start) < 0:
         return "."
     # The sample is silent or in doubt: look for any number further down that settles it.
     if quote or b"," in data:

@@ -32,13 +32,20 @@ def row_times(table: Table, columns: list[int], keys: ReadKeys) -> tuple[Array, 
     if (codes < 0).any():
         raise InputError(f"has a row with no time ({table.where(int(np.argmax(codes < 0)))})")
     try:
-        times = parse_times(cells, keys, table.decimal)
+        times = _read(cells, keys, table.decimal)
     except SpellingError as error:
         where = table.where(int(np.argmax(codes == error.index)))
         cell = str(cells[error.index]).strip()[:40]
         raise InputError(f'has the time "{cell}" ({where}), {error.problem}') from None
     times, ranks = np.unique(times, return_inverse=True)
     return times, ranks[codes]
+
+
+def read_times(values: Array, keys: ReadKeys) -> Array:
+    """One time for each entry of an array."""
+    column = Table(pd.DataFrame({0: values}), None, lambda row: f"entry {row + 1}")
+    times, ranks = row_times(column, [0], keys)
+    return times[ranks]
 
 
 def _joined(table: Table, columns: list[int]) -> tuple[Array, pd.Index]:
@@ -69,18 +76,13 @@ def _spelled(cells: tuple[str, ...]) -> str:
     return f"{date} {':'.join(clock)}".strip()
 
 
-def parse_times(cells: pd.Index, keys: ReadKeys, decimal: str = ".") -> Array:
+def _read(cells: pd.Index, keys: ReadKeys, decimal: str = ".") -> Array:
     """datetime64 in UTC, or numbers where the cells are no dates. `cells` are in file order."""
     times = _parsed(cells, keys, decimal)
     if times.dtype.kind != "M":
         return times if keys.interval is None else np.floor(times / keys.interval) * keys.interval
     if keys.interval:
         times = pd.DatetimeIndex(times).floor(pd.Timedelta(seconds=keys.interval)).to_numpy()
-    return in_seconds(times)
-
-
-def in_seconds(times: Array) -> Array:
-    """datetime64 to the second, unless that would lose something."""
     seconds = times.astype("datetime64[s]")
     return seconds if (seconds == times).all() else times
 
@@ -169,7 +171,7 @@ def _from_text(texts: list[str], formats: list[str], day_first: bool | None) -> 
     cells = np.array(texts, object)
     times = np.full(len(texts), np.datetime64("NaT", "us"))
     for spelling in formats:
-        for index in np.flatnonzero(np.isnat(times)) if spelling == "mixed" else ():
+        for index in np.flatnonzero(np.isnat(times)).tolist() if spelling == "mixed" else ():
             cells[index] = _for_dateutil(texts[index], index)
         unread = np.isnat(times)
         try:
