@@ -10,6 +10,7 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.projection import as_float
 
+_ROUNDING = 1e-14  # what is left where terms cancel
 _BATCH_ENTRIES = 2**18
 _MAX_SURVEYED_ENTRIES = 2**33
 
@@ -45,7 +46,7 @@ class Basis(ABC):
 
     def coverage(self, counts: Array) -> Array:
         """Σ_j counts[j] over the functions whose support holds each node."""
-        covered = (times @ (rows != 0) for times, rows in self._survey(counts))
+        covered = (times @ (np.abs(rows) > _ROUNDING) for times, rows in self._survey(counts))
         return sum(covered, np.zeros(self.nodes, int))
 
     def peak(self, functions: int) -> Array:

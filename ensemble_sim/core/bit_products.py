@@ -1,88 +1,70 @@
 """Products with a matrix of signs held at one bit each.
 
 `bits` is uint64, words × columns: row j of column i is 1 − 2·(bit j % 64 of bits[j // 64, i]).
-A byte stands for eight signs, so a table with an entry for each of its 256 values does eight
-additions in one. A word's eight tables fit in the first-level cache.
+Bits past the last row are clear.
 """
 
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.bit_vectors import add_masked, store_sums, transpose_square
 from ensemble_sim.core.intrinsics import popcount
 from ensemble_sim.core.jit import REORDER, kernel
 
 _BYTE = np.uint64(255)
+_MASKED_RUN = 256
+_NIBBLE_SIGNS = 1 - 2 * (np.arange(16) >> np.arange(4)[:, np.newaxis] & 1).astype(np.float32)
 
 
 @kernel(fastmath=REORDER)
-def signed_row_sums(
-    bits: Array, values: Array, first: int, last: int, tables: Array, sums: Array
-) -> None:
-    """Set sums[64·first : 64·last] to those rows times `values`. `tables` is 2,048 of scratch."""
-    for word in range(first, last):
-        for entry in range(2048):
-            tables[entry] = 0
-        for column in range(len(values)):
-            signs, value = bits[word, column], values[column]
-            for byte in range(8):
-                tables[np.uint64(256 * byte) + (signs >> np.uint64(8 * byte) & _BYTE)] += value
-        # A table's halves differ in its top bit. Folding them together exposes the next bit.
-        for byte in range(8):
-            for bit in range(7, -1, -1):
-                low, half = np.uint64(256 * byte), np.uint64(1 << bit)
-                total = tables.dtype.type(0)
-                for entry in range(low, low + half):
-                    plus, minus = tables[entry], tables[entry + half]
-                    total += plus - minus
-                    tables[entry] = plus + minus
-                sums[64 * word + 8 * byte + bit] = total
+def column_sums(bits: Array, values: Array, scale: float, first: int, out: Array) -> None:
+    """Set `out` to scale · (the columns from `first` on) · `values`, which has one entry a row.
 
-
-@kernel
-def signed_column_sums(
-    bits: Array, samples: Array, first: int, last: int, tables: Array, sums: Array
-) -> None:
-    """Add to sums[first:last] those columns times `samples`, which has 64 entries a word."""
+    A byte stands for eight signs, so a table of the sums for its 256 values does eight additions
+    in one look-up. A word's eight tables fit in the first-level cache.
+    """
+    scaled, nibbles = np.empty(64, out.dtype), np.empty(256, out.dtype)
+    tables = np.empty(2048, out.dtype)
+    for column in range(len(out)):
+        out[column] = 0
     for word in range(bits.shape[0]):
+        for row in range(64):
+            scaled[row] = scale * values[64 * word + row] if 64 * word + row < len(values) else 0.0
+        for nibble in range(16):
+            a, b = scaled[4 * nibble], scaled[4 * nibble + 1]
+            c, d = scaled[4 * nibble + 2], scaled[4 * nibble + 3]
+            for entry in range(16):
+                nibbles[16 * nibble + entry] = (
+                    a * _NIBBLE_SIGNS[0, entry] + b * _NIBBLE_SIGNS[1, entry]
+                ) + (c * _NIBBLE_SIGNS[2, entry] + d * _NIBBLE_SIGNS[3, entry])
         for byte in range(8):
-            low = np.uint64(256 * byte)
-            tables[low] = 0
-            for bit in range(8):
-                half, sample = np.uint64(1 << bit), samples[64 * word + 8 * byte + bit]
-                for entry in range(low, low + half):
-                    partial = tables[entry]
-                    tables[entry], tables[entry + half] = partial + sample, partial - sample
-        for column in range(np.uint64(first), np.uint64(last)):
-            signs, total = bits[word, column], sums[column]
+            for high in range(16):
+                upper = nibbles[32 * byte + 16 + high]
+                store_sums(tables, 256 * byte + 16 * high, nibbles, 32 * byte, upper)
+        for column in range(len(out)):
+            signs, total = bits[word, np.uint64(first + column)], out[column]
             for byte in range(8):
                 total += tables[np.uint64(256 * byte) + (signs >> np.uint64(8 * byte) & _BYTE)]
-            sums[column] = total
+            out[column] = total
 
 
 @kernel
-def transpose_bits(bits: Array, rows: Array) -> None:
-    """Fill `rows` (64·words × ⌈columns/64⌉, zeros) so that its bits run along each row."""
+def transpose_bits(bits: Array, out: Array) -> None:
+    """Fill `out` (⌈columns/64⌉ × 64·words) with the transposed matrix, in the same packing."""
+    square = np.empty(64, np.uint64)
     for word in range(bits.shape[0]):
-        for group in range(rows.shape[1]):
-            for column in range(64 * group, min(64 * group + 64, bits.shape[1])):
-                rows[64 * word + column % 64, group] = bits[word, column]
-        # Swap the off-diagonal quarters of ever smaller squares (Hacker's Delight, 7-3).
-        half, mask = 32, np.uint64(0xFFFFFFFF)
-        while half:
-            for row in range(64 * word, 64 * word + 64):
-                if not row & half:
-                    for group in range(rows.shape[1]):
-                        upper, lower = rows[row, group], rows[row + half, group]
-                        moved = (upper >> np.uint64(half) ^ lower) & mask
-                        rows[row, group] = upper ^ moved << np.uint64(half)
-                        rows[row + half, group] = lower ^ moved
-            half //= 2
-            mask ^= mask << np.uint64(half)
+        for group in range(out.shape[0]):
+            present = min(64, bits.shape[1] - 64 * group)
+            for column in range(present):
+                square[column] = bits[word, np.uint64(64 * group + column)]
+            for column in range(present, 64):
+                square[np.uint64(column)] = 0
+            transpose_square(square, out, group * out.shape[1] + 64 * word)
 
 
 @kernel
 def row_correlations(rows: Array, columns: int, first: int, last: int, out: Array) -> None:
-    """Fill the symmetric `out` with the mean product of two rows' signs.
+    """Fill the symmetric `out` with the mean product of two rows' signs, given each row's words.
 
     Item i is row i together with the row as far from the end, so that all items cost alike.
     """
@@ -94,3 +76,22 @@ def row_correlations(rows: Array, columns: int, first: int, last: int, out: Arra
             for group in range(rows.shape[1]):
                 differing += popcount(rows[row, group] ^ rows[other, group])
             out[row, other] = out[other, row] = (columns - 2 * differing) / columns
+
+
+@kernel(fastmath=REORDER)
+def masked_row_sums(bits: Array, values: Array, scale: float, first: int, out: Array) -> None:
+    """Set `out` to scale · (the rows from word `first` on) · `values`, 64 rows to a word.
+
+    A word is the mask of a vector addition, which is one instruction for 16 rows with AVX-512.
+    """
+    for row in range(len(out)):
+        out[row] = 0
+    # A sum is the total less twice its masked part. Short runs keep that difference accurate.
+    for start in range(0, len(values), _MASKED_RUN):
+        stop, total = min(start + _MASKED_RUN, len(values)), 0.0
+        for column in range(np.uint64(start), np.uint64(stop)):
+            total += values[column]
+        for word in range(len(out) // 64):
+            add_masked(bits[first + word], values, start, stop, total, out, 64 * word)
+    for row in range(len(out)):
+        out[row] *= scale

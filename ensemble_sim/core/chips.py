@@ -9,13 +9,14 @@ import numpy as np
 
 from ensemble_sim.core import bit_products
 from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.bit_vectors import has_vector_masks
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.philox import fill_streams
 from ensemble_sim.core.projection import Projection, float_vector
 from ensemble_sim.core.threads import share_out
 
 MAX_SIZE = 2**30  # nodes, and slots
-MAX_STORED_CHIPS = 2**39  # 64 GiB
+MAX_STORED_CHIPS = 2**38  # 64 GiB, with their transpose
 
 # Nodes and fusion center ask for the same chips. An entry lasts while an operator holds it.
 _live_bits: weakref.WeakValueDictionary[tuple[int, int, int], Array] = weakref.WeakValueDictionary()
@@ -66,7 +67,7 @@ class Rademacher(Chips):
         if self.nodes * self.slots > MAX_STORED_CHIPS:
             raise InputError(
                 f"{self.nodes:,} nodes × {self.slots:,} slots of Rademacher chips would take "
-                f"{self.nodes * self.slots / 2**33:,.0f} GiB; use Walsh chips, which need no matrix"
+                f"{self.nodes * self.slots / 2**32:,.0f} GiB; use Walsh chips, which need no matrix"
             )
 
     @cached_property
@@ -99,34 +100,28 @@ class Rademacher(Chips):
         signs |= 1
         return signs.reshape(-1, self.nodes)[run.start % 8 :][: len(run)]
 
+    @cached_property
+    def _bits_by_slot(self) -> Array:
+        """The transpose of `bits`, packed alike: ⌈nodes/64⌉ × slots, padded to whole words."""
+        packed = np.empty((-(-self.nodes // 64), 64 * len(self.bits)), np.uint64)
+        bit_products.transpose_bits(self.bits, packed)
+        packed.flags.writeable = False
+        return packed
+
     def forward(self, values: Array, start: int = 0, stop: int | None = None) -> Array:
         values, run = float_vector(values, self.nodes, "node"), self.run(start, stop)
-        bits = self.bits[run.start // 64 : -(-run.stop // 64)]
-        sums = np.empty(64 * len(bits), values.dtype)
-
-        def add_words(first: int, last: int) -> None:
-            tables = np.empty(2048, values.dtype)
-            bit_products.signed_row_sums(bits, values, first, last, tables, sums)
-
-        share_out(add_words, len(bits), nanoseconds=3 * bits.size)
-        return sums[run.start % 64 :][: len(run)] * self.scale
+        if has_vector_masks() and values.dtype == np.float32:
+            return _row_sums(self.bits, values, self.scale, run)
+        return _column_sums(self._bits_by_slot, values, self.scale, run)
 
     def adjoint(self, samples: Array) -> Array:
-        samples, bits = float_vector(samples, self.slots, "slot"), self.bits
-        padded = np.zeros(64 * len(bits), samples.dtype)
-        np.multiply(samples, self.scale, out=padded[: self.slots])
-        sums = np.zeros(self.nodes, samples.dtype)
-
-        def add_nodes(first: int, last: int) -> None:
-            tables = np.empty(2048, samples.dtype)
-            bit_products.signed_column_sums(bits, padded, first, last, tables, sums)
-
-        share_out(add_nodes, self.nodes, nanoseconds=3 * bits.size)
-        return sums
+        samples = float_vector(samples, self.slots, "slot")
+        if has_vector_masks() and samples.dtype == np.float32:
+            return _row_sums(self._bits_by_slot, samples, self.scale, range(self.nodes))
+        return _column_sums(self.bits, samples, self.scale, range(self.nodes))
 
     def gram(self) -> Array:
-        rows = np.zeros((64 * len(self.bits), -(-self.nodes // 64)), np.uint64)
-        bit_products.transpose_bits(self.bits, rows)
+        rows = self._bits_by_slot.T.copy()
         gram = np.empty((self.slots, self.slots))
         share_out(
             lambda first, last: bit_products.row_correlations(rows, self.nodes, first, last, gram),
@@ -134,6 +129,30 @@ class Rademacher(Chips):
             nanoseconds=0.2 * self.slots * rows.size,
         )
         return gram
+
+
+def _column_sums(bits: Array, values: Array, scale: float, columns: range) -> Array:
+    sums = np.empty(len(columns), values.dtype)
+
+    def add(first: int, last: int) -> None:
+        bit_products.column_sums(bits, values, scale, columns.start + first, sums[first:last])
+
+    share_out(add, len(sums), nanoseconds=2 * len(bits) * len(sums))
+    return sums
+
+
+def _row_sums(bits: Array, values: Array, scale: float, rows: range) -> Array:
+    word = rows.start // 64
+    words = -(-rows.stop // 64) - word
+    sums = np.empty(64 * words, values.dtype)
+
+    def add(first: int, last: int) -> None:
+        bit_products.masked_row_sums(
+            bits, values, scale, word + first, sums[64 * first : 64 * last]
+        )
+
+    share_out(add, words, nanoseconds=words * len(values))
+    return sums[rows.start % 64 :][: len(rows)]
 
 
 def _whole_number(name: str, value: int, least: int, most: int) -> int:

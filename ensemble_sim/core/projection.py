@@ -10,6 +10,8 @@ from scipy.sparse.linalg import LinearOperator
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 
+_FLOATS = frozenset(map(np.dtype, (np.float32, np.float64)))
+
 
 class Projection(LinearOperator, ABC):
     """A slots × nodes matrix. Products keep float32 input in float32; all else is float64.
@@ -30,7 +32,7 @@ class Projection(LinearOperator, ABC):
 
     def run(self, start: int = 0, stop: int | None = None) -> range:
         """The slots that start:stop selects, by the rules of a slice."""
-        start, stop, _ = slice(start, stop).indices(self.slots)
+        start, stop, _ = slice(start, stop).indices(self.shape[0])
         return range(start, max(start, stop))
 
     @abstractmethod
@@ -62,6 +64,11 @@ class Projection(LinearOperator, ABC):
         rows = self.toarray()
         return rows @ rows.T
 
+    def __matmul__(self, other: Any) -> Any:
+        if _is_float_vector(other, self.shape[1]):
+            return self.forward(other)  # SciPy's checks would take as long as a small product
+        return super().__matmul__(other)
+
     def dot(self, other: Any) -> Any:
         if isinstance(other, np.ndarray) and other.ndim and len(other) != self.nodes:
             raise InputError(
@@ -76,15 +83,33 @@ class Projection(LinearOperator, ABC):
     def _rmatvec(self, samples: Array) -> Array:
         return _apply(self.adjoint, samples)
 
-    def _rmatmat(self, samples: Array) -> Array:
-        return np.column_stack([self._rmatvec(column) for column in samples.T])
-
     def _adjoint(self) -> LinearOperator:
-        return LinearOperator(
-            self.shape[::-1], self._rmatvec, self._matvec, self._rmatmat, self.dtype, self._matmat
-        )
+        return _Transposed(self)
 
     _transpose = _adjoint
+
+
+class _Transposed(LinearOperator):
+    def __init__(self, projection: Projection) -> None:
+        super().__init__(projection.dtype, projection.shape[::-1])
+        self._projection = projection
+
+    def __matmul__(self, other: Any) -> Any:
+        if _is_float_vector(other, self.shape[1]):
+            return self._projection.adjoint(other)
+        return super().__matmul__(other)
+
+    def _matvec(self, samples: Array) -> Array:
+        return _apply(self._projection.adjoint, samples)
+
+    def _adjoint(self) -> LinearOperator:
+        return self._projection
+
+    _transpose = _adjoint
+
+
+def _is_float_vector(values: Any, length: int) -> bool:
+    return type(values) is np.ndarray and values.shape == (length,) and values.dtype in _FLOATS
 
 
 def _apply(product: Callable[[Array], Array], vector: Array) -> Array:
@@ -101,9 +126,10 @@ def as_float(values: Array) -> Array:
 
 def float_vector(values: Array, length: int, each: str) -> Array:
     """`values` in the one form that kernels are compiled for. They do not check bounds."""
-    values = as_float(values)
-    if values.shape != (length,):
-        raise InputError(f"expected {length:,} values, one a {each}, but got shape {values.shape}")
+    if not _is_float_vector(values, length):
+        values = as_float(values)
+        if values.shape != (length,):
+            raise InputError(f"expected {length:,} values, one a {each}, not shape {values.shape}")
     return values if values.flags.carray else values.copy()
 
 
@@ -122,6 +148,10 @@ class Dense(Projection):
 
     def toarray(self, start: int = 0, stop: int | None = None) -> Array:
         return self.matrix[start:stop]
+
+    def _matmat(self, columns: Array) -> Array:
+        product = self.matrix @ columns
+        return product.astype(np.float32) if columns.dtype == np.float32 else product
 
 
 class Points(Projection):

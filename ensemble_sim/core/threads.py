@@ -21,8 +21,8 @@ def share_out(job: Callable[[int, int], object], count: int, nanoseconds: float)
     `nanoseconds` is a guess at the whole job's time. An item's result must not depend on which
     others share its range; then no result depends on the number of threads.
     """
-    threads = min(count, int(nanoseconds / _NANOSECONDS_WORTH_A_THREAD))
-    if threads < 2 or (threads := min(threads, thread_limit())) < 2:
+    worth = nanoseconds / _NANOSECONDS_WORTH_A_THREAD
+    if worth < 2 or (threads := min(int(worth), count, thread_limit())) < 2:
         job(0, count)
         return
     edges = [count * part // threads for part in range(threads + 1)]

@@ -76,6 +76,14 @@ def filter_steps(steps: Array, taps: Array, work: Array, inverse: bool) -> None:
                 at = lead + _TWO * pair * inner
                 at = at - period if at >= period else at
                 c, d = low + pair * inner, high + pair * inner
+                if not inverse and inner == _ONE:  # keeps the two sums in registers
+                    x = y = work.dtype.type(0)
+                    for tap in range(len(taps)):
+                        x += taps[tap, 0] * work[whole + at]
+                        y += taps[tap, 1] * work[whole + at]
+                        at = (period if at == _ZERO else at) - _ONE
+                    work[c], work[d] = x, y
+                    continue
                 if not inverse:
                     for i in range(inner):
                         work[c + i] = work[d + i] = 0

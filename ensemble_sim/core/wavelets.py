@@ -10,6 +10,8 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.basis import Basis
 from ensemble_sim.core.wavelet_steps import STEP, filter_steps, haar_steps
 
+_ABREAST, _MOST_NODES_ABREAST = 32, 2048
+
 Shape = tuple[int, ...]
 
 
@@ -32,7 +34,7 @@ class _Pyramid(Basis):
         smooth, self._workspace = self.nodes, 2 * self.nodes
         for fine, coarse in itertools.pairwise(shapes):
             smooth = self._plan_level(smooth, fine, coarse, steps)
-        self._steps = np.array(steps, STEP)
+        self._steps = {1: np.array(steps, STEP)}
 
     def _plan_level(self, at: int, fine: Shape, coarse: Shape, steps: list[Shape]) -> int:
         """Add the steps that split the array `at`, and return where its low-pass part lies."""
@@ -81,12 +83,24 @@ class _Pyramid(Basis):
             return rows.copy()
         coefficients, field = slice(self.nodes), slice(self.nodes, 2 * self.nodes)
         source, target = (coefficients, field) if inverse else (field, coefficients)
-        out, work = np.empty_like(rows), np.empty(self._workspace, rows.dtype)
-        for number, row in enumerate(rows):
-            work[source] = row
-            self._run(self._steps, work, inverse)
-            out[number] = work[target]
+        out = np.empty_like(rows)
+        # Short rows go side by side, so that every step runs on whole vectors.
+        abreast = _ABREAST if self.nodes <= _MOST_NODES_ABREAST else 1
+        for first in range(0, len(rows), abreast):
+            batch = rows[first : first + abreast]
+            work = np.empty((self._workspace, len(batch)), rows.dtype)
+            work[source] = batch.T
+            self._run(self._steps_abreast(len(batch)), work.reshape(-1), inverse)
+            out[first : first + abreast] = work[target].T
         return out
+
+    def _steps_abreast(self, rows: int) -> Array:
+        if rows not in self._steps:
+            steps = self._steps[1].copy()
+            for name in ("whole", "low", "high", "inner"):
+                steps[name] *= rows
+            self._steps[rows] = steps
+        return self._steps[rows]
 
     def _spaced_families(self, spacing: int) -> Array:
         """Families of the functions of one subband that lie a multiple of `spacing` apart."""

@@ -119,7 +119,10 @@ def test_basis_rows_agree_with_their_matrix(name, layout):
             (rows.column_energy(), (matrix**2).sum(axis=0)),
             (rows.column_energy(1, 9), (matrix[1:9] ** 2).sum(axis=0)),
             (rows.column_peak(), (matrix**2).max(axis=0)),
-            (rows.active_slots(1), slots - 1 if name == "dct" else (matrix[1:] != 0).sum(axis=0)),
+            (
+                rows.active_slots(1),
+                slots - 1 if name == "dct" else (abs(matrix[1:]) > 1e-14).sum(axis=0),
+            ),
         ]:
             np.testing.assert_allclose(ours, expected, atol=1e-10)
 

@@ -104,3 +104,13 @@ def test_bad_arguments_are_named(kind, key, value):
 def test_too_many_stored_chips_are_refused():
     with pytest.raises(InputError, match="Walsh"):
         Rademacher(0, 2**24, 2**20)
+
+
+@pytest.mark.parametrize("masks", [False, True])
+def test_both_float32_kernels_are_right_on_any_processor(masks, monkeypatch):
+    monkeypatch.setattr("ensemble_sim.core.chips.has_vector_masks", lambda: masks)
+    projections, rng = Rademacher(2, 3001, 203), np.random.default_rng(0)
+    matrix = projections.toarray()
+    values, samples = (rng.normal(1, 1, size).astype(np.float32) for size in (3001, 203))
+    assert np.allclose(projections.forward(values, 70, 199), matrix[70:199] @ values, atol=3e-5)
+    assert np.allclose(projections.adjoint(samples), samples @ matrix, atol=3e-5)
