@@ -30,6 +30,7 @@ class SideInformation:
     mean_square: Array  # E(f_i − m_i)² of the noiseless field, one a node
     value_range: tuple[float, float]  # what a digital quantizer spans
     training: Training | None = None
+    gap_rates: Array | float = 0.0  # how often each node had no reading in training
 
 
 @dataclass(frozen=True, eq=False)
