@@ -40,6 +40,10 @@ class Basis(ABC):
         """The inverse, and the transpose, of `analyze`."""
         return self._along_last_axis(self._synthesize, coefficients)
 
+    def analyze_columns(self, columns: Array, out: Array) -> None:
+        """Put the coefficients of fields (nodes × count) in `out`, in the precision of `out`."""
+        out[...] = self.analyze(columns.T.astype(out.dtype)).T
+
     def energy(self, counts: Array) -> Array:
         """Σ_j counts[j]·ψ_j(i)² at each node i."""
         return sum((times @ rows**2 for times, rows in self._survey(counts)), np.zeros(self.nodes))

@@ -72,35 +72,38 @@ class _Pyramid(Basis):
     def _first_weight(self, axis: int, lows: int) -> int:
         return 0
 
+    def analyze_columns(self, columns: Array, out: Array) -> None:
+        self._transform(columns, out, inverse=False)
+
     def _analyze(self, rows: Array) -> Array:
-        return self._transform(rows, inverse=False)
+        return self._transform(rows.T, np.empty_like(rows).T, inverse=False).T
 
     def _synthesize(self, rows: Array) -> Array:
-        return self._transform(rows, inverse=True)
+        return self._transform(rows.T, np.empty_like(rows).T, inverse=True).T
 
-    def _transform(self, rows: Array, inverse: bool) -> Array:
+    def _transform(self, columns: Array, out: Array, inverse: bool) -> Array:
         if self.nodes == 1:
-            return rows.copy()
+            out[...] = columns
+            return out
         coefficients, field = slice(self.nodes), slice(self.nodes, 2 * self.nodes)
         source, target = (coefficients, field) if inverse else (field, coefficients)
-        out = np.empty_like(rows)
-        # Short rows go side by side, so that every step runs on whole vectors.
+        # Small fields go side by side, so that every step runs on whole vectors.
         abreast = _ABREAST if self.nodes <= _MOST_NODES_ABREAST else 1
-        for first in range(0, len(rows), abreast):
-            batch = rows[first : first + abreast]
-            work = np.empty((self._workspace, len(batch)), rows.dtype)
-            work[source] = batch.T
-            self._run(self._steps_abreast(len(batch)), work.reshape(-1), inverse)
-            out[first : first + abreast] = work[target].T
+        for first in range(0, columns.shape[1], abreast):
+            batch = columns[:, first : first + abreast]
+            work = np.empty((self._workspace, batch.shape[1]), out.dtype)
+            work[source] = batch
+            self._run(self._steps_abreast(batch.shape[1]), work.reshape(-1), inverse)
+            out[:, first : first + abreast] = work[target]
         return out
 
-    def _steps_abreast(self, rows: int) -> Array:
-        if rows not in self._steps:
+    def _steps_abreast(self, count: int) -> Array:
+        if count not in self._steps:
             steps = self._steps[1].copy()
             for name in ("whole", "low", "high", "inner"):
-                steps[name] *= rows
-            self._steps[rows] = steps
-        return self._steps[rows]
+                steps[name] *= count
+            self._steps[count] = steps
+        return self._steps[count]
 
     def _spaced_families(self, spacing: int) -> Array:
         """Families of the functions of one subband that lie a multiple of `spacing` apart."""

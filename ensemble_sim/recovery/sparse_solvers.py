@@ -10,7 +10,7 @@ from ensemble_sim.core.chips import Chips
 from ensemble_sim.core.descent import sweep
 from ensemble_sim.core.projection import Projection
 
-_BATCH_ENTRIES = 2**18
+_BATCH = 64  # slots
 _UNSEEN = 1e-10  # a function whose samples hold less than this share of the usual energy
 
 
@@ -57,11 +57,7 @@ class Sweeps(Solver):
         self, projections: Projection, basis: Basis, samples: Array, ones: Array | None
     ) -> None:
         super().__init__(projections, basis, samples, ones)
-        self._atoms = np.empty((basis.nodes, projections.slots), np.float32)
-        batch = max(16, _BATCH_ENTRIES // basis.nodes)
-        for start in range(0, projections.slots, batch):
-            rows = _single_precision_rows(projections, start, start + batch)
-            self._atoms[:, start : start + batch] = basis.analyze(rows).T
+        self._atoms = _dictionary(projections, basis)
         self._energies = np.einsum("ij,ij->i", self._atoms, self._atoms)
         self._energies[self._energies <= _UNSEEN * self.mean_energy] = np.inf
 
@@ -72,10 +68,17 @@ class Sweeps(Solver):
         return max(abs(shift), sweep(self._atoms, self._energies, bars, self.theta, self.residual))
 
 
-def _single_precision_rows(projections: Projection, start: int, stop: int) -> Array:
+def _dictionary(projections: Projection, basis: Basis) -> Array:
+    """Aᵀ in float32: a row of samples for each basis function."""
+    atoms = np.empty((basis.nodes, projections.slots), np.float32)
+    # Signs take an eighth of the memory of the weights, and less time to turn on their side.
+    rows, scale = projections.toarray, 1.0
     if isinstance(projections, Chips):
-        return projections.chips(start, stop) * np.float32(projections.scale)
-    return projections.toarray(start, stop).astype(np.float32)
+        rows, scale = projections.chips, projections.scale
+    for start in range(0, projections.slots, _BATCH):
+        basis.analyze_columns(rows(start, start + _BATCH).T, atoms[:, start : start + _BATCH])
+    atoms *= scale
+    return atoms
 
 
 class BoundSteps(Solver):
