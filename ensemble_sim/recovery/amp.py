@@ -21,7 +21,7 @@ class Amp(DecoderSettings):
     )
     iterations: int = setting(100, "The most iterations.", gt=0, le=100_000)
     tolerance: float = setting(
-        0.02, "Stop once iterations lower the error by less than this share.", ge=0, lt=1
+        0.03, "Stop once iterations lower the error by less than this share.", ge=0, lt=1
     )
 
     def __call__(self, observation: Observation, /) -> Estimate:

@@ -10,6 +10,8 @@ from ensemble_sim.recovery.blind.problem import Problem
 from ensemble_sim.recovery.noise import known_or_zero
 
 _FEWEST_NODES = 64
+# With fewer slots than this, noise too weak to pass for texture drowns in the decoder's own error.
+_FEWEST_SLOTS_A_NODE = 1 / 3
 # Nothing tells white noise from white texture, so a floor is noise only up to this share of the
 # readings' variance. It may be more where the rest of the field is known to be level.
 _LARGEST_SHARE, _LARGEST_SHARE_IF_FLAT = 0.15, 0.6
@@ -23,6 +25,8 @@ def noise_floor(problem: Problem, outcome: Outcome, flat: bool) -> float:
         observation.projections, Walsh
     )
     if (problem.sensor_noise is not None and not hidden) or problem.nodes < _FEWEST_NODES:
+        return 0.0
+    if not flat and observation.projections.slots < _FEWEST_SLOTS_A_NODE * problem.nodes:
         return 0.0
     accounted = outcome.variance + float(np.mean(known_or_zero(problem.sensor_noise)))
     names = ("haar", "dct") if problem.layout.positions.shape[1] <= 2 else ("haar",)

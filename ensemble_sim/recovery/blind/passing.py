@@ -70,7 +70,7 @@ class Passing:
     def run(self, most: int, tolerance: float, patience: int = 2) -> "Passing":
         """Go on until `patience` steps in a row lower the noise by less than `tolerance`."""
         sensor_noise = float(np.min(self.sensor_noise))
-        for _ in range(most):
+        for count in range(1, most + 1):
             weights, variance = self._weigh()
             # Near the sensors' own noise, a cleaner view of the readings gains little.
             gain = 1 - (variance + sensor_noise) / (self._best_variance + sensor_noise)
@@ -78,7 +78,8 @@ class Passing:
             self.converged = self._stalls >= patience or variance <= _EXACT
             if not np.isfinite(variance):
                 break
-            self._step(weights, max(variance, _EXACT / 100), advance=not self.converged)
+            last = self.converged or count == most
+            self._step(weights, max(variance, _EXACT / 100), advance=not last)
             if self.converged:
                 break
         return self

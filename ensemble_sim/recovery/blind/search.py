@@ -22,9 +22,9 @@ def decode_blind(observation: Observation) -> Estimate:
         return Estimate(problem.field(), chosen="constant")
     finalists, leader = _race(problem)
     makers = {n: m for f in finalists for n, m in (f.scouts | f.reserves).items()}
-    blend = Blend({name: make() for name, make in makers.items()}, patience=3)
+    blend = Blend({name: make() for name, make in makers.items()}, patience=2)
     floor = noise_floor(problem, leader.best, finalists[0].flat)
-    final = Passing(problem, blend, start=leader.best, noise_floor=floor).run(100, 0.01)
+    final = Passing(problem, blend, start=leader.best, noise_floor=floor).run(100, 0.02)
     ranked = sorted(blend.weights, key=blend.weights.__getitem__, reverse=True)
     chosen = "+".join(name for name in ranked if blend.weights[name] >= _NAMED_WEIGHT)
     return Estimate(problem.field(final.best.estimate), None, chosen, final.converged)
@@ -36,7 +36,7 @@ def _race(problem: Problem) -> tuple[list[Family], Passing]:
     every = max(_HELD_EVERY, count // _MOST_HELD)
     held = np.arange(count) % every == every // 2
     entrants = [
-        (family, Passing(problem, make(), held).run(40, 0.03))
+        (family, Passing(problem, make(), held).run(60, 0.03 if family.flat else 0.1))
         for family in families(problem)
         for make in family.scouts.values()
     ]
