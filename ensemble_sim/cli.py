@@ -129,6 +129,33 @@ def init(name: Annotated[str, typer.Argument(help="A name from `list`.")]) -> No
     print(f"Wrote {source.name}. Run it with: ensemble-sim run {source.name}")
 
 
+@app.command()
+def inspect(
+    file: Annotated[str, typer.Argument(help="NetCDF, .npy, .npz or a table of readings.")],
+    assignments: Assignments = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The figure; NAME-overview.png if unset.")
+    ] = None,
+) -> None:
+    """Say what is read from a field's file, and draw it. --set takes the keys of a file field."""
+    from ensemble_sim.fields.read import read_field
+    from ensemble_sim.plots.maps import overview
+    from ensemble_sim.scenario.files import parse_assignment
+
+    keys = {
+        key.removeprefix("field."): value for key, value in map(parse_assignment, assignments or [])
+    }
+    field = read_field(file, **keys)
+    for heading, fact in field.describe().items():
+        print(f"{heading:10} {fact}")
+    print(*field.remarks, sep="\n")
+    out = out or Path(Path(file.rpartition(":")[2]).stem + "-overview.png")
+    if out.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise InputError(f"--out: {out} must end in .png, .pdf or .svg")
+    overview(field.layout, field.values, field.units).savefig(out)
+    print(f"Drawn in {out}")
+
+
 def _stop(message: str, status: int) -> NoReturn:
     """Leave at once: a normal exit would wait for a trial that is still running."""
     print(message, file=sys.stderr, flush=True)

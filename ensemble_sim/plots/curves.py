@@ -33,7 +33,7 @@ def facets(table: pd.DataFrame, keys: Sequence[str]) -> list[tuple[str, pd.DataF
 def curves(
     table: pd.DataFrame, x: str, y: str, labels: Mapping[str, str], split: Sequence[str] = ()
 ) -> Figure:
-    """`y` against `x`, with a band from `y`_low to `y`_high and a panel for each value of `split`."""
+    """`y` against `x`, in a band from `y`_low to `y`_high; a panel for each value of `split`."""
     parts = facets(table, split)
     size = (5.6, 3.8) if len(parts) == 1 else (3.6, 3.0)
     figure, all_axes = wrapped_panels(len(parts), size=size, sharey=True)

@@ -8,12 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from numpy.polynomial.polynomial import polygrid2d, polyvander2d
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.layout import Layout
 from ensemble_sim.plots.style import COLORS, literal, panels, styled, with_unit
 
 _KILOMETERS_FROM = 5000.0  # m
+_FITTED_NODES = 500
 
 
 def map_scale(layout: Layout) -> tuple[float, str]:
@@ -28,28 +30,39 @@ def is_line(layout: Layout) -> bool:
 
 
 def paint(axes: Axes, layout: Layout, values: Array, **colors: Any) -> Any:
-    """A grid as an image, and scattered nodes as dots."""
+    """A grid as an image, a grid bent by a map projection as a mesh, and anything else as dots."""
     places = layout.positions / map_scale(layout)[0]
     axes.set_aspect("equal")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(3))
-    if layout.shape is None or len(layout.shape) == 1 or min(layout.shape) == 1:
-        size = float(np.clip(12000 / layout.nodes, 0.5, 45))
-        return axes.scatter(
-            *places.T[:2], c=values, s=size, linewidths=0, rasterized=True, **colors
-        )
-    cells = np.arange(layout.nodes) if layout.cells is None else layout.cells
-    image = np.full(layout.shape, np.nan)
-    image.flat[cells] = values
-    extent: list[float] = []
-    for dimension, index in enumerate(np.unravel_index(cells, layout.shape)[::-1]):
-        step, first = np.polyfit(index, places[:, dimension], 1) if np.ptp(index) else (1.0, 0.0)
-        extent += [first - step / 2, first + step * (layout.shape[1 - dimension] - 0.5)]
-    drawn = axes.imshow(
-        image, origin="lower", extent=tuple(extent), interpolation="nearest", **colors
-    )  # type: ignore[arg-type]
-    axes.set(xlim=sorted(extent[:2]), ylim=sorted(extent[2:]))
-    return drawn
+    if layout.shape and len(layout.shape) == 2 and min(layout.shape) > 1:
+        cells = np.arange(layout.nodes) if layout.cells is None else layout.cells
+        image = np.full(layout.shape, np.nan)
+        image.flat[cells] = values
+        if corners := _cell_corners(places, cells, layout.shape):
+            x, y = corners
+            bend = max(np.ptp(x, axis=0).max() / np.ptp(x), np.ptp(y, axis=1).max() / np.ptp(y))
+            if bend > 1e-4:
+                return axes.pcolormesh(x, y, image, rasterized=True, **colors)
+            extent = (x[0, 0], x[0, -1], y[0, 0], y[-1, 0])
+            axes.set(xlim=sorted(extent[:2]), ylim=sorted(extent[2:]))
+            return axes.imshow(image, origin="lower", extent=extent, interpolation="none", **colors)
+    size = float(np.clip(6000 / layout.nodes, 0.5, 45))
+    return axes.scatter(*places.T[:2], c=values, s=size, linewidths=0, rasterized=True, **colors)
+
+
+def _cell_corners(places: Array, cells: Array, shape: tuple[int, ...]) -> list[Array] | None:
+    """The x and y of every corner, if a smooth function of row and column places the nodes."""
+    some = np.random.default_rng(0).permutation(len(cells))[:_FITTED_NODES]
+    rows, columns = np.unravel_index(cells[some], shape)
+    degrees = [min(3, len(np.unique(index)) - 1) for index in (rows, columns)]
+    terms = polyvander2d((rows + 0.5) / shape[0], (columns + 0.5) / shape[1], degrees)
+    fit, _, rank, _ = np.linalg.lstsq(terms, places[some])
+    cell = np.ptp(places, axis=0).max() / max(shape)
+    if min(degrees) < 1 or rank < len(fit) or np.abs(terms @ fit - places[some]).max() > cell:
+        return None
+    edges = [np.linspace(0, 1, side + 1) for side in shape]
+    return [polygrid2d(*edges, each.reshape(degrees[0] + 1, -1)) for each in fit.T]
 
 
 def _panel_size(layout: Layout) -> tuple[float, float]:

@@ -29,7 +29,7 @@ def topology(examples: Mapping[str, Mapping[str, Array]]) -> Figure:
         meters, unit = map_scale(layout)
         places = np.vstack([layout.positions, example["fusion_center"]]) / meters
         if "parents" in example:
-            children = np.flatnonzero(example["parents"] >= 0)
+            children = np.flatnonzero(example["parents"] >= -1)  # −1, the last place, is the sink
             links = np.stack([places[children], places[example["parents"][children]]], axis=1)
             axes.add_collection(LineCollection(list(links), colors="0.6", linewidths=0.5, zorder=0))
         drawn = paint(axes, layout, np.maximum(example["node_energy"], norm.vmin), norm=norm)

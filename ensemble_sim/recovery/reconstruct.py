@@ -140,6 +140,6 @@ def _layout(nodes: int, shape: Any, positions: ArrayLike | None, mask: ArrayLike
         raise InputError(f"shape must be (nodes,) or (rows, columns), not {shape}")
     if math.prod(sides) != nodes:
         raise InputError(
-            f"shape {sides} holds {math.prod(sides)} nodes, but the projections have {nodes} columns"
+            f"shape {sides} holds {math.prod(sides)} nodes, but the projections have {nodes}"
         )
     return Layout(grid_positions(sides), sides)

@@ -64,7 +64,9 @@ class Scenario(Settings):
     power: Power = Power()
     radio: Radio = Radio()
     schemes: dict[str, Annotated[SchemeSettings, pydantic.PlainValidator(as_scheme)]]
-    sweep: Annotated[dict[str, tuple[Any, ...]], pydantic.PlainValidator(_sweep_values)] = {}
+    sweep: Annotated[dict[str, tuple[Any, ...]], pydantic.PlainValidator(_sweep_values)] = setting(
+        {}, "Dotted keys, each with a list of values. Every combination is run."
+    )
     search: Search | None = None
     goal: Goal | None = None
     processes: tuple[Any, ...] = setting((), "From Python: SimPy processes that join each trial.")
@@ -99,12 +101,13 @@ class Scenario(Settings):
         return self.replace({**point, "sweep": None}) if self.sweep else self
 
 
-_TABLES: dict[str, type[Settings]] = {
+TABLES: dict[str, type[Settings]] = {
     "network": Network,
     "channel": Channel,
     "power": Power,
     "radio": Radio,
     "search": Search,
+    "goal": Goal,
 }
-_HOMES = {key: f"under [{name}]" for name, table in _TABLES.items() for key in table.model_fields}
+_HOMES = {key: f"under [{name}]" for name, table in TABLES.items() for key in table.model_fields}
 _HOMES |= dict.fromkeys(("seed", "trials", "slots", "rounds"), "at the top, above the first table")

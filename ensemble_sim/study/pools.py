@@ -76,7 +76,7 @@ class ExecutorPool(Pool):
             self._executor.submit(int).cancel()
         except RuntimeError:
             raise InputError(
-                "the executor stopped working; finished trials are kept, so run again with a new one"
+                "the executor stopped working; finished trials are kept, so rerun with a new one"
             ) from None
 
     def close(self) -> None:

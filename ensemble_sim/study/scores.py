@@ -15,7 +15,7 @@ from ensemble_sim.scenario.goals import Goal
 NINETY_PERCENT = 1.6448536269514722  # standard deviations on either side
 
 # How a round's figure carries over to its trial. Any other is averaged.
-SUMMED = {"energy", "radiated_energy", "download_energy", "channel_uses", "transmissions"}
+SUMMED = ("energy", "channel_uses", "transmissions")  # by the end of the name
 LARGEST = {"peak_node_power"}
 LATEST = {"time", "alive_nodes", "first_death"}
 
@@ -101,4 +101,4 @@ def _over_rounds(name: str, values: list[Any]) -> Any:
         return math.nan
     if name in LARGEST:
         return max(known)
-    return sum(known) if name in SUMMED else sum(known) / len(known)
+    return sum(known) if name.endswith(SUMMED) else sum(known) / len(known)

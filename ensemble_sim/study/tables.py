@@ -17,7 +17,7 @@ _ROWS_AT_ONCE = 2000
 _FIRST_COLUMNS = ["mse", "nmse", "snr_db", "energy", "radiated_energy", "peak_node_power"]
 _LABELS = ("point", "scheme", "trial", "round", "nodes", "slots", "chosen", "error")
 _SIGNED = ("snr_db", "channel_snr_db")
-_SHARES = ("coverage", "converged", "met_goal", "outlived_run")
+_SHARES = ("coverage", "converged", "met_goal", "outlived_run", "outage")
 
 
 def labels_of(case: Manifest) -> dict[str, Any]:
@@ -76,6 +76,9 @@ def summarize(trials: pd.DataFrame, rounds: pd.DataFrame, manifest: Manifest) ->
         finished = attempted[attempted["error"] == ""]
         row = {**labels_of(case), "trials": len(finished), "failed": len(attempted) - len(finished)}
         intervals = {name: mean_interval(finished[name].to_numpy(float)) for name in figures}
+        if "first_death" in finished and finished["first_death"].isna().any():
+            # A mean over only the trials that saw a death would be too early.
+            intervals["first_death"] = math.nan, math.nan
         if case["shares_snapshots"] and len(played):
             intervals |= _intervals_over_time(intervals, played)
         for name, (mean, width) in intervals.items():

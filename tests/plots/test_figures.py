@@ -1,0 +1,65 @@
+import io
+
+import numpy as np
+import pytest
+
+import ensemble_sim as es
+from tests.small import small
+
+GRID = {"sweep.slots": [8, 16, 24], "sweep.power.total": ["-80 dBm", "-60 dBm"], "goal.mse": 4.5}
+
+
+@pytest.fixture(scope="module")
+def swept():
+    return es.run(small(GRID), workers=1)
+
+
+def test_curves_draw_the_summary_with_units(swept):
+    figure = swept.plot("error", x="power.total", where={"slots": 16})
+    (axes,) = figure.axes
+    expected = swept.summary().query("slots == 16 and scheme == 'chips'")
+    np.testing.assert_allclose(axes.lines[0].get_xydata(), expected[["power.total", "mse"]])
+    assert axes.get_xlabel() == "power.total (W)"
+
+
+def test_a_heat_map_draws_the_share_of_trials_under_an_error(swept):
+    drawn = swept.plot("success").axes[1].images[0].get_array()
+    points = swept.trials.query("scheme == 'points'").assign(met=lambda rows: rows["mse"] <= 4.5)
+    np.testing.assert_allclose(drawn, points.pivot_table("met", "power.total", "slots"))
+    assert 0 < drawn.mean() < 1
+
+
+def test_a_map_puts_each_node_at_its_position():
+    ramp = {"kind": "function", "function": lambda x, y: x + 10 * y}
+    results = es.run(small({"field": ramp, "network.grid": [4, 8], "trials": 1}))
+    image = results.plot("fields").axes[0].images[0]
+    assert image.get_extent() == pytest.approx([0, 100, 0, 50])
+    assert image.get_array()[0, -1] == pytest.approx(93.75 + 62.5)
+    assert image.origin == "lower"
+
+
+@pytest.mark.parametrize("kind", ["fields", "time", "energy", "topology", "timeline", "error"])
+def test_each_figure_of_a_radio_study_saves(kind):
+    changes = {"field.kind": "terrain", "network.layout": "random", "radio.preset": "cc2420"}
+    tree = {"kind": "tree", "decoder": "linear"}
+    scenario = small(
+        {**changes, "rounds": 2, "trials": 2, "schemes.tree": tree, "power.total": 1e-3}
+    )
+    es.run(scenario, workers=1).plot(kind).savefig(pdf := io.BytesIO(), format="pdf")
+    assert pdf.getvalue().startswith(b"%PDF")
+    assert b"/Type3" not in pdf.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "message"),
+    [
+        ("heat", {}, 'did you mean "heatmap"'),
+        ("required", {}, r"needs a finished \[search\]"),
+        ("time", {}, "set rounds"),
+        ("error", {"x": "slot"}, 'did you mean "slots"'),
+        ("error", {"where": {"slots": 9}}, "no row has slots = 9"),
+    ],
+)
+def test_a_figure_that_cannot_be_drawn_says_why(swept, kind, options, message):
+    with pytest.raises(es.InputError, match=message):
+        swept.plot(kind, **options)

@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+
+import ensemble_sim as es
+
+P = es.Rademacher(seed=1, nodes=16, slots=8)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"samples": [1.0] * 7 + [np.nan]}, "samples holds 1 NaN.* index 7"),
+        ({"samples": np.ones(9)}, "projections have 8 rows"),
+        ({"samples": np.ones(8) * 1j}, "real numbers"),
+        ({"shape": (3, 5)}, "holds 15 nodes"),
+        ({"positions": np.zeros((15, 2))}, "give 16 rows"),
+        ({"shape": (4, 4), "positions": np.zeros((16, 2))}, "only one of"),
+        ({"mask": np.ones((3, 3))}, "16 True cells"),
+        ({"projections": np.ones(8)}, "slots × nodes matrix"),
+        ({"sensor_noise_variance": -1}, "none below zero"),
+        ({"training": np.ones((5, 3))}, "snapshots × 16 nodes"),
+        ({"decoder": "lasso"}, 'no decoder of kind "lasso"'),
+        ({"decoder": {"kind": "amp", "bassis": "haar"}}, 'did you mean "basis"'),
+        ({"decoder": lambda observation: np.zeros(3)}, "returned 3 values for 16 nodes"),
+        ({"decoder": lambda observation: np.full(16, np.nan)}, "estimate holds 16 NaN"),
+    ],
+)
+def test_bad_input_is_named(arguments, message):
+    with pytest.raises(es.InputError, match=message):
+        es.reconstruct(**{"samples": np.ones(8), "projections": P, **arguments})
+
+
+def test_a_users_decoder_gets_a_users_matrix():
+    rng = np.random.default_rng(0)
+    matrix, field = rng.normal(size=(20, 12)), rng.normal(size=12)
+
+    def least_squares(observation):
+        assert observation.layout.shape == (3, 4)
+        return np.linalg.lstsq(observation.projections.toarray(), observation.samples)[0]
+
+    estimate = es.reconstruct(matrix @ field, matrix, shape=(3, 4), decoder=least_squares)
+    np.testing.assert_allclose(estimate.field, field)

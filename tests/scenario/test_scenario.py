@@ -1,0 +1,121 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import ensemble_sim as es
+from ensemble_sim.scenario.bundled import bundled
+from ensemble_sim.scenario.files import parse_assignment, to_toml
+from ensemble_sim.scenario.reference import reference
+from ensemble_sim.study.cases import cases_of
+from ensemble_sim.study.checks import check_study
+from tests.small import TOML, small
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"network.nodse": 5}, 'network.nodse: unknown key; did you mean "nodes"?'),
+        ({"nodes": 5}, "nodes: unknown key; it belongs under [network]"),
+        ({"field.slots": 5}, "field.slots: unknown key; it belongs at the top"),
+        ({"slots": True}, "slots: must be a whole number, not True"),
+        ({"slots": 2.5}, "slots: must be a whole number"),
+        ({"slots": "many"}, "slots: must be a whole number"),
+        ({"slots": None}, "slots: is required"),
+        ({"power.total": -1.0}, "power.total: must be greater than 0"),
+        ({"power.total": "5 MW"}, 'power.total: "5 MW" is not a power'),
+        ({"channel.noise_power": float("nan")}, "channel.noise_power: must be a finite number"),
+        ({"network.size": float("inf")}, "network.size: must be a finite number"),
+        (
+            {"field.kind": "block"},
+            'field: there is no field of kind "block"; did you mean "blocks"',
+        ),
+        ({"schemes.chips.decoder": "ampp"}, "schemes.chips.decoder: there is no decoder of kind"),
+        ({"schemes.chips.decoder.tua": 1}, "schemes.chips.decoder.tua: unknown key"),
+        ({"schemes.chps.slots": 3}, 'no scheme "chps"; did you mean "chips"?'),
+        ({"slots.more": 3}, "slots: is a value, not a table"),
+        ({"sweep.slots": 3}, 'sweep: "slots" needs a list of values'),
+        ({"sweep.slots": range(1, 200), "sweep.seed": range(200)}, "the limit is 10,000"),
+        ({"schemes": {}}, "schemes: add one"),
+        ({"schemes": {"a\x1b[31m": "points"}}, "must be printable"),
+    ],
+)
+def test_a_mistake_names_its_key_and_mend(changes, message):
+    with pytest.raises(es.InputError, match=re.escape(message)):
+        small(changes)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"network.nodes": 2**25, "slots": 2**23}, "GB of memory .* lower network.nodes or slots"),
+        ({"sweep.slots": [8, -1]}, "slots: must be greater than 0"),
+        ({"schemes.chips.decoder": "wiener"}, "schemes.chips: .*train"),
+        ({"channel.noise_power": 0, "search.target_mse": 1.0}, "noiseless channel"),
+    ],
+)
+def test_what_cannot_run_is_refused_before_any_work(changes, message, tmp_path):
+    with pytest.raises(es.InputError, match=message):
+        es.run(small(changes), out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+@given(st.floats(-150, 60))
+def test_dbm_is_decibels_above_a_milliwatt(level):
+    total = small({"power.total": f"{level} dBm"}).power.total
+    assert 10 * np.log10(total / 1e-3) == pytest.approx(level, abs=1e-9)
+
+
+@pytest.mark.parametrize("text", ["5 mW", "5mW", "0.005 W", "5000 µW", "5e3 uW", " 5 mw "])
+def test_spellings_of_a_power(text):
+    assert small({"power.total": text}).power.total == pytest.approx(5e-3)
+
+
+def test_replace_leaves_the_original_and_drops_what_no_longer_applies():
+    scenario = es.load("blocks")
+    changed = scenario.replace({"network.grid": [4, 8], "schemes.paper.decoder.kind": "amp"})
+    assert (changed.network.nodes, changed.network.grid) == (None, (4, 8))
+    assert changed.schemes["paper"].decoder.basis == "haar"
+    assert not hasattr(changed.schemes["paper"].decoder, "tau")
+    assert scenario == es.load("blocks")
+
+
+def test_a_file_as_typed_reads_as_the_clean_one(tmp_path):
+    typed = TOML.replace("[network]\nnodes = 64", "[Network]\nNodes = 6.4e1\n\n")
+    typed = typed.replace('kind = "blocks"', 'Kind = "Blocks"').replace(
+        "noise_power", "noise-power"
+    )
+    (tmp_path / "typed.toml").write_bytes(typed.replace("\n", "\r\n").encode("utf-8-sig"))
+    assert es.load(tmp_path / "typed.toml") == small()
+
+
+def test_quoted_and_nested_sweep_keys_are_the_same():
+    nested = small({"sweep": {"network": {"nodes": np.array([16, 32])}}})
+    assert nested.sweep == small({"sweep": {"network.nodes": [16, 32]}}).sweep
+    assert [nested.at(point).network.nodes for point in nested.sweep_points()] == [16, 32]
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [("a=3", 3), ("a = [1, 2]", [1, 2]), ("a=-90 dBm", "-90 dBm"), ('a="3"', "3"), ("a=", None)],
+)
+def test_assignments(text, value):
+    assert parse_assignment(text) == ("a", value)
+
+
+@pytest.mark.parametrize("name", bundled())
+def test_a_bundled_scenario_is_valid_and_survives_being_written_out(name, tmp_path):
+    scenario = es.load(name)
+    cases = cases_of(scenario)
+    check_study(scenario, cases)
+    (tmp_path / "full.toml").write_text(to_toml(scenario), encoding="utf-8")
+    again = cases_of(es.load(tmp_path / "full.toml"))
+    assert [case.key for case in again] == [case.key for case in cases]
+
+
+def test_the_reference_page_is_current():
+    page = Path(__file__).parents[2] / "docs" / "reference.md"
+    assert page.read_text(encoding="utf-8") == reference()

@@ -1,0 +1,113 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import ensemble_sim as es
+from tests.small import small
+
+
+def run(changes=None, **options):
+    return es.run(small(changes), **{"workers": 1, "figures": False, **options})
+
+
+def test_a_row_holds_the_error_of_the_simulated_round():
+    row = run().trials.query("scheme == 'chips' and trial == 2").iloc[0]
+    one = es.simulate(small(), "chips", trial=2)
+    mse = np.mean((one.reconstruct().field - one.truth) ** 2)
+    assert row["mse"] == pytest.approx(mse)
+    assert row["nmse"] == pytest.approx(mse / np.mean(one.truth**2))
+    assert row["snr_db"] == pytest.approx(-10 * np.log10(row["nmse"]))
+    assert row["channel_snr_db"] == pytest.approx(20)
+
+
+def test_intervals_are_students_and_differences_are_paired():
+    results = run({"trials": 12})
+    chips, points = (part["mse"] for _, part in results.trials.groupby("scheme"))
+    mean = results.summary().iloc[0]
+    expected = stats.ttest_1samp(chips, 0).confidence_interval()
+    assert (mean["mse_low"], mean["mse_high"]) == pytest.approx(expected)
+    pair = results.compare().iloc[0]
+    expected = stats.ttest_rel(chips, points).confidence_interval()
+    assert (pair["difference_low"], pair["difference_high"]) == pytest.approx(expected)
+    assert pair["ratio"] == pytest.approx(chips.mean() / points.mean())
+
+
+def test_more_schemes_and_points_change_no_other_number():
+    alone = run({"schemes.points": None}).trials
+    more = {"schemes.walsh": {"kind": "walsh", "decoder": "linear"}, "sweep.slots": [8, 24]}
+    among = run(more).trials.query("scheme == 'chips' and slots == 24")
+    assert among["mse"].tolist() == alone["mse"].tolist()
+
+
+def test_a_trial_averages_errors_and_adds_energy_over_its_rounds():
+    results = run({"rounds": 3})
+    rounds = results.rounds.groupby(["scheme", "trial"])
+    np.testing.assert_allclose(results.trials["mse"], rounds["mse"].mean())
+    np.testing.assert_allclose(results.trials["energy"], rounds["energy"].sum())
+
+
+def test_a_node_with_no_reading_is_left_out_of_the_error():
+    values = np.random.default_rng(0).normal(size=(20, 9))
+    values[15, :4] = values[17] = np.nan
+    scenario = {
+        "slots": 3,
+        "trials": 1,
+        "field": {"kind": "array", "values": values, "train": 0.5},
+        "schemes": {"zero": {"kind": "points", "decoder": lambda observation: np.zeros(9)}},
+    }
+    results = es.run(scenario)
+    assert results.rounds["mse"][5] == pytest.approx(np.mean(values[15, 4:] ** 2))
+    assert np.isnan(results.rounds["mse"][7])
+    assert results.trials["mse"][0] == pytest.approx(results.rounds["mse"].mean())
+
+
+@pytest.mark.parametrize(("window", "last_good"), [(1, 1), (2, 3), (6, None)])
+def test_lifetime_ends_when_a_window_of_rounds_misses_the_goal(window, last_good):
+    truth = es.simulate(small(), "chips").truth
+    errors = [0.0, 0.0, 1.5, 0.0, 3.0, 0.0]
+
+    def scripted(observation):
+        index = observation.memory or 0
+        return es.Estimate(truth + errors[index] ** 0.5, memory=index + 1)
+
+    goal = {"mse": 1.0, "window": window}
+    results = run({"rounds": 6, "trials": 1, "schemes.chips.decoder": scripted, "goal": goal})
+    row = results.trials.iloc[0]
+    assert row["lifetime"] == results.rounds["time"][5 if last_good is None else last_good]
+    assert row["outlived_run"] == (last_good is None)
+
+
+def test_a_trial_that_raises_is_recorded_and_the_rest_finish():
+    def picky(observation):
+        if observation.samples[0] > 0:
+            raise ZeroDivisionError("no luck")
+        return observation.offset
+
+    results = run({"trials": 10, "schemes.chips.decoder": picky})
+    failed = sum(es.simulate(small(), "chips", trial).received[0] > 0 for trial in range(10))
+    assert 0 < failed < 10
+    assert results.failures["error"].tolist() == ["ZeroDivisionError: no luck"] * failed
+    assert results.summary()[["trials", "failed"]].values.tolist() == [
+        [10 - failed, failed],
+        [10, 0],
+    ]
+
+
+def test_a_users_scheme_runs_like_a_built_in_one():
+    def chips(seed, briefing):
+        return es.Rademacher(seed, briefing.deployment.nodes, briefing.slots).toarray()
+
+    own = run({"schemes.points": {"kind": chips, "decoder": "linear"}}).trials
+    built_in, ours = (part["mse"] for _, part in own.groupby("scheme"))
+    np.testing.assert_allclose(ours, built_in, rtol=1e-6)
+
+
+def test_users_names_stay_text(tmp_path):
+    names = ["=1+1", "$x^$", "[red]", "../up", "_hidden"]
+    schemes = {name: {"kind": "points", "decoder": "linear"} for name in names}
+    results = run({"schemes": schemes}, out=tmp_path / "out", figures=True)
+    assert pd.read_csv(tmp_path / "out/summary.csv")["scheme"].tolist() == ["'=1+1", *names[1:]]
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+    labels = [text.get_text() for text in results.plot("error").legends[0].get_texts()]
+    assert labels == ["=1+1", r"\$x^\$", *names[2:]]

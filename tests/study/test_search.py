@@ -1,0 +1,66 @@
+"""Point samples of every node, taken as they are, have mse = noise · rms² / power."""
+
+import numpy as np
+import pytest
+
+import ensemble_sim as es
+from tests.small import small
+
+EVERY_NODE = {"schemes.chips": None, "slots": 64, "trials": 30, "field.rms": 2.0}
+
+
+def test_required_power_matches_the_closed_form():
+    found = es.run(small({**EVERY_NODE, "search.target_mse": 0.01}), workers=1).required.iloc[0]
+    assert found["status"] == "found"
+    assert found["total_low"] < 1e-12 * 4 / 0.01 < found["total_high"]
+    # The mean of 30 × 64 squared Gaussians is known to √(2/1920).
+    assert found["total_high"] / found["total"] - 1 == pytest.approx(2.05 * 0.0323, rel=0.35)
+    assert found["peak_node"] == pytest.approx(found["total"])
+
+
+def test_a_target_below_the_floor_is_out_of_reach():
+    changes = {**EVERY_NODE, "network.sensor_noise_variance": 0.5, "search.target_mse": 0.1}
+    found = es.run(small(changes), workers=1).required.iloc[0]
+    assert found["status"] == "out of reach"
+    assert np.isnan(found["total"])
+    assert found["floor"] == pytest.approx(0.5, rel=0.1)
+
+
+def test_a_target_that_needs_no_signal_gets_no_number():
+    changes = {**EVERY_NODE, "schemes.points.decoder": lambda seen: seen.offset}
+    found = es.run(small({**changes, "search.target_mse": 100.0}), workers=1).required.iloc[0]
+    assert found["status"] == "met at any power"
+
+
+def test_fewest_slots_match_the_closed_form():
+    # With k of n nodes sampled and zeros elsewhere, a field of ones has mse 1 − k/n.
+    scenario = small(
+        {
+            "schemes.chips": None,
+            "field": {"kind": "function", "function": lambda x, y: 1 + 0 * x, "offset": 0.0},
+            "channel.noise_power": 0,
+            "search": {"target_mse": 0.26, "vary": "slots"},
+            "sweep.network.nodes": [64, 256],
+        }
+    )
+    results = es.run(scenario, workers=1)
+    assert results.required["slots"].tolist() == [48, 190]
+    assert results.exponents["slots"][0] == pytest.approx(1, abs=0.02)
+    limited = es.run(scenario.replace({"search.max_slots": 32}), workers=1).required
+    assert limited["status"].tolist() == ["out of reach"] * 2
+    assert limited["floor"].tolist() == pytest.approx([0.5, 0.875])
+
+
+def test_power_against_density_follows_the_theory():
+    results = es.run("power-vs-density", workers=1)
+    fitted = results.exponents.set_index("scheme")
+    laws = {"rademacher": (0, -1, 0.25), "matched": (-1, -2, 0.15), "points": (0, 0, 0.15)}
+    for scheme, (total, sending_node, band) in laws.items():
+        row = fitted.loc[scheme]
+        assert row["densities"] == 6
+        assert row["total"] == pytest.approx(total, abs=band)
+        assert row["peak_node"] == pytest.approx(sending_node, abs=band)
+        assert row["total_low"] < row["total"] < row["total_high"]
+    total, sending_node = results.plot().axes
+    assert (total.get_ylabel(), total.get_yscale()) == ("total power (W)", "log")
+    assert "theory −2" in sending_node.get_legend().get_texts()[1].get_text()

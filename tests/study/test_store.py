@@ -1,0 +1,169 @@
+import re
+import shutil
+import sqlite3
+from pathlib import Path
+
+import filelock
+import numpy as np
+import pandas as pd
+import pytest
+
+import ensemble_sim as es
+from ensemble_sim.study import cases
+from ensemble_sim.study.fingerprint import digest
+from tests.small import small
+
+FORMAT_1 = Path(__file__).parent / "format-1"
+
+
+def run(out, changes=None):
+    return es.run(small(changes), out=out, workers=1, figures=False)
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.name != ".lock"}
+
+
+def test_additions_compute_only_what_is_new(tmp_path):
+    assert run(tmp_path).computed == 8
+    assert run(tmp_path).computed == 0
+    changes = {"trials": 6}
+    assert run(tmp_path, changes).computed == 4
+    changes["sweep.slots"] = [8, 24]
+    assert run(tmp_path, changes).computed == 12
+    changes["schemes.walsh"] = {"kind": "walsh", "decoder": "linear"}
+    grown = run(tmp_path, changes)
+    assert grown.computed == 12
+    pd.testing.assert_frame_equal(grown.trials, run(None, changes).trials, check_exact=True)
+    pd.testing.assert_frame_equal(es.open_results(tmp_path).trials, grown.trials, check_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"seed": 4}, "seed was 3 and is now 4"),
+        ({"trials": 2}, "trials was 4 and is now 2"),
+        ({"sweep.slots": [8, 16]}, "slots was 24 and is now 8"),
+        ({"schemes.points": None}, 'it has the scheme "points"'),
+        ({"schemes.chips.kind": "walsh"}, "schemes.chips.kind was rademacher and is now walsh"),
+    ],
+)
+def test_another_scenario_changes_nothing_and_says_what_differs(tmp_path, changes, message):
+    run(tmp_path)
+    before = contents(tmp_path)
+    with pytest.raises(es.InputError, match=re.escape(message)):
+        run(tmp_path, changes)
+    assert contents(tmp_path) == before
+
+
+def test_a_new_model_version_or_an_edited_file_is_not_resumed(tmp_path, monkeypatch):
+    np.save(field := tmp_path / "field.npy", np.arange(64.0))
+    changes = {"field": {"kind": "file", "path": field}, "network": {}}
+    run(tmp_path / "out", changes)
+    moved = {"field": {"kind": "file", "path": shutil.copy(field, tmp_path / "copy.npy")}}
+    assert run(tmp_path / "out", changes | moved).computed == 0
+    with monkeypatch.context() as patch:
+        patch.setattr(cases, "MODEL_VERSION", cases.MODEL_VERSION + 1)
+        with pytest.raises(es.InputError, match="model version was"):
+            run(tmp_path / "out", changes)
+    np.save(field, np.arange(64.0)[::-1])
+    with pytest.raises(es.InputError, match=r"field\.path was a file with digest"):
+        run(tmp_path / "out", changes)
+
+
+def defined(source, name="decoder"):
+    namespace = {"__name__": "__main__", "np": np}
+    exec(source, namespace)
+    return namespace[name]
+
+
+SOURCE = """
+GAIN = np.array([0.5])
+def scaled(values): return GAIN * values
+class Decoder:
+    def __init__(self, power): self.power = power
+    def __call__(self, seen, shift=0): return scaled(seen.offset) ** self.power + shift
+decoder = Decoder(2)
+"""
+
+
+@pytest.mark.parametrize(
+    "edit", [("0.5", "0.6"), ("GAIN * v", "GAIN + v"), ("(2)", "(3)"), ("shift=0", "shift=1")]
+)
+def test_an_edit_anywhere_in_a_users_code_changes_its_digest(edit):
+    assert digest(defined("\n\n" + SOURCE)) == digest(defined(SOURCE))
+    assert digest(defined(SOURCE.replace(*edit))) != digest(defined(SOURCE))
+
+
+def test_an_edited_decoder_is_not_resumed(tmp_path):
+    run(tmp_path, {"schemes.chips.decoder": defined(SOURCE)})
+    assert run(tmp_path, {"schemes.chips.decoder": defined(SOURCE)}).computed == 0
+    with pytest.raises(es.InputError, match=r"schemes\.chips\.decoder was <Decoder>"):
+        run(tmp_path, {"schemes.chips.decoder": defined(SOURCE.replace("0.5", "0.6"))})
+
+
+def test_a_decoder_that_always_failed_may_be_mended_in_place(tmp_path):
+    assert len(run(tmp_path, {"schemes.chips.decoder": lambda seen: 1 / 0}).failures) == 4
+    assert run(tmp_path).computed == 4
+
+
+def test_files_that_are_not_ours_are_left_alone(tmp_path):
+    (tmp_path / "scenario.toml").write_text("mine")
+    with pytest.raises(es.InputError, match="would be replaced"):
+        run(tmp_path)
+    (tmp_path / "results.sqlite").write_text("not a database, though it has the name of one")
+    with pytest.raises(es.InputError, match="damaged or not a results store"):
+        run(tmp_path)
+    assert (tmp_path / "scenario.toml").read_text() == "mine"
+
+
+def test_a_second_run_on_a_folder_is_refused(tmp_path):
+    with filelock.FileLock(tmp_path / ".lock"), pytest.raises(es.InputError, match="another run"):
+        run(tmp_path)
+
+
+def test_a_full_disk_loses_nothing(tmp_path, monkeypatch):
+    run(tmp_path)
+    connect = sqlite3.connect
+
+    def nearly_full(*arguments, **options):
+        connection = connect(*arguments, **options)
+        (pages,) = connection.execute("PRAGMA page_count").fetchone()
+        connection.execute(f"PRAGMA max_page_count = {pages + 2}")
+        return connection
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sqlite3, "connect", nearly_full)
+        with pytest.raises(es.InputError, match="is the disk full"):
+            run(tmp_path, {"trials": 60})
+    assert len(es.open_results(tmp_path).trials) >= 8
+    resumed, fresh = run(tmp_path, {"trials": 60}), run(None, {"trials": 60})
+    pd.testing.assert_frame_equal(resumed.trials, fresh.trials, check_exact=True)
+
+
+def test_a_store_of_format_1_opens_whole(tmp_path):
+    shutil.copy(FORMAT_1 / "results.sqlite", tmp_path)
+    results = es.open_results(tmp_path)
+    written = pd.read_csv(FORMAT_1 / "trials.csv").select_dtypes("number").dropna(axis=1)
+    pd.testing.assert_frame_equal(results.trials[written.columns], written, check_dtype=False)
+    assert len(results.rounds) == 2 * len(written)
+    assert set(results.required["status"]) == {"found"}
+    assert results.plot("fields").axes
+
+
+def test_numbers_change_only_with_the_model_version(tmp_path):
+    shutil.copy(FORMAT_1 / "results.sqlite", tmp_path)
+    stored = es.open_results(tmp_path)
+    (tmp_path / "again.toml").write_text(stored.manifest["scenario"], encoding="utf-8")
+    again = es.run(es.load(tmp_path / "again.toml").replace({"search": None}), workers=1)
+    same = np.allclose(again.trials["mse"], stored.trials["mse"], rtol=1e-6, atol=0)
+    assert same or cases.MODEL_VERSION > 1
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    run(tmp_path)
+    connection = sqlite3.connect(tmp_path / "results.sqlite")
+    connection.execute("PRAGMA user_version = 99")
+    connection.close()
+    with pytest.raises(es.InputError, match="needs a newer ensemble-sim"):
+        es.open_results(tmp_path)
