@@ -73,5 +73,5 @@ def principal_axes(centered: Array, most: int) -> tuple[Array, Array]:
         return energies[:most], axes[:most]
     energies, mixes = eigenpairs(centered @ centered.T)
     # Dividing by a small singular value magnifies rounding, which would spoil orthogonality.
-    most = min(most, np.count_nonzero(energies > 1e3 * NEGLIGIBLE * energies.max(initial=0.0)))
+    most = min(most, int((energies > 1e3 * NEGLIGIBLE * energies.max(initial=0.0)).sum()))
     return energies[:most], (mixes[:most] / np.sqrt(energies[:most, None])) @ centered

@@ -16,7 +16,7 @@ _RANK = 8
 _FOLDS = 4
 _MEAN_STEPS, _PLANE_STEPS = 3, 2
 _BLUR = 0.01  # the background holds at least this much of a whole field, in amplitude
-_PARTITIONS = 3
+_MOST_PARTITIONS, _ENOUGH_COMPONENTS = 3, 192
 _CATCH_ALL_WEIGHT = 1e-3
 
 
@@ -83,7 +83,8 @@ def _fit(training: Training, clusters: int) -> MixturePrior:
     rank = min(_RANK, len(basis), -(-len(points) // clusters))
 
     # The borders of one partition are arbitrary, so several are laid over each other.
-    partitions = [_partition(points, clusters, rank, seed) for seed in range(_PARTITIONS)]
+    seeds = range(min(_MOST_PARTITIONS, -(-_ENOUGH_COMPONENTS // clusters)))
+    partitions = [_partition(points, clusters, rank, seed) for seed in seeds]
     fits = [_planes(points, labels, rank) for labels in partitions]
     misses = centered - (points - _held_out_misses(points, partitions[0], rank)) @ basis
     random = np.random.default_rng(0)

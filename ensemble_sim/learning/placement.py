@@ -7,7 +7,8 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.projection import Points
 from ensemble_sim.learning.gaussian import GaussianPrior
 
-_PASSES = 6
+_PASSES = 6  # of exchanges, from each start
+_RANDOM_STARTS = 4
 _EXCHANGE_WORK = 5e8  # sensors × nodes × (rank + sensors), over all passes
 
 
@@ -34,8 +35,9 @@ def least_error(
 ) -> Array:
     """Sensors that make the Wiener decoder's expected error small. A node may be picked again.
 
-    They are added greedily, then each in turn is exchanged for the best there is. `costs` are the
-    readings' mean squares: at a fixed power a slot's noise is the sensors' mean cost over `snr`.
+    They are added greedily, then each in turn is exchanged for the best there is; a small problem
+    also starts from the QR pivots and from random sets. `costs` are the readings' mean squares:
+    at a fixed power a slot's noise is the sensors' mean cost over `snr`.
     """
     nodes = len(costs)
     if count > nodes and (np.isinf(snr) or count > 2 * nodes):
@@ -43,22 +45,31 @@ def least_error(
         return np.resize(_greedy(prior, nodes, sensor_noise_variance, 0.0).chosen, count)
     if count == nodes and np.isinf(snr):
         return np.arange(nodes)
-    chosen = _greedy(prior, count, sensor_noise_variance, costs.mean() / snr).chosen
-    passes = min(_PASSES, int(_EXCHANGE_WORK / (count * nodes * (len(prior.loadings) + count))))
-    best, most = chosen, -np.inf
-    for left in range(passes, -1, -1) if passes else ():
-        sensors = _Sensors(prior, count, sensor_noise_variance, costs[chosen].mean() / snr)
-        for node in chosen:
-            sensors.add(node)
-        if (explained := sensors.explained()) <= most:
-            break
-        best, most = chosen, explained
-        prices = costs * sensors.harm_of_noise() / (count * snr)
-        for _ in range(count if left else 0):
-            sensors.drop_first()
-            sensors.add(int(np.argmax(sensors.benefits() - prices)))
-        chosen = sensors.chosen
-    return np.array(best)
+    greedy = _greedy(prior, count, sensor_noise_variance, costs.mean() / snr).chosen
+    passes = int(_EXCHANGE_WORK / (count * nodes * (len(prior.loadings) + count)))
+    if not passes:
+        return np.array(greedy)
+
+    def exchanged(chosen: list[int]) -> tuple[float, list[int]]:
+        best = -np.inf, chosen
+        for left in range(min(passes, _PASSES), -1, -1):
+            sensors = _Sensors(prior, count, sensor_noise_variance, costs[chosen].mean() / snr)
+            for node in chosen:
+                sensors.add(node)
+            if (explained := sensors.explained()) <= best[0]:
+                break
+            best = explained, chosen
+            prices = costs * sensors.harm_of_noise() / (count * snr)
+            for _ in range(count if left else 0):
+                sensors.drop_first()
+                sensors.add(int(np.argmax(sensors.benefits() - prices)))
+            chosen = sensors.chosen
+        return best
+
+    random = np.random.default_rng(0)
+    starts = [greedy, pivoted_qr(prior, count).tolist()]
+    starts += [np.resize(random.permutation(nodes), count).tolist() for _ in range(_RANDOM_STARTS)]
+    return np.array(max(map(exchanged, starts[: 1 + passes // _PASSES]))[1])
 
 
 def _greedy(prior: GaussianPrior, count: int, sensor_noise: float, slot_noise: float) -> "_Sensors":

@@ -15,6 +15,7 @@ from ensemble_sim.model.training import Training
 from ensemble_sim.recovery.noise import known_or_zero, sample_covariance
 
 Prepared = TypeVar("Prepared")
+ROUNDING = 1e-12  # of a variance: no error bar claims more than the arithmetic gives
 _REUSED = 8  # operators that a decoder keeps its work for: enough for a cycle of weight sets
 _REUSED_ENTRIES = 2**22  # past this many slots × nodes it keeps the last alone
 
@@ -120,7 +121,8 @@ class View:
     @cached_property
     def posterior_variances(self) -> Array:
         explained = np.einsum("ij,ij->j", self.gain, self.gain)
-        return np.maximum(self.covariance.node_variances - explained, 0.0)
+        before = self.covariance.node_variances
+        return np.maximum(before - explained, ROUNDING * before)
 
     @cached_property
     def log_volume(self) -> float:
@@ -143,6 +145,8 @@ def condensed(observation: Observation) -> Observation:
     unit = variances.max()
     trust = unit / np.maximum(variances, 1e-8 * unit) if unit else np.ones(len(samples))
     fewer: Projection
+    merged: Array
+    relative: float | Array
     if isinstance(projections, Points):
         totals = np.bincount(owners, trust)
         fewer, merged = Points(nodes, projections.nodes), np.bincount(owners, trust * samples)

@@ -11,7 +11,7 @@ from ensemble_sim.learning.mixture import MixturePrior, mixture_prior
 from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.settings import setting
 from ensemble_sim.model.training import Training
-from ensemble_sim.recovery.measurement import Measurement, View, reused
+from ensemble_sim.recovery.measurement import ROUNDING, Measurement, View, reused
 from ensemble_sim.recovery.trained import TrainedDecoder, measured, trained_memory
 from ensemble_sim.recovery.validation import Conditions, Validation, can_validate
 from ensemble_sim.recovery.wiener import Wiener
@@ -48,7 +48,7 @@ class Mixture(TrainedDecoder):
         return Estimate(*sight.posterior(samples), details=details)
 
     def memory(self, nodes: int, slots: int) -> float:
-        components = 3 * (self.clusters or _SIZES[-1])
+        components = max(self.clusters or 0, _SIZES[-1])
         return 2 * trained_memory(nodes, slots) + 400.0 * components * (min(slots, nodes) + 256)
 
 
@@ -62,14 +62,16 @@ def best_size(training: Training, conditions: Conditions) -> int:
 
 
 def race_sizes(validation: Validation) -> tuple[int, Array]:
-    """The best size and its errors. The search ends when two sizes in a row gain nothing."""
+    """The best size and its errors. The search ends once larger sizes only do worse."""
     best, least = 1, np.fromiter(validation.errors(Wiener()), float)
     for size in _SIZES:
-        if size * _FEWEST_MEMBERS > validation.earlier.count or size > 16 * best:
+        if size * _FEWEST_MEMBERS > validation.earlier.count:
             break
         errors = np.fromiter(validation.errors(Mixture(clusters=size)), float)
         if errors.mean() < _WORTHWHILE * least.mean():
             best, least = size, errors
+        elif size >= 16 * best and errors.mean() >= least.mean():
+            break
     return best, least
 
 
@@ -112,9 +114,9 @@ class _Sight:
             variances = np.square(roots @ rows).sum(axis=0)
         else:
             variances = np.einsum("ij,ij->j", roots.T @ roots @ rows, rows)
-        left = chances @ spreads * prior.background.node_variances
-        left -= chances @ (spreads * pull) @ np.square(view.gain)
-        return prior.mean + mean @ rows, np.sqrt(variances.clip(0) + left.clip(0))
+        before = chances @ spreads * prior.background.node_variances
+        left = before - chances @ (spreads * pull) @ np.square(view.gain)
+        return prior.mean + mean @ rows, np.sqrt(variances.clip(0) + left.clip(ROUNDING * before))
 
     def _weigh(self, surprise: Array) -> tuple[Array, Array]:
         count, side, _ = self.seen.shape

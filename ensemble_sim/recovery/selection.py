@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.projection import Dense, Projection
 from ensemble_sim.learning.gaussian import MAX_RANK
 from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.training import Training
 from ensemble_sim.recovery.kalman import Kalman
+from ensemble_sim.recovery.measurement import fingerprint
 from ensemble_sim.recovery.mixture import Mixture, race_sizes
 from ensemble_sim.recovery.trained import TrainedDecoder
 from ensemble_sim.recovery.validation import Conditions, Validation, can_validate
@@ -25,21 +27,24 @@ _SCREEN_WORK = 2**30  # a costlier fit is first tried on a part of the snapshots
 _SCREEN_SNAPSHOTS = 300
 _HOPELESS = 4.0  # times the untrained decoder's error, on that part
 _LOOKS = (4, 8, 16, 32)  # the untrained decoder is slow: stop at the first look that is clear
-_WORTH_TRACKING = 0.97
+# The filter takes over below this ratio of errors. Where weights take turns, validation sees the
+# first set alone and so not what tracking gains: there it is enough to keep up.
+_WORTH_TRACKING, _KEEPS_UP = 0.97, 1.2
 
 
 @dataclass(frozen=True)
 class _Choice:
-    """None is the untrained decoder. If `track`, the Kalman filter takes over from round two."""
+    """None is the untrained decoder. `tracked` is the Kalman filter's error over that decoder's."""
 
     decoder: TrainedDecoder | None
-    track: bool = False
+    tracked: float = np.inf
 
 
 @dataclass(frozen=True, eq=False)
 class _Memory:
     choice: _Choice
     track: Any
+    projections: Projection
 
 
 def choose_on_validation(
@@ -52,15 +57,23 @@ def choose_on_validation(
     """
     before = observation.memory if isinstance(observation.memory, _Memory) else None
     choice = before.choice if before else _choice(observation, untrained, key)
+    if before and choice.tracked < _KEEPS_UP and _changed(before.projections, observation):
+        choice = replace(choice, tracked=0.0)
     observation = replace(observation, memory=before.track if before else None)
-    tracked = Kalman()(observation) if choice.track else None
+    tracked = Kalman()(observation) if choice.tracked < _WORTH_TRACKING else None
     if tracked and before:
         estimate = replace(tracked, chosen="kalman")
     elif choice.decoder:
         estimate = replace(choice.decoder(observation), chosen=choice.decoder.kind)
     else:
         estimate = _without_training(untrained)(observation)
-    return replace(estimate, memory=_Memory(choice, tracked and tracked.memory))
+    track = tracked.memory if tracked else None
+    return replace(estimate, memory=_Memory(choice, track, observation.projections))
+
+
+def _changed(before: Projection, observation: Observation) -> bool:
+    now = observation.projections
+    return isinstance(now, Dense) and not np.array_equal(fingerprint(before), fingerprint(now))
 
 
 def selection_memory(nodes: int, slots: int) -> float:
@@ -110,7 +123,7 @@ def _race(training: Training, conditions: Conditions, untrained: Untrained) -> _
     if not training.sequential:
         return _Choice(decoder)
     tracked = np.fromiter(validation.errors(Kalman()), float, len(least))
-    return _Choice(decoder, bool(tracked.mean() < _WORTH_TRACKING * least.mean()))
+    return _Choice(decoder, tracked.mean() / least.mean() if least.any() else np.inf)
 
 
 def _without_training(untrained: Untrained) -> Untrained:

@@ -61,7 +61,10 @@ def silent_slots(
         columns = view.whitener[:, slots]
         spread = np.linalg.pinv(columns.T @ columns, hermitian=True)
         misses = spread @ (surprise @ columns)
-        silent = odds > _log_density(misses, np.maximum(np.diag(spread), hiss))
+        doubts = np.maximum(np.diag(spread), hiss)
+        # Real readings have heavier tails than a Gaussian's, and an outlier is worth keeping.
+        wide = np.log(0.1) + _log_density(misses, 4 * doubts)
+        silent = odds > np.logaddexp(np.log(0.9) + _log_density(misses, doubts), wide)
         slots, odds, hiss = slots[silent], odds[silent], hiss[silent]
         if silent.all() or not len(slots):
             break

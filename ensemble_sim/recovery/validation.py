@@ -131,6 +131,6 @@ def can_validate(training: Training) -> bool:
 
 
 def _has_readings(training: Training) -> bool:
-    read = ~np.isnan(training.snapshots).all(axis=1)
+    read = np.isfinite(training.snapshots).sum(axis=1) > 0
     held = min(training.count // _HELD_SHARE, _MOST_HELD)
     return bool(read[:-held].sum() >= 2 and read[-held:].any())
