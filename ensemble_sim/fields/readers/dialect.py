@@ -127,8 +127,7 @@ def _find_header(
         above.append([cell.strip() for cell in cells])
     else:
         raise InputError(
-            "holds no rows of numbers that this reader can find; if it is a table, set delimiter "
-            "and header"
+            "holds no rows of readings; if it is a table that has some, set delimiter and header"
         )
 
     def merit(index: int) -> tuple[bool, int, int]:

@@ -123,6 +123,9 @@ class _Cube:
             steps = np.diff(line.values)
             recording.shape = shape if np.allclose(steps, steps[:1], rtol=1e-3) else None
 
+        elif len(shape) == 1 and role(self.array[self.spatial[0]]) in ("x", "y"):
+            recording.shape = shape
+
         time = self.axes.get("time")
         if time is not None and time.size == len(recording.values):
             put_in_time_order(recording, decoded_times(time.values.ravel(), time, keys), keys)

@@ -3,6 +3,8 @@
 import warnings
 from pathlib import Path
 
+import netCDF4
+import numpy as np
 import xarray as xr
 
 from ensemble_sim.core.errors import InputError
@@ -18,18 +20,9 @@ _DAMAGED = "is cut short or damaged, or is not NetCDF; copy or download it again
 
 
 def from_netcdf(path: Path, stations: Stations | None, keys: ReadKeys) -> Recording:
-    # The NetCDF library reads zeros past the end of a classic file; SciPy's reader refuses it.
-    version = signature(path)
-    engine = "scipy" if version in (b"CDF\x01", b"CDF\x02") else "netcdf4"
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
-            raw = xr.open_dataset(path.absolute(), engine=engine, decode_cf=False, cache=False)
-        except (OSError, ValueError, TypeError, LookupError, OverflowError, MemoryError):
-            raise InputError(_DAMAGED) from None
-        with raw:
-            if version == b"CDF\x05" and raw.nbytes > path.stat().st_size:
-                raise InputError(_DAMAGED)
+        warnings.simplefilter("ignore")  # xarray's remarks on attributes that it copes with
+        with _opened(path) as raw:
             for variable in raw.variables.values():
                 declare_fill_values(variable, missing_numbers(keys))
             try:
@@ -37,3 +30,17 @@ def from_netcdf(path: Path, stations: Stations | None, keys: ReadKeys) -> Record
                 return from_dataset(dataset, stations, keys)
             except (RuntimeError, OSError):
                 raise InputError(_DAMAGED) from None
+
+
+def _opened(path: Path) -> xr.Dataset:
+    """The NetCDF library reads zeros past the end of a classic file on disk. SciPy's reader
+    refuses such a file, and so does the library where it is handed the bytes."""
+    version = signature(path)
+    try:
+        if version == b"CDF\x05":
+            file = netCDF4.Dataset("mapped", memory=np.memmap(path, mode="r"))
+            return xr.open_dataset(xr.backends.NetCDF4DataStore(file), decode_cf=False, cache=False)
+        engine = "scipy" if version.startswith(b"CDF") else "netcdf4"
+        return xr.open_dataset(path.absolute(), engine=engine, decode_cf=False, cache=False)
+    except (OSError, RuntimeError, ValueError, TypeError, LookupError, OverflowError, MemoryError):
+        raise InputError(_DAMAGED) from None

@@ -81,6 +81,12 @@ def finish(recording: Recording, keys: ReadKeys) -> Field:
     cells = np.arange(recording.values.shape[1]) if recording.cells is None else recording.cells
     places = recording.places or Places(meters=grid_positions(shape or (1,))[cells])
     snapshots, nodes, dropped = _worth_keeping(recording.values, places, shape, keys)
+    if recording.names:
+        lost = ~np.isfinite(places.coordinates).all(axis=1) & ~np.isnan(recording.values).all(
+            axis=0
+        )
+        if names := [recording.names[node] for node in np.flatnonzero(lost)]:
+            notes.append(f"no position for {', '.join(names[:8])}{', …' * (len(names) > 8)}")
     values = recording.values
     if len(nodes) < values.shape[1]:
         values = values.take(nodes, axis=1)

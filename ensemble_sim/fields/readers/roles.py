@@ -6,6 +6,7 @@ from ensemble_sim.core.errors import InputError
 from ensemble_sim.fields.readers.keys import ReadKeys
 from ensemble_sim.fields.readers.stations import COORDINATES, Stations
 from ensemble_sim.fields.readers.table import Table
+from ensemble_sim.fields.readers.times import from_numbers
 from ensemble_sim.fields.readers.words import CALENDAR_PARTS, kind_of, plain, role_of, split_unit
 
 _MOST_LONG_COLUMNS = 8  # beyond these, a column of stations must be known by its heading
@@ -55,13 +56,23 @@ def assign_roles(table: Table, stations: Stations | None, keys: ReadKeys, used: 
                 "name that column with station, or remove variable"
             )
         if table.headings:
-            free = [c for c in free if table.heading(c) or table.frame[c].notna().any()]
+            free = [column for column in free if not _is_remark(table, column, stations)]
         if not free:
             raise InputError("has no column of readings")
         return Roles(time, None, free, True)
     return Roles(
         time, station, _find_values(table, free, time) if value is None else [value], False
     )
+
+
+def _is_remark(table: Table, column: int, stations: Stations | None) -> bool:
+    """Whether a column of a wide table is no station's: it has no heading and no cells, or only
+    words and no position."""
+    if not table.heading(column):
+        return bool(table.frame[column].isna().all())
+    if table.kind(column) != "word" or not (stations and stations.labels):
+        return False
+    return not stations.share_known([table.heading(column)])
 
 
 def _promote_names(table: Table, stations: Stations) -> None:
@@ -75,8 +86,11 @@ def _promote_names(table: Table, stations: Stations) -> None:
 
 
 def _find_station(table: Table, free: list[int], stations: Stations | None) -> int | None:
-    fits_positions = stations and not table.headings and len(free) == stations.count
-    if fits_positions and all(table.kind(c) == "number" for c in free[:_MOST_LONG_COLUMNS]):
+    # With no headings, a column for each position, and perhaps one of times, makes it wide.
+    spare = len(free) - stations.count if stations and not table.headings else None
+    fits_positions = spare == 0 or (spare == 1 and len(free) > 3)
+    readings = free[spare or 0 : _MOST_LONG_COLUMNS] if fits_positions else []
+    if readings and all(table.kind(c) == "number" and not _is_stamped(table, c) for c in readings):
         return None
     known = stations.labels.keys() - {""} if stations else set()
     headed = [
@@ -130,7 +144,14 @@ def _find_time(table: Table, free: list[int], needs_value: bool) -> list[int]:
         )
     # "t" may also be a temperature.
     short = [column for column in free if plain(table.heading(column)) == "t"]
-    return named or parts or (short[:1] if len(free) > needs_value else [])
+    stamped = [column for column in free[:3] if _is_stamped(table, column)]
+    return named or parts or ((stamped + short)[:1] if len(free) > needs_value else [])
+
+
+def _is_stamped(table: Table, column: int) -> bool:
+    """Whether a column of numbers starts with dates such as 20140131."""
+    first = table.frame[column].iloc[:100]
+    return first.dtype.kind in "if" and from_numbers(first.to_numpy()).dtype.kind == "M"
 
 
 def _has_date(table: Table, column: int) -> bool:

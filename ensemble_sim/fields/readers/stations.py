@@ -44,7 +44,10 @@ class Stations:
         if not known:
             theirs = next(iter(self.labels.values()), None)
             mend = f'its names are like "{theirs[0]}"' if theirs else "it needs a column of names"
-            raise InputError(f'has stations like "{names[0]}", none of them in positions: {mend}')
+            raise InputError(
+                f'has stations like "{names[0]}", none of them in positions ({mend}); if a column '
+                "of the readings names the stations, give its heading with station"
+            )
         rows: dict[str, int] = {}
         coordinates = self.places.coordinates
         for row in np.flatnonzero(np.isfinite(coordinates).all(axis=1)).tolist():

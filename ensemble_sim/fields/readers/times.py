@@ -57,6 +57,9 @@ def _joined(table: Table, columns: list[int]) -> tuple[Array, pd.Index]:
         columns = sorted(columns, key=lambda c: CALENDAR_PARTS.index(role_of(table.heading(c))))
     parts = [table.labels(column) for column in columns]
     parts.sort(key=lambda part: bool(part[1] and CLOCK.fullmatch(part[1][0])))
+    for _, labels in parts[1:]:  # among times such as 1300, 200 is two o'clock
+        if all(map(str.isdigit, labels)) and (longest := max(map(len, labels), default=0)) > 2:
+            labels[:] = [label.zfill(longest + longest % 2) for label in labels]
     codes = np.zeros(len(table.frame), np.int64)
     for part_codes, labels in parts:
         codes = pd.factorize(codes * (len(labels) + 1) + part_codes + 1)[0]
@@ -95,7 +98,7 @@ def _parsed(cells: pd.Index, keys: ReadKeys, decimal: str) -> Array:
     if cells.dtype.kind == "m":
         return cells.to_numpy() / _SECOND
     if cells.dtype.kind in "iuf" and not keys.time_format:
-        return _from_numbers(cells.to_numpy())
+        return from_numbers(cells.to_numpy())
     texts = [str(cell).strip() for cell in cells.tolist()]
     if keys.time_format:
         return _from_text(texts, [keys.time_format], None)
@@ -103,7 +106,7 @@ def _parsed(cells: pd.Index, keys: ReadKeys, decimal: str) -> Array:
         numbers = [parse_number(text, decimal) for text in texts]
         if None in numbers:
             raise SpellingError(numbers.index(None), "where other times are numbers")
-        return _from_numbers(np.array(numbers))
+        return from_numbers(np.array(numbers))
     if CLOCK.fullmatch(texts[0]):
         return _from_clock(texts)
     day_first = _day_first(texts, keys.day_first)
@@ -114,7 +117,7 @@ def _parsed(cells: pd.Index, keys: ReadKeys, decimal: str) -> Array:
     return _from_text(texts, [*formats, *filter(None, [guess]), "mixed"], day_first)
 
 
-def _from_numbers(numbers: Array) -> Array:
+def from_numbers(numbers: Array) -> Array:
     """Digits such as 20140101120000 are a date. Any other number only orders the snapshots."""
     digits = len(str(int(numbers[0]))) if np.isfinite(numbers[0]) else 0
     if digits in (8, 10, 12, 14) and (numbers % 1 == 0).all():

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from typing import Literal
 
 Kind = Literal["empty", "number", "time", "word"]
@@ -74,7 +75,7 @@ def meters_in(unit: str) -> float | None:
 
 def station_key(name: str) -> str:
     """Equal for two spellings of one name: " Brest" and "BREST", or 0042, 42.0 and 4.2e+01."""
-    name = " ".join(name.split()).casefold()
+    name = " ".join(unicodedata.normalize("NFKC", name).split()).casefold().removesuffix(".")
     if name.isascii() and name.isdigit():
         return name.lstrip("0") or "0"
     if re.fullmatch(r"\d+[.,]0+|\d[.,]\d+e\+?\d\d?", name):
