@@ -1,0 +1,80 @@
+"""The channel's sum of a burst whose impairments hold for the whole round."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.projection import Projection
+
+
+@dataclass(frozen=True, eq=False)
+class Senders:
+    """Node i aims to deliver gain·w_ij·values_i, and radiates `boost` times that power."""
+
+    values: Array  # field units; NaN only where a node is not ready
+    gain: float  # α
+    boost: Array | float
+    ready: Array
+    fresh_noise_std: float = 0.0  # sensor noise that is drawn each slot
+
+
+def timing_taps(gains: Array | None, delay: Array | None) -> list[Array | None]:
+    """Each node's gain into the slot itself and, if it is mistimed, the one before and after."""
+    if delay is None:
+        return [gains]
+    late, early = np.maximum(delay, 0.0), np.maximum(-delay, 0.0)
+    shares = [1 - late - early, early, late]
+    return [share if gains is None else share * gains for share in shares]
+
+
+class Burst:
+    """Collects `arrivals`, the noiseless sum in √W, as runs of slots are sent in order.
+
+    `amplitudes` is α·value for each node, and `taps` are `timing_taps`, with None for a gain of 1.
+    """
+
+    def __init__(
+        self, weights: Projection, senders: Senders, amplitudes: Array, taps: list[Array | None]
+    ) -> None:
+        self.weights = weights
+        self.senders = senders
+        self.amplitudes = amplitudes
+        self.taps = taps
+        self.radiated_total = 0.0  # W·slots
+        self._padded = np.zeros(weights.slots + 2)
+
+    @property
+    def arrivals(self) -> Array:
+        return self._padded[1:-1]
+
+    def resync(self) -> None:
+        """The oscillators lock to the fusion center's again."""
+
+    def radiated(self, start: int, stop: int, sending: Array) -> Array:
+        """What each node would radiate in slots start:stop, in W·slots."""
+        radiated = np.square(self.amplitudes)
+        radiated *= self.weights.column_energy(start, stop)
+        return self._at_antenna(radiated, sending)
+
+    def send(self, start: int, stop: int, sending: Array) -> Array:
+        """Add slots start:stop to the arrivals, and return what each node radiated."""
+        sums, radiated = self._sums(start, stop, sending)
+        for shift, tap_sums in zip((1, 0, 2), sums, strict=False):
+            self._padded[start + shift : stop + shift] += tap_sums
+        self.radiated_total += float(radiated.sum())
+        return radiated
+
+    def _sums(self, start: int, stop: int, sending: Array) -> tuple[list[Array], Array]:
+        sent = self.amplitudes if sending.all() else self.amplitudes * sending
+        sums = [
+            self.weights.forward(sent if tap is None else sent * tap, start, stop)
+            for tap in self.taps
+        ]
+        return sums, self.radiated(start, stop, sending)
+
+    def _at_antenna(self, delivered: Array, sending: Array) -> Array:
+        delivered *= self.senders.boost
+        if not sending.all():
+            delivered *= sending
+        return delivered

@@ -1,0 +1,119 @@
+"""A trial as one SimPy process: download, then round after round of collection and sleep."""
+
+import inspect
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.errors import InputError
+from ensemble_sim.ensemble.analog import AnalogRounds
+from ensemble_sim.ensemble.handle import Ensemble
+from ensemble_sim.ensemble.nodes import STATES, Nodes
+from ensemble_sim.ensemble.round import Round
+from ensemble_sim.ensemble.setup import Setup
+from ensemble_sim.ensemble.timeline import ROUND_START, Activity, Timeline
+from ensemble_sim.model.protocols import Plan
+
+Process = Callable[[Ensemble], Activity[Any]]
+
+
+def run_rounds(
+    setup: Setup, plan: Plan, rounds: int, processes: Sequence[Process] = (), trace: bool = False
+) -> Iterator[Round]:
+    """Play each round when it is asked for. Batteries, failures and seeds carry over."""
+    trial = _Trial(setup, plan, trace)
+    env = trial.timeline.env
+    for process in processes:
+        activity = process(Ensemble(setup, trial.nodes))
+        if not inspect.isgenerator(activity):
+            raise InputError(
+                "processes: a process must yield events, as in `yield ensemble.until_slot(100)`"
+            )
+        env.process(activity)
+    for index, truth in zip(range(rounds), setup.scene.snapshots(), strict=False):
+        played: Any = env.run(env.process(trial.play(index, truth)))
+        yield played
+
+
+class _Trial:
+    def __init__(self, setup: Setup, plan: Plan, trace: bool) -> None:
+        self.setup = setup
+        self.plan = plan
+        self.timeline = Timeline(setup.channel.slot_duration, trace)
+        self.nodes = Nodes(setup, self.timeline)
+        self.collection = AnalogRounds(setup, plan, self.nodes)
+
+    def play(self, index: int, truth: Array) -> Activity[Round]:
+        timeline, nodes = self.timeline, self.nodes
+        timeline.round, nodes.accounts = index, {}
+        nodes.fail_by(timeline.now)
+        yield from timeline.reach(ROUND_START)
+        if index == 0:
+            yield from self._download()
+        download_energy = sum(float(joules.sum()) for joules in nodes.accounts.values())
+
+        start = timeline.now
+        readings = self._read(truth, index)
+        delivery = yield from self.collection.collect(truth, readings)
+        busy = timeline.now - start
+        timeline.record("delivered" if delivery.observation else "nothing delivered")
+        period = round((self.setup.radio.round_period or 0.0) / timeline.slot_duration)
+        if period > busy:
+            yield from nodes.wait("sleep", period - busy, listening=0.0)
+
+        spent = list(nodes.accounts.values())
+        node_energy = sum(spent[1:], spent[0]) if spent else np.zeros(nodes.count)
+        metrics = {
+            **self._energy_metrics(node_energy),
+            "download_energy": download_energy,
+            **delivery.metrics,
+            "channel_uses": float(busy),
+            "latency": busy * timeline.slot_duration,
+            "time": timeline.now * timeline.slot_duration,
+            "alive_nodes": float(np.count_nonzero(nodes.alive)),
+            "outage": float(delivery.observation is None),
+        }
+        if nodes.first_death < math.inf:
+            metrics["first_death"] = nodes.first_death * timeline.slot_duration
+        nothing = np.broadcast_to(0.0, nodes.count)
+        return Round(
+            truth,
+            readings,
+            delivery.received,
+            delivery.observation,
+            metrics,
+            node_energy,
+            {state: nodes.accounts.get(state, nothing) for state in STATES},
+            timeline.take_trace(),
+            delivery.parents,
+        )
+
+    def _download(self) -> Activity[None]:
+        bits = self.plan.download_bits
+        if most := np.max(bits):
+            slots = self.setup.hardware.slots_for(bits)
+            yield from self.nodes.wait(
+                "download", int(np.max(slots)), slots, f"{most:g} bits a node"
+            )
+
+    def _read(self, truth: Array, index: int) -> Array:
+        variance = self.setup.network.sensor_noise_variance
+        if not variance:
+            return truth
+        generator = self.setup.streams.generator("sensor noise", index)
+        readings = generator.normal(0.0, math.sqrt(variance), len(truth))
+        readings += truth
+        return readings
+
+    def _energy_metrics(self, node_energy: Array) -> dict[str, float]:
+        totals = dict.fromkeys(STATES, 0.0)
+        totals |= {state: float(joules.sum()) for state, joules in self.nodes.accounts.items()}
+        return {
+            "energy": sum(totals.values()),
+            "radiated_energy": totals["amplifier"] * self.setup.hardware.amplifier_efficiency,
+            "worst_node_energy": float(node_energy.max()),
+            **{f"{state}_energy": joules for state, joules in totals.items()},
+        }
