@@ -1,7 +1,8 @@
 """Conditioning a Gaussian process on many small sets of samples.
 
-The covariance at distance x is (c0 + c1·x + c2·x²)·exp(−x) + c3·exp(−x²/6), which spans the Matérn
-kernels of smoothness 1/2, 3/2 and 5/2, the Gaussian kernel, and their sums.
+The covariance at distance x is (c0 + c1·x + c2·x²)·exp(−x) + c3/√(1 + x²/3) + c4·exp(−x²/6): Matérn
+kernels of smoothness 1/2, 3/2 and 5/2, the inverse multiquadric and the Gaussian. Where c4 is not
+zero, the first three must be.
 """
 
 import numpy as np
@@ -36,7 +37,7 @@ def condition(
     and variances. `work` is scratch: (members + dimensions) × (members + targets + 1) for a group.
     """
     dimensions = np.uint64(len(targets))
-    c0, c1, c2, c3 = covariance[0], covariance[1], covariance[2], covariance[3]
+    c0, c1, c2, c3, c4 = covariance[0], covariance[1], covariance[2], covariance[3], covariance[4]
     for group in range(len(member_edges) - 1):
         first, first_target = member_edges[group], target_edges[group]
         size = member_edges[group + 1] - first
@@ -56,10 +57,17 @@ def condition(
                 here = work[axis, row]
                 for i in range(row, last):
                     work[row, i] += (work[axis, i] - here) ** 2
-            for i in range(row, last):
-                x = np.sqrt(work[row, i])
-                smooth = c3 * _decay(work[row, i] * (1 / 6)) if c3 else 0.0
-                work[row, i] = (c0 + x * (c1 + x * c2)) * _decay(x) + smooth
+            if c4:
+                for i in range(row, last):
+                    square = work[row, i]
+                    work[row, i] = c3 / np.sqrt(1 + square * (1 / 3)) + c4 * _decay(
+                        square * (1 / 6)
+                    )
+            else:
+                for i in range(row, last):
+                    x = np.sqrt(work[row, i])
+                    smooth = c3 / np.sqrt(1 + work[row, i] * (1 / 3)) if c3 else 0.0
+                    work[row, i] = (c0 + x * (c1 + x * c2)) * _decay(x) + smooth
             noise = samples[dimensions + _ONE, member]
             work[row, row] += noise
             work[row, last] = samples[dimensions, member]
@@ -70,7 +78,7 @@ def condition(
             innovations[0, first + row], innovations[1, first + row] = work[row, last], deviation
 
         for i in range(first_target, first_target + last - size):
-            posterior[0, i], posterior[1, i] = 0.0, c0 + c3
+            posterior[0, i], posterior[1, i] = 0.0, c0 + c3 + c4
         for row in range(size):
             innovation = work[row, last]
             for i in range(last - size):

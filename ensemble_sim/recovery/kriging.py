@@ -33,8 +33,8 @@ class Kriging(DecoderSettings):
     """
 
     kind: Literal["kriging"] = "kriging"
-    kernel: Literal["auto", "exponential", "matern32", "matern52", "gaussian"] = setting(
-        "auto", "The covariance's family; auto fits a blend of two neighbors in this list."
+    kernel: Literal["auto", "exponential", "matern32", "matern52", "multiquadric", "gaussian"] = (
+        setting("auto", "The covariance's family; auto fits a blend of two neighbors in this list.")
     )
     neighbors: int | None = setting(
         None,

@@ -10,8 +10,10 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.conditioning import condition
 from ensemble_sim.core.quadtree import ZCurve
 
-FAMILIES = ("exponential", "matern32", "matern52", "gaussian")
-_COEFFICIENTS = np.array([[1, 0, 0, 0], [1, 1, 0, 0], [1, 1, 1 / 3, 0], [0, 0, 0, 1]])
+FAMILIES = ("exponential", "matern32", "matern52", "multiquadric", "gaussian")
+_COEFFICIENTS = np.array(
+    [[1, 0, 0, 0, 0], [1, 1, 0, 0, 0], [1, 1, 1 / 3, 0, 0], [0, 0, 0, 1, 0], [0, 0, 0, 0, 1]]
+)
 _JITTER = 1e-11  # of the variance; keeps every matrix positive definite in float64
 
 _BLOCK = 64  # samples whose joint likelihood is exact; blocks count as independent
@@ -19,15 +21,18 @@ _MOST_BLOCKS = 128
 _MOST_STEPS = 30
 _SETTLED = 0.05  # a gain in log-likelihood that is not worth another step
 _NUDGE = 0.01
+_MARGIN = 0.15  # a sample; the smoothest kernels do harm where they fit only a little better
+# Damping, and whether to hold the family: the likelihood has a kink at each pure family.
+_ATTEMPTS = ((0.1, False), (1.0, True), (10.0, False), (100.0, True))
 
 # The parameters, in order: the logs of the semivariance at the samples' spacing, of the range in
 # spacings and of the nugget over that semivariance; the place among FAMILIES; two of anisotropy.
 _SMOOTHNESS = 3
 _LEAST = np.array([-40.0, -2.0, -20.0, 0.0, -2.0, -2.0])
-_MOST = np.array([5.0, 9.0, 20.0, 3.0, 2.0, 2.0])
+_MOST = np.array([5.0, 9.0, 20.0, 4.0, 2.0, 2.0])
 _LONGEST_STEP = np.array([3.0, 1.0, 3.0, 0.7, 0.5, 0.5])
 # A weak prior, so that a handful of samples still gives a sensible fit.
-_PRIOR_PRECISION = np.array([20.0, 2.0, 10.0, 2.0, 0.25, 0.25]) ** -2
+_PRIOR_PRECISION = np.array([20.0, 1.0, 10.0, 1.0, 0.15, 0.15]) ** -2
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +58,7 @@ class Covariance:
 
     @property
     def variance(self) -> float:
-        return self.coefficients[0] + self.coefficients[3]
+        return self.coefficients[0] + self.coefficients[3] + self.coefficients[4]
 
     @property
     def range(self) -> float:
@@ -85,7 +90,14 @@ def fit_covariance(samples: Samples, family: str | None) -> tuple[Covariance, Ar
 
     free = [0, 1, 2] + [_SMOOTHNESS] * (family is None) + [4, 5] * (dimensions == 2)
     starts = _starts(samples, spacing, family)
-    best, found = _score(innovations, starts, free)
+    cost, best, found = _score(innovations, starts, starts[0], free)
+    if family is None and 1.5 < best[_SMOOTHNESS] < 3:
+        # The smoothest families have a maximum of their own, at a shorter range.
+        smooth = np.clip(
+            best + np.array([0, -0.7, 0, 3.5 - best[_SMOOTHNESS], 0, 0]), _LEAST, _MOST
+        )
+        other = _score(innovations, [smooth], starts[0], free)
+        _, best, found = other if other[0] < cost - _MARGIN * count else (cost, best, found)
     return _covariance(best, spacing, dimensions), found[1] ** 2
 
 
@@ -119,9 +131,8 @@ def _starts(samples: Samples, spacing: float, family: str | None) -> list[Array]
 def _drops(x: float) -> Array:
     """One minus each family's correlation at distance x."""
     decay, drop = math.exp(-x), -math.expm1(-x)
-    return np.array(
-        [drop, drop - x * decay, drop - x * (1 + x / 3) * decay, -math.expm1(-x * x / 6)]
-    )
+    materns = drop, drop - x * decay, drop - x * (1 + x / 3) * decay
+    return np.array([*materns, 1 - (1 + x * x / 3) ** -0.5, -math.expm1(-x * x / 6)])
 
 
 def _covariance(parameters: Array, spacing: float, dimensions: int) -> Covariance:
@@ -143,13 +154,13 @@ def _covariance(parameters: Array, spacing: float, dimensions: int) -> Covarianc
 
 
 def _score(
-    innovations: Callable[[Array], Array], starts: list[Array], free: list[int]
-) -> tuple[Array, Array]:
+    innovations: Callable[[Array], Array], starts: list[Array], favored: Array, free: list[int]
+) -> tuple[float, Array, Array]:
     """Fisher scoring from the best start, with derivatives by differences and a step search."""
 
     def attempt(parameters: Array) -> tuple[float, Array, Array]:
         errors, deviations = found = innovations(parameters)
-        penalty = _PRIOR_PRECISION @ (parameters - starts[0]) ** 2
+        penalty = _PRIOR_PRECISION @ (parameters - favored) ** 2
         cost = (errors @ errors + penalty) / 2 + np.log(deviations).sum()
         return cost if np.isfinite(cost) else np.inf, parameters, found
 
@@ -161,21 +172,25 @@ def _score(
         error_slopes = (nudged[:, 0] * nudged[:, 1] / found[1] - found[0]) / widths
         spread_slopes = np.log(nudged[:, 1] / found[1]) / widths
         gradient = error_slopes @ found[0] + spread_slopes @ (1 - found[0] ** 2)
-        gradient += (_PRIOR_PRECISION * (parameters - starts[0]))[free]
+        gradient += (_PRIOR_PRECISION * (parameters - favored))[free]
         information = error_slopes @ error_slopes.T + 2 * spread_slopes @ spread_slopes.T
         information += np.diag(_PRIOR_PRECISION[free])
         # A parameter pressed against its bound stays out of the step.
         pinned = np.where(gradient > 0, (parameters <= _LEAST)[free], (parameters >= _MOST)[free])
-        information += np.diag(1e12 * pinned)
 
-        before = cost
-        for damping in (0.1, 3.0, 30.0, 300.0):
-            step, longest = np.zeros(len(parameters)), _LONGEST_STEP[free]
-            step[free] = -np.linalg.solve(information + np.diag(damping / longest**2), gradient)
+        before, best = cost, (cost, parameters, found)
+        for damping, hold_family in _ATTEMPTS:
+            held = pinned | (hold_family & np.equal(free, _SMOOTHNESS))
+            brakes = np.diag(np.where(held, 1e12, damping) / _LONGEST_STEP[free] ** 2)
+            step = np.zeros(len(parameters))
+            step[free] = -np.linalg.solve(information + brakes, gradient)
             step /= max(1.0, np.abs(step / _LONGEST_STEP).max())
             if (tried := attempt(np.clip(parameters + step, _LEAST, _MOST)))[0] < cost:
-                cost, parameters, found = tried
-                break
+                best = tried
+                cost = best[0]
+                if before - cost >= _SETTLED:
+                    break
+        _, parameters, found = best
         if before - cost < _SETTLED:
             break
-    return parameters, found
+    return cost, parameters, found
