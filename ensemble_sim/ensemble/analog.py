@@ -54,6 +54,7 @@ class AnalogRounds:
 
         burst = make_burst(weights, self._senders(truth, readings, budget, boost, ready), draws)
         start = timeline.now
+        senders = np.count_nonzero(ready & self.nodes.working & (budget.column_peak > 0))
         yield from self._burst(burst)
         received = digitize(channel, self._add_noise(burst.arrivals, "channel noise"))
 
@@ -62,6 +63,7 @@ class AnalogRounds:
         metrics = {
             "radiated_power": burst.radiated_total / weights.slots,
             "peak_node_power": self._peak_node_power(budget),
+            "transmissions": float(senders),
         }
         observation = observe(setup, budget, received, pilots, midway, stale)
         return Delivery(received.output, observation, metrics)

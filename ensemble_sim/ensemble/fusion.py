@@ -95,33 +95,32 @@ def observe(
         held_noise = held * setup.scene.known.mean_square if np.any(held) else 0.0
     else:
         held_noise = sensor_noise + (held * budget.mean_square if np.any(held) else 0.0)
-    return _observation(setup, samples, weights, held_noise, noise, heard)
+    if heard is not None and not heard.all():
+        samples, weights = samples[heard], Points(weights.indices[heard], weights.nodes)
+        noise = np.broadcast_to(noise, heard.shape)[heard]
+    return observation_of(setup, samples, weights, held_noise, noise)
 
 
-def _observation(
+def observation_of(
     setup: Setup,
     samples: Array,
     weights: Projection,
     held_noise: Array | float,
     fresh_noise: Array | float,
-    heard: Array | None,
 ) -> Observation:
-    if heard is not None and not heard.all():
-        samples, weights = samples[heard], Points(weights.indices[heard], weights.nodes)
-        fresh_noise = np.broadcast_to(fresh_noise, heard.shape)[heard]
     known = setup.scene.known
     return Observation(
         samples,
         weights,
         setup.scene.deployment,
         known.offset,
-        one_if_alike(held_noise),
-        one_if_alike(fresh_noise),
+        _one_if_alike(held_noise),
+        _one_if_alike(fresh_noise),
         known.training,
     )
 
 
-def one_if_alike(variance: Array | float) -> Array | float:
+def _one_if_alike(variance: Array | float) -> Array | float:
     """A single number where it says as much, as decoders are quicker with one."""
     if not isinstance(variance, np.ndarray):
         return float(variance)
@@ -143,7 +142,7 @@ def _expected_gains(setup: Setup, budget: Budget, time: float, stale: bool) -> _
         return gains
     mean_power = budget.gain**2 * budget.demand / np.maximum(budget.active_slots, 1)
     with np.errstate(divide="ignore"):
-        headroom = one_if_alike(channel.peak_power / (mean_power * setup.path_loss))
+        headroom = _one_if_alike(channel.peak_power / (mean_power * setup.path_loss))
     clipped, pilot = expected_clipping(channel, np.asarray(headroom))
     return replace(gains, clip=clipped.gain, clip_power=clipped.power, pilot_clip=pilot)
 

@@ -62,6 +62,10 @@ class Nodes:
             return math.inf
         return self.fails_at.min(where=self.working, initial=math.inf)
 
+    def spent_awake(self) -> float:
+        """Joules so far in this round, over all nodes and in every state but sleep."""
+        return float(sum(spent.sum() for state, spent in self.accounts.items() if state != "sleep"))
+
     def usable_charge(self) -> Array:
         assert self.charge is not None
         return self.charge + _ROUNDING * self.hardware.battery

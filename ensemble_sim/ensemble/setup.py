@@ -14,6 +14,7 @@ from ensemble_sim.model.scene import Scene
 from ensemble_sim.model.streams import Streams
 from ensemble_sim.radio.channel import Channel
 from ensemble_sim.radio.hardware import Hardware, Radio
+from ensemble_sim.radio.links import DigitalLink
 from ensemble_sim.radio.power import Power
 from ensemble_sim.radio.propagation import (
     inversion,
@@ -87,7 +88,9 @@ class Setup:
 
     def check(self, scheme: object) -> None:
         """Raise InputError, before any work, if this scheme cannot work on this channel."""
-        self.check_analog()
+        # A digital network that nobody can join is an outcome: a sweep may pass through it.
+        if not isinstance(scheme, DigitalLink):
+            self.check_analog()
 
     def check_analog(self) -> None:
         channel = self.channel

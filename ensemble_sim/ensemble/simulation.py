@@ -10,6 +10,7 @@ import numpy as np
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.ensemble.analog import AnalogRounds
+from ensemble_sim.ensemble.digital import DigitalPlan, DigitalRounds
 from ensemble_sim.ensemble.handle import Ensemble
 from ensemble_sim.ensemble.nodes import STATES, Nodes
 from ensemble_sim.ensemble.round import Round
@@ -44,7 +45,11 @@ class _Trial:
         self.plan = plan
         self.timeline = Timeline(setup.channel.slot_duration, trace)
         self.nodes = Nodes(setup, self.timeline)
-        self.collection = AnalogRounds(setup, plan, self.nodes)
+        self.collection = (
+            DigitalRounds(setup, plan, self.nodes)
+            if isinstance(plan, DigitalPlan)
+            else AnalogRounds(setup, plan, self.nodes)
+        )
 
     def play(self, index: int, truth: Array) -> Activity[Round]:
         timeline, nodes = self.timeline, self.nodes
@@ -53,7 +58,7 @@ class _Trial:
         yield from timeline.reach(ROUND_START)
         if index == 0:
             yield from self._download()
-        download_energy = sum(float(joules.sum()) for joules in nodes.accounts.values())
+        download_energy = nodes.spent_awake()
 
         start = timeline.now
         readings = self._read(truth, index)

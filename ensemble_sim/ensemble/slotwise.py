@@ -9,6 +9,7 @@ from ensemble_sim.core.chips import Chips
 from ensemble_sim.core.projection import Points, Projection
 from ensemble_sim.core.slot_sums import TURN, sum_slots
 from ensemble_sim.ensemble.burst import Burst, Senders, timing_taps
+from ensemble_sim.ensemble.runs import run_starts, running_totals
 from ensemble_sim.ensemble.stale import Spliced
 from ensemble_sim.radio.impairments import Impairments
 
@@ -181,12 +182,11 @@ class LoneSenders(_Varying):
             # A node that sends twice in one interval continues its walk.
             walk = interval * self.weights.nodes + who
             order = np.argsort(walk, kind="stable")
-            fresh = np.diff(walk[order], prepend=-1) != 0
+            fresh = run_starts(walk[order])
             elapsed = np.where(fresh, age[order], np.diff(age[order], prepend=0))
             generator = draws.streams.generator("phase noise", draws.round_index)
             steps = generator.normal(0.0, draws.phase_step_std, len(who))[order] * np.sqrt(elapsed)
-            totals = np.cumsum(steps)
-            drift[order] += totals - (totals - steps)[fresh][np.cumsum(fresh) - 1]
+            drift[order] += running_totals(steps, walk[order])
         return drift
 
     def radiated(self, start: int, stop: int, sending: Array) -> Array:

@@ -27,7 +27,7 @@ class Hardware:
 
     def slots_for(self, bits: Any) -> Any:
         """The whole slots, as floats, that a message of this many bits takes."""
-        return np.ceil(bits / self.bits_per_slot)
+        return np.ceil(bits / self.bits_per_slot - 1e-9) + 0.0  # never −0
 
 
 PRESETS = {
@@ -66,7 +66,7 @@ class Radio(Settings):
     sensing_energy: float | None = setting(None, "The cost of a round's reading.", "J", ge=0)
     battery: float | None = setting(None, "The energy that a node starts with.", "J", gt=0)
     bits_per_slot: float | None = setting(
-        None, "The rate of beacons, downloads and packets.", "bits", ge=1e-3, le=64
+        None, "Binary symbols a slot, in beacons, downloads and packets.", "bits", ge=1e-3, le=64
     )
     beacon_bits: int | None = setting(None, "The length of a beacon or a resync.", "bits", ge=0)
     header_bits: int | None = setting(None, "What a packet adds to its values.", "bits", ge=0)
