@@ -73,7 +73,10 @@ def load_weights(path: PathLike) -> tuple[Array, dict[str, Any]]:
 
 def checked_weights(values: Any, name: str) -> Array:
     """A float64 matrix with a row for each slot; a vector is one row."""
-    matrix = np.atleast_2d(values.toarray() if hasattr(values, "toarray") else values)
+    try:
+        matrix = np.atleast_2d(values.toarray() if hasattr(values, "toarray") else values)
+    except ValueError:
+        raise InputError(f"{name} must have rows of the same length") from None
     if matrix.dtype.kind not in "biuf" or matrix.ndim != 2 or not matrix.size:
         raise InputError(
             f"{name} must be a slots × nodes matrix of real numbers, not {matrix.dtype} of shape "

@@ -13,10 +13,10 @@ from ensemble_sim.core.projection import Projection
 from ensemble_sim.learning.gaussian import gaussian_prior
 from ensemble_sim.learning.weights_file import checked_weights
 from ensemble_sim.model.observation import Estimate, Observation
-from ensemble_sim.model.protocols import Briefing, Sampling
 from ensemble_sim.model.training import Training
-from ensemble_sim.recovery.base import DecoderSettings
+from ensemble_sim.recovery.measurement import condensed
 from ensemble_sim.recovery.noise import noise_covariance
+from ensemble_sim.recovery.trained import TrainedDecoder
 
 _ROUNDING = 1e-6  # of the samples' RMS: the least noise assumed, so that ties stay ties
 _NEIGHBORS = 8  # stand in for a snapshot that the training set does not hold
@@ -58,19 +58,15 @@ class _Codebook:
     codes: Array
 
 
-class Map(DecoderSettings):
+class Map(TrainedDecoder):
     """The most probable training snapshot, by exhaustive search."""
 
     kind: str = "map"
 
-    def check(self, briefing: Briefing, sampling: Sampling) -> None:
-        _required(briefing.known.training)
-
-    def memory(self, nodes: int, slots: int) -> float:
-        return 40.0 * slots**2 + 8.0 * _DENSE_ENTRIES + super().memory(nodes, slots)
-
     def __call__(self, observation: Observation, /) -> Estimate:
-        training, projections = _required(observation.training), observation.projections
+        training = self.required(observation.training, observation.projections.slots)
+        observation = condensed(observation)
+        projections = observation.projections
         candidates = training.remember("map candidates", lambda: _Candidates.of(training))
         book = observation.memory
         if not isinstance(book, _Codebook) or book.projections is not projections:
@@ -146,12 +142,3 @@ def correct_decoding_probability(
 
 def _distances(received: Array, codes: Array) -> Array:
     return next(distance_blocks(received[None], codes))[1][0]
-
-
-def _required(training: Training | None) -> Training:
-    if training is None:
-        raise InputError(
-            'the decoder "map" searches training snapshots, and there are none; set field.train '
-            "on a field with many snapshots, or pass training= to reconstruct"
-        )
-    return training

@@ -1,6 +1,9 @@
 """Weights learned from training snapshots: UCA, PCA and ICA, under the energy budget."""
 
 from abc import abstractmethod
+from typing import Self
+
+import pydantic
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
@@ -70,6 +73,12 @@ class Pca(Learned):
     cycle: int | None = setting(
         None, "Weight sets used in turn; 4 with the kalman decoder, else 1.", ge=1, le=64
     )
+
+    @pydantic.model_validator(mode="after")
+    def _check_cycle(self) -> Self:
+        if self.water_filling is False and self.cycle_length > 1:
+            raise ValueError("a cycle is always water-filled; set cycle = 1 or unset water_filling")
+        return self
 
     @property
     def cycle_length(self) -> int:
