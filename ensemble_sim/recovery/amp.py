@@ -1,21 +1,26 @@
 """Approximate message passing in one basis, with no threshold to choose."""
 
+from functools import partial
+from typing import Literal
+
 from ensemble_sim.core.bases import BasisName, check_basis, make_basis
 from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.protocols import Briefing, Sampling
 from ensemble_sim.model.settings import setting
 from ensemble_sim.recovery.base import DecoderSettings
+from ensemble_sim.recovery.blind.balancing import Decode, decode_either_way
 from ensemble_sim.recovery.blind.denoisers import InBasis, uncentered
 from ensemble_sim.recovery.blind.floor import noise_floor
 from ensemble_sim.recovery.blind.passing import Denoiser, Passing
 from ensemble_sim.recovery.blind.problem import Problem
+from ensemble_sim.recovery.blind.rows import check_factorable
 from ensemble_sim.recovery.blind.sparse import Sparse
 
 
 class Amp(DecoderSettings):
     """Shrinks each band of a basis under a prior that it learns from the samples."""
 
-    kind: str = "amp"
+    kind: Literal["amp"] = "amp"
     basis: BasisName | None = setting(
         None, 'Where the field is compressible; if unset, "haar" on a line and "dct" on a plane.'
     )
@@ -26,6 +31,12 @@ class Amp(DecoderSettings):
 
     def __call__(self, observation: Observation, /) -> Estimate:
         basis = self.basis or ("dct" if observation.layout.positions.shape[1] == 2 else "haar")
+        decode: Decode = partial(self.decode_in, basis=basis)
+        if basis == "pixel":
+            return decode_either_way(observation, decode, decode)
+        return decode(observation)
+
+    def decode_in(self, observation: Observation, basis: str) -> Estimate:
         problem = Problem(observation)
         if problem.is_flat:
             return Estimate(problem.field(), chosen=basis)
@@ -34,11 +45,13 @@ class Amp(DecoderSettings):
         if floor := noise_floor(problem, passing.best, flat=basis == "pixel"):
             passing = Passing(problem, denoise, start=passing.best, noise_floor=floor)
             passing.run(self.iterations, self.tolerance)
-        return Estimate(problem.field(passing.best.estimate), None, basis, passing.converged)
+        return passing.result(basis)
 
     def check(self, briefing: Briefing, sampling: Sampling) -> None:
         if self.basis:
             check_basis(self.basis, briefing.deployment)
+        if sampling != "chips":
+            check_factorable(briefing.slots, briefing.deployment.nodes)
 
 
 def _denoiser(basis: str, problem: Problem) -> Denoiser:

@@ -29,11 +29,11 @@ def noise_floor(problem: Problem, outcome: Outcome, flat: bool) -> float:
     if not flat and observation.projections.slots < _FEWEST_SLOTS_A_NODE * problem.nodes:
         return 0.0
     accounted = outcome.variance + float(np.mean(known_or_zero(problem.sensor_noise)))
-    names = ("haar", "dct") if problem.layout.positions.shape[1] <= 2 else ("haar",)
-    levels = [_levels(make_basis(name, problem.layout).analyze(outcome.noisy)) for name in names]
-    # A field's own power at least halves from one of these bands to the next; noise's does not.
-    floor = max(2 * finest - max(finest, next_finest) for finest, next_finest in levels)
-    floor = min(floor, *(finest for finest, _ in levels))
+    finest, coarser = _levels(problem, outcome, "haar", 4)
+    floor = finest if flat else _below_decay(finest, coarser, 4)
+    if not flat and problem.layout.positions.shape[1] <= 2:
+        # Wavelets leak a smooth field's slopes into their finest level; cosines do not.
+        floor = max(floor, min(finest, _below_decay(*_levels(problem, outcome, "dct", 2), 2)))
     floor = floor - accounted * (1 + 3 * problem.nodes**-0.5)
     largest = (_LARGEST_SHARE_IF_FLAT if flat else _LARGEST_SHARE) * (
         float(outcome.noisy.var()) - outcome.variance
@@ -41,9 +41,19 @@ def noise_floor(problem: Problem, outcome: Outcome, flat: bool) -> float:
     return floor if 0 < floor <= largest else 0.0
 
 
-def _levels(coefficients: Array) -> tuple[float, float]:
-    """The variance of the finest half, and of the quarter before it, ignoring outliers."""
-    count = len(coefficients)
-    bands = coefficients[count // 2 :], coefficients[count // 4 : count // 2]
-    finest, next_finest = (float(np.median(np.abs(band)) / 0.6745) ** 2 for band in bands)
-    return finest, next_finest
+def _levels(problem: Problem, outcome: Outcome, basis: str, ratio: int) -> tuple[float, float]:
+    """The variance of the finest coefficients, and of the band before, `ratio` times smaller."""
+    sizes = np.abs(make_basis(basis, problem.layout).analyze(outcome.noisy))
+    edge = len(sizes) // ratio
+    return _quiet_variance(sizes[edge:]), _quiet_variance(sizes[edge // ratio : edge])
+
+
+def _quiet_variance(sizes: Array) -> float:
+    """From the lower third of Gaussian magnitudes: noise is everywhere, and texture is not."""
+    third = len(sizes) // 3
+    return float(np.partition(sizes, third)[third] / 0.4307) ** 2
+
+
+def _below_decay(finest: float, coarser: float, ratio: int) -> float:
+    """The white part of two bands' variances, if the field's own part falls `ratio`-fold."""
+    return min((ratio * finest - coarser) / (ratio - 1), finest)

@@ -13,6 +13,8 @@ from functools import cached_property
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.chips import Chips
+from ensemble_sim.model.observation import Estimate
 from ensemble_sim.recovery.blind.problem import Problem
 from ensemble_sim.recovery.noise import known_or_zero
 
@@ -20,9 +22,8 @@ from ensemble_sim.recovery.noise import known_or_zero
 Denoiser = Callable[[Array, float], tuple[Array, float]]
 
 _EXACT = 1e-12  # an error variance at which float32 has nothing left to give
-_SHORTEST_STEP = 0.3
+_SHORT_STEP = 0.3
 _SETBACK = 1.15  # an iterate this much noisier than the least noisy one is not kept
-_NOISE_RATIOS = np.concatenate([[0.0], np.logspace(-12, 3, 31)])[:, np.newaxis]
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +85,24 @@ class Passing:
                 break
         return self
 
+    def result(self, chosen: str) -> Estimate:
+        """The best iterate as a field, unless it explains the samples worse than nothing would."""
+        rows, estimate = self.rows, self.best.estimate
+        sound = bool(np.isfinite(estimate.sum()))
+        # Chips spread any error evenly over the slots, so with them the residual cannot mislead.
+        if sound and isinstance(self.problem.observation.projections, Chips):
+            return Estimate(self.problem.field(estimate), None, chosen, self.converged)
+        noise = np.broadcast_to(rows.noise, len(rows.samples))
+        error, factor = _error_and_noise(rows.samples, noise, rows.noise_is_known)
+        trust = (error / (error + factor * noise)).astype(np.float32)
+        left = rows.samples - rows.forward(self._padded(estimate))
+        if sound and trust @ left**2 <= 1.05 * (trust @ rows.samples**2):
+            return Estimate(self.problem.field(estimate), None, chosen, self.converged)
+        linear = (
+            rows.adjoint(rows.samples * trust)[: self.problem.nodes] if rows.orthonormal else None
+        )
+        return Estimate(self.problem.field(linear), None, "linear", converged=False)
+
     @cached_property
     def held_back_errors(self) -> Array:
         """What the best estimate leaves unexplained in the held-back rows, after a run."""
@@ -140,9 +159,15 @@ class Passing:
         """Damping: of all mixes of the old state and the new, take the one of least residual."""
         shift = residual - self._residual
         weighted = shift * weights
-        length = -float(weighted @ self._residual) / (float(weighted @ shift) or 1.0)
+        slope, curvature = float(weighted @ self._residual), float(weighted @ shift)
+        length = -slope / (curvature or 1.0)
+        if length < _SHORT_STEP:
+            # Pressing on gets past a lucky low residual, but not at any price.
+            growth = _SHORT_STEP * (2 * slope + _SHORT_STEP * curvature)
+            allowed = (_SETBACK - 1) * float(self._residual * weights @ self._residual)
+            length = _SHORT_STEP if growth <= allowed else max(length, 0.0)
         if length < 1:
-            step = np.float32(max(length, _SHORTEST_STEP))
+            step = np.float32(length)
             guess -= self._guess
             guess *= step
             guess += self._guess
@@ -183,9 +208,10 @@ def _error_and_noise(residual: Array, noise: Array, noise_is_known: bool) -> tup
             weights = (error / (error + noise)) ** 2
             error = max(weights @ (squares - noise) / weights.sum(), error / 100)
         return float(error), 1.0
-    shapes = 1 + _NOISE_RATIOS * noise
+    ratios = np.append(0.0, np.geomspace(0.03 / noise.max(), 1e3 / noise.min(), 40))
+    shapes = 1 + ratios[:, np.newaxis] * noise
     errors = (squares / shapes).mean(axis=1)
     misfit = len(squares) * np.log(errors) + np.log(shapes).sum(axis=1)
     misfit[0] -= 4  # there is no channel noise, unless the samples show it
     best = misfit.argmin()
-    return float(errors[best]), float(errors[best] * _NOISE_RATIOS[best, 0])
+    return float(errors[best]), float(errors[best] * ratios[best])

@@ -9,6 +9,7 @@ from ensemble_sim.model.observation import Observation
 from ensemble_sim.recovery.blind.rows import Rows, as_rows
 
 _ROUNDING = 1e-13  # what is left of a constant field, as a share of the samples
+_FAINTEST_MEAN = 0.25  # in slots of average strength
 _ALWAYS_FACTORED, _MOST_FACTORED, _MOST_FACTORED_ENTRIES = 64, 1536, 2**22
 
 
@@ -25,22 +26,19 @@ class Problem:
         # What a field of ones gives, and what a white field of unit variance would.
         response = projections.forward(np.ones(self.nodes))
         ones, reach = response * weights, np.sqrt(projections.column_energy().sum())
-        strength = ones @ ones
-        sees_mean = strength > (1e-9 * reach) ** 2
-        self.mean = float(ones @ samples / strength) if sees_mean else 0.0
+        # Where the slots barely hear the mean, least squares would make it up from the rest.
+        strength = max(ones @ ones, _FAINTEST_MEAN * reach**2 / max(projections.slots, 1)) or 1.0
+        self.mean = float(ones @ samples / strength)
         rest = _length(samples - self.mean * ones)
-        self.is_flat = bool(rest <= _ROUNDING * _length(samples) or reach == 0)
+        self.is_flat = rest <= _ROUNDING * _length(samples) or reach == 0 or projections.slots < 2
         self.scale = 1.0 if self.is_flat else float(rest / reach)
 
         self._samples = (observation.centered - self.mean * response) / self.scale
         self._channel_noise = self._scaled(noise)
         self.sensor_noise = self._scaled(_plain(observation.sensor_noise_variance))
         self._mean_variance = 0.0
-        if sees_mean and noise is not None:
+        if noise is not None:
             self._mean_variance = float(np.sum(noise * (weights * ones / strength) ** 2))
-        if sees_mean and projections.slots == 1 < self.nodes:
-            # One number cannot tell the mean from the rest: share it as if they were equal.
-            self.mean *= strength / (strength + reach**2 * (1 - strength / reach**2 / self.nodes))
 
     @cached_property
     def rows(self) -> Rows:
@@ -78,9 +76,10 @@ class Problem:
 
 def _plain(variance: float | Array | None) -> float | Array | None:
     """One number where all entries are alike, which keeps the iteration on its short path."""
-    if variance is None:
-        return None
-    return float(np.max(variance)) if np.ptp(variance) == 0 else variance
+    if not isinstance(variance, np.ndarray):
+        return variance
+    largest = float(variance.max(initial=0.0))
+    return largest if (variance == largest).all() else variance
 
 
 def _relative_weights(noise: float | Array | None, samples: Array) -> float | Array:
@@ -94,5 +93,5 @@ def _relative_weights(noise: float | Array | None, samples: Array) -> float | Ar
 
 def _length(vector: Array) -> float:
     """The Euclidean norm, without overflow or underflow."""
-    peak = np.abs(vector).max()
+    peak = np.abs(vector).max(initial=0.0)
     return float(peak and peak * np.linalg.norm(vector / peak))

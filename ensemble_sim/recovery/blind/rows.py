@@ -7,10 +7,12 @@ import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.chips import Rademacher
+from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.projection import Projection
 from ensemble_sim.core.walsh import Walsh
 
 _SPARE_SLOTS = 8  # slots beyond the rank that suffice to measure the channel noise
+_MOST_ENTRIES, _MOST_WORK = 2**29, 2**42
 _GRAM_CONDITION = 1e9  # past this the Gram matrix has lost the weak directions
 
 
@@ -49,6 +51,15 @@ def as_rows(
     return _singular_rows(projections, samples, noise)
 
 
+def check_factorable(slots: int, nodes: int) -> None:
+    """Raise InputError if a matrix other than chips is too large to decode blindly."""
+    if slots * nodes > _MOST_ENTRIES or slots * nodes * min(slots, nodes) > _MOST_WORK:
+        raise InputError(
+            f"a matrix of {slots:,} slots × {nodes:,} nodes is too large to factor; use fewer "
+            "slots, or Rademacher or Walsh chips, which need no factoring"
+        )
+
+
 def _walsh_rows(chips: Walsh, samples: Array, noise: float | Array | None) -> Rows:
     if chips.slots > chips.size:
         chips, samples, noise = _one_block(chips, samples, noise)
@@ -81,6 +92,7 @@ def _one_block(
 
 def _singular_rows(projections: Projection, samples: Array, noise: float | Array | None) -> Rows:
     """The matrix's right singular vectors. A weak direction becomes a noisy row."""
+    check_factorable(*projections.shape)
     matrix, typical = projections.toarray(), noise
     if isinstance(noise, np.ndarray):
         typical = float(np.median(noise))

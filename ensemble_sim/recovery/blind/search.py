@@ -27,7 +27,7 @@ def decode_blind(observation: Observation) -> Estimate:
     final = Passing(problem, blend, start=leader.best, noise_floor=floor).run(100, 0.02)
     ranked = sorted(blend.weights, key=blend.weights.__getitem__, reverse=True)
     chosen = "+".join(name for name in ranked if blend.weights[name] >= _NAMED_WEIGHT)
-    return Estimate(problem.field(final.best.estimate), None, chosen, final.converged)
+    return final.result(chosen)
 
 
 def _race(problem: Problem) -> tuple[list[Family], Passing]:
