@@ -8,6 +8,7 @@ from ensemble_sim.core.basis import Basis, inverse_permutation
 from ensemble_sim.core.threads import thread_limit
 
 _RINGS_AN_OCTAVE = 2
+_LONGEST_SIDE_BY_MATRIX = 100  # up to here two matrix products beat the call to SciPy's transform
 _NODES_WORTH_THREADS = 2**18
 
 
@@ -34,23 +35,33 @@ class Cosines(_ByFrequency):
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         rows, columns = self._shape = (1, *shape)[-2:]
-        self._axes = (2,) if rows == 1 else (1, 2)
         super().__init__(np.arange(rows)[:, np.newaxis], np.arange(columns), rows, columns)
+        self._matrices: dict[tuple[np.dtype, bool], tuple[Array, Array]] = {}
+        if max(shape) <= _LONGEST_SIDE_BY_MATRIX:
+            down, across = (scipy.fft.idct(np.eye(side), norm="ortho") for side in self._shape)
+            for dtype in map(np.dtype, "fd"):
+                self._matrices[dtype, False] = down.astype(dtype), across.T.astype(dtype, "C")
+                self._matrices[dtype, True] = down.T.astype(dtype, "C"), across.astype(dtype)
 
     def _analyze(self, rows: Array) -> Array:
-        grids = rows.reshape(-1, *self._shape)
-        spectra = scipy.fft.dctn(grids, axes=self._axes, norm="ortho", workers=self._workers())
-        return spectra.reshape(rows.shape).take(self._order, axis=1)
+        return self._transform(rows, inverse=False).take(self._order, axis=1)
 
     def _synthesize(self, rows: Array) -> Array:
-        spectra = rows.take(self._place, axis=1).reshape(-1, *self._shape)
-        grids = scipy.fft.idctn(
-            spectra, axes=self._axes, norm="ortho", overwrite_x=True, workers=self._workers()
-        )
-        return grids.reshape(rows.shape)
+        return self._transform(rows.take(self._place, axis=1), inverse=True)
 
-    def _workers(self) -> int:
-        return thread_limit() if self.nodes >= _NODES_WORTH_THREADS else 1
+    def _transform(self, rows: Array, inverse: bool) -> Array:
+        grids = rows.reshape(-1, *self._shape)
+        if self._matrices:
+            left, right = self._matrices[rows.dtype, inverse]
+            turned = left.dot(grids[0]).dot(right) if len(rows) == 1 else left @ grids @ right
+            return turned.reshape(rows.shape)
+        return (scipy.fft.idctn if inverse else scipy.fft.dctn)(
+            grids,
+            axes=(2,) if self._shape[0] == 1 else (1, 2),
+            norm="ortho",
+            overwrite_x=inverse,  # synthesis works on its own copy
+            workers=thread_limit() if self.nodes >= _NODES_WORTH_THREADS else 1,
+        ).reshape(rows.shape)
 
     def energy(self, counts: Array) -> Array:
         spectrum = counts[self._place].reshape(self._shape).astype(float)

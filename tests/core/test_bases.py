@@ -86,12 +86,15 @@ def test_wavelets_equal_pywavelets_on_dyadic_sizes(name):
     assert np.bincount(basis.bands).tolist() == [1, 3, 12, 48, 192]
 
 
-def test_cosines_equal_scipy_in_order_of_frequency():
-    image = np.random.default_rng(0).normal(size=(25, 53))
+@pytest.mark.parametrize("columns", [53, 211])
+def test_cosines_equal_scipy_in_order_of_frequency(columns):
+    image = np.random.default_rng(0).normal(size=(25, columns))
     down, across = np.indices(image.shape)
-    order = np.argsort(np.hypot(down / 25, across / 53), axis=None)
+    order = np.argsort(np.hypot(down / 25, across / columns), axis=None)
     expected = scipy.fft.dctn(image, norm="ortho").ravel()[order]
-    np.testing.assert_allclose(make_basis("dct", grid(25, 53)).analyze(image.ravel()), expected)
+    basis = make_basis("dct", grid(25, columns))
+    np.testing.assert_allclose(basis.analyze(image.ravel()), expected)
+    np.testing.assert_allclose(basis.synthesize(expected), image.ravel())
 
 
 @pytest.mark.parametrize("layout", [grid(25, 53), disc(40), scattered(1500), scattered(1500, 1)])
