@@ -10,6 +10,7 @@ import numpy as np
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.gaussians import Covariance, joint_whitener, whitener
 from ensemble_sim.core.projection import Dense, Points, Projection
+from ensemble_sim.learning.gaussian import gaussian_prior
 from ensemble_sim.model.observation import Observation
 from ensemble_sim.model.training import Training
 from ensemble_sim.recovery.noise import known_or_zero, sample_covariance
@@ -35,20 +36,20 @@ class Measurement:
         """vectors @ projectionsᵀ, for one vector or a matrix of them."""
         if isinstance(self.projections, Points):
             return vectors[..., self.projections.indices]
-        return vectors @ self._rows.T
+        return vectors @ self.rows.T
 
     def crossed(self, covariance: Covariance) -> Array:
         """projections @ covariance."""
         if isinstance(self.projections, Points):
             return covariance.rows(self.projections.indices)
-        return covariance.times(self._rows)
+        return covariance.times(self.rows)
 
     @cached_property
     def noise(self) -> Array:
         return sample_covariance(self.projections, self.by_node, self.by_slot)
 
     @cached_property
-    def _rows(self) -> Array:
+    def rows(self) -> Array:
         return self.projections.toarray()
 
     @cached_property
@@ -119,6 +120,11 @@ class View:
         return self.whitener @ self._crossed
 
     @cached_property
+    def white_weights(self) -> Array:
+        """The projections that give the white samples."""
+        return self.whitener @ self.measurement.rows
+
+    @cached_property
     def posterior_variances(self) -> Array:
         explained = np.einsum("ij,ij->j", self.gain, self.gain)
         before = self.covariance.node_variances
@@ -129,6 +135,12 @@ class View:
         """Half the log determinant of the samples' covariance, over the directions it spans."""
         root = self.whitener @ self._total
         return float(np.linalg.slogdet(root @ root.T)[1] / 2)
+
+
+def prior_view(training: Training, measurement: Measurement) -> View:
+    """The Gaussian prior as this measurement sees it."""
+    prior = gaussian_prior(training)
+    return reused(training, "prior view", lambda seen: View(prior, seen), measurement)
 
 
 def condensed(observation: Observation) -> Observation:

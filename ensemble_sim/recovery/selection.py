@@ -26,6 +26,7 @@ MAX_WORK = 2**34  # slots × nodes × (slots + rank): the multiplications of one
 _SCREEN_WORK = 2**30  # a costlier fit is first tried on a part of the snapshots
 _SCREEN_SNAPSHOTS = 300
 _HOPELESS = 4.0  # times the untrained decoder's error, on that part
+_HEAD_START = 0.9  # a trained decoder wins a near tie: it will learn from more, and has error bars
 _LOOKS = (4, 8, 16, 32)  # the untrained decoder is slow: stop at the first look that is clear
 # The filter takes over below this ratio of errors. Where weights take turns, validation sees the
 # first set alone and so not what tracking gains: there it is enough to keep up.
@@ -106,7 +107,7 @@ def _race(training: Training, conditions: Conditions, untrained: Untrained) -> _
         for look in _LOOKS:
             blind.extend(itertools.islice(coming, max(0, look - len(blind))))
             lead = rival[: len(blind)] - blind
-            if abs(lead.mean()) * np.sqrt(len(lead)) >= 4 * lead.std():
+            if abs(lead.mean()) >= max(4 * lead.std() / np.sqrt(len(lead)), np.mean(blind) / 4):
                 break
         return bool(lead.mean() > 0)
 
@@ -118,7 +119,7 @@ def _race(training: Training, conditions: Conditions, untrained: Untrained) -> _
 
     clusters, least = race_sizes(validation)
     decoder: TrainedDecoder | None = Mixture(clusters=clusters) if clusters > 1 else Wiener()
-    if untrained_beats(least):
+    if untrained_beats(_HEAD_START * least):
         decoder, least = None, np.array(blind)
     if not training.sequential:
         return _Choice(decoder)

@@ -7,15 +7,14 @@ import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.core.projection import Points
 from ensemble_sim.learning.gaussian import MAX_RANK, gaussian_prior
 from ensemble_sim.model.observation import Observation
 from ensemble_sim.model.protocols import Briefing, Sampling
 from ensemble_sim.model.training import Training
 from ensemble_sim.recovery.base import DecoderSettings
-from ensemble_sim.recovery.measurement import Measurement, View, condensed, reused
+from ensemble_sim.recovery.measurement import Measurement, View, condensed
 from ensemble_sim.recovery.noise import known_or_zero
-from ensemble_sim.recovery.silence import silent_slots, suspects, with_random_gaps
+from ensemble_sim.recovery.silence import without_silent_nodes
 
 # The log probability of samples, were they taken by a given measurement.
 Evidence = Callable[[Measurement, Array], float]
@@ -56,12 +55,6 @@ def trained_memory(nodes: int, slots: int) -> float:
     return 8.0 * (min(4 * rank * nodes, 2**26) + 2 * slots * nodes + 4 * kept * (nodes + kept))
 
 
-def prior_view(training: Training, measurement: Measurement) -> View:
-    """The Gaussian prior as this measurement sees it."""
-    prior = gaussian_prior(training)
-    return reused(training, "prior view", lambda seen: View(prior, seen), measurement)
-
-
 def measured(
     observation: Observation, training: Training, evidence: Evidence | None = None
 ) -> tuple[Measurement, Array]:
@@ -78,17 +71,7 @@ def measured(
         known_or_zero(observation.sensor_noise_variance),
         known_or_zero(observation.channel_noise_variance),
     )
-    if not isinstance(observation.projections, Points):
-        measurement = with_random_gaps(measurement, prior, offset)
-    elif len(suspects(measurement, prior, centered)):
-        heard = np.ones(len(centered), dtype=bool)
-        view = prior_view(training, measurement)
-        heard[silent_slots(view, prior, centered, offset, training.snapshots)] = False
-        if not heard.all():
-            points = Points(observation.projections.indices[heard], training.nodes)
-            by_slot = np.broadcast_to(measurement.by_slot, len(heard))[heard]
-            measurement = replace(measurement, projections=points, by_slot=by_slot)
-            centered = centered[heard]
+    measurement, centered = without_silent_nodes(measurement, centered, offset, training)
     samples = centered + measurement.project(offset)
 
     def gaussian_evidence(candidate: Measurement, samples: Array) -> float:

@@ -4,7 +4,8 @@ import numpy as np
 
 from ensemble_sim.learning.gaussian import gaussian_prior
 from ensemble_sim.model.observation import Estimate, Observation
-from ensemble_sim.recovery.trained import TrainedDecoder, measured, prior_view
+from ensemble_sim.recovery.measurement import prior_view
+from ensemble_sim.recovery.trained import TrainedDecoder, measured
 
 
 class Wiener(TrainedDecoder):

@@ -17,6 +17,7 @@ from ensemble_sim.recovery import measurement
 from ensemble_sim.recovery.kalman import Kalman
 from ensemble_sim.recovery.mixture import Mixture
 from ensemble_sim.recovery.noise import noise_covariance
+from ensemble_sim.recovery.silence import silence_evidence
 from ensemble_sim.recovery.wiener import Wiener
 from tests.learning.known_fields import (
     coverage,
@@ -222,18 +223,34 @@ def test_zeros_of_a_sparse_field_are_not_taken_for_silence():
     assert Mixture(clusters=8)(seen).field == pytest.approx(np.eye(8)[7], abs=0.1)
 
 
-def test_sums_with_gaps_match_a_regression_on_gappy_rounds():
-    fields = smooth_series(30_000, 12, seed=2)
-    gaps = np.random.default_rng(3).random(fields.shape) < np.linspace(0, 0.5, 12)
-    rows = es.Rademacher(0, 12, 4)
-    sums = np.where(gaps, 0, fields - 0.5) @ rows.toarray().T
-    inputs = np.c_[sums, np.ones(len(sums))]
-    best = inputs @ np.linalg.lstsq(inputs, fields)[0]
-    gappy = np.where(gaps, np.nan, fields)
-    estimates = play(
-        Wiener(), gappy[:200], lambda t: rows, Training.of(gappy[-3000:], False), offset=0.5
+@pytest.mark.parametrize("name", ["rademacher", "one slot", "walsh", "dense"])
+def test_the_evidence_of_silence_is_a_ratio_of_dense_likelihoods(name):
+    seen, rows, _ = uneven(OPERATORS[name])
+    prior, noises = (
+        gaussian_prior(TRAINING),
+        (seen.sensor_noise_variance, seen.channel_noise_variance),
     )
-    assert mse(estimates, best[:200]) < 0.005
+    mean, readings = prior.mean - seen.offset, dense(prior) + np.diag(noises[0])
+
+    def likelihood(rows):
+        law = multivariate_normal(rows @ mean, rows @ readings @ rows.T + np.diag(noises[1]))
+        return law.logpdf(seen.centered)
+
+    view = measurement.View(prior, measurement.Measurement(seen.projections, *noises))
+    expected = [likelihood(rows * others) - likelihood(rows) for others in 1 - np.eye(NODES)]
+    assert silence_evidence(view, seen.centered, mean) == pytest.approx(expected, abs=1e-7)
+
+
+@every_decoder
+def test_a_silent_node_is_taken_out_of_the_sums(decoder):
+    past = TRAINING.snapshots.copy()
+    past[::50, 3] = np.nan
+    training, rows = Training.of(past), es.Rademacher(0, NODES, 18).toarray()
+    truth = 292 + TEST[0] - TEST[0].mean()
+    others = np.arange(NODES) != 10
+    seen = observe(np.where(others, truth, np.nan), Dense(rows), training, 0.0, 1e-5, 290.0)
+    informed = replace(seen, projections=Dense(rows * others))
+    assert decoder(seen).field == pytest.approx(decoder(informed).field)
 
 
 @every_decoder
