@@ -1,5 +1,7 @@
 """The ensemble-sim command. Heavy modules load inside the commands, so that help is quick."""
 
+import atexit
+import gc
 import os
 import sys
 from pathlib import Path
@@ -164,6 +166,9 @@ def _stop(message: str, status: int) -> NoReturn:
 
 
 def main() -> None:
+    # Loading the libraries makes many objects and no garbage; searching them took a tenth of a run.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="ensemble-sim")
     except (InputError, OSError) as error:

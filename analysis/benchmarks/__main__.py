@@ -9,7 +9,7 @@ import re
 import sys
 from pathlib import Path
 
-ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+from analysis.benchmarks.harness import ONE_THREAD
 
 
 def processor() -> str:

@@ -1,8 +1,15 @@
 """Timing and reporting that the benchmarks share."""
 
+import multiprocessing
+import re
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 
 @dataclass(frozen=True)
@@ -42,3 +49,16 @@ def side_by_side(*jobs: Callable[[], object], repeats: int = 5, warm: bool = Tru
                 calls += 1
             best[index] = min(best[index], (time.process_time() - start) / calls)
     return best
+
+
+def in_fresh_process(job: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    """The job's result, and the most bytes that its process held. Needs Linux."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_with_peak_memory, job, *arguments).result()
+
+
+def _with_peak_memory(job: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    result = job(*arguments)
+    # Not ru_maxrss, which starts at the parent's.
+    (kibibytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return result, 1024.0 * int(kibibytes)

@@ -7,7 +7,15 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ensemble_sim.plots.style import legend, literal, look, scale_for, styled, wrapped_panels
+from ensemble_sim.plots.style import (
+    legend,
+    literal,
+    look,
+    scale_for,
+    set_x_scale,
+    styled,
+    wrapped_panels,
+)
 
 _MARKED_POINTS = 30
 
@@ -43,8 +51,8 @@ def curves(
         for scheme, rows in part.groupby("scheme", sort=False):
             handles[scheme] = _curve(axes, rows, x, y, schemes.index(scheme))
         axes.set(title=title, xlabel=labels[x], ylabel=labels[y], yscale=scale_for(table[y], 20))
-        if pd.api.types.is_numeric_dtype(table[x]):
-            axes.set_xscale(scale_for(table[x]) if x != "round" else "linear")
+        if pd.api.types.is_numeric_dtype(table[x]) and x not in ("round", "time"):
+            set_x_scale(axes, table[x])
         axes.grid(alpha=0.25)
     legend(figure, list(handles.values()), handles)
     return figure

@@ -72,11 +72,9 @@ def _panel_size(layout: Layout) -> tuple[float, float]:
     return across, across * aspect * 0.85 + 0.5
 
 
-def _label_edges(grid: Any, layout: Layout) -> None:
+def label_map(axes: Axes, layout: Layout) -> None:
     unit = map_scale(layout)[1]
-    for axes in grid.flat:
-        axes.set(xlabel=f"x ({unit})", ylabel=f"y ({unit})")
-        axes.label_outer(remove_inner_ticks=True)
+    axes.set(xlabel=f"x ({unit})", ylabel=f"y ({unit})")
 
 
 @styled()
@@ -85,7 +83,7 @@ def reconstructions(
 ) -> Figure:
     """The truth, and for each scheme its estimate, its error and its error bar if it has one."""
     titles = [
-        f"{literal(name)}: mse {np.nanmean((estimate - truth) ** 2):.3g}"
+        f"{literal(name)}: mse {np.nanmean((estimate - truth) ** 2):.4g}"
         for name, (estimate, _) in estimates.items()
     ]
     if is_line(layout):
@@ -107,11 +105,12 @@ def reconstructions(
                 axes.set_visible(False)
             else:
                 drawn = paint(axes, layout, values, cmap=cmap, norm=norm)
-                axes.set_axis_on() if axes is grid[0, 0] else axes.set(xticks=[], yticks=[])
+                if axes is not grid[0, 0]:
+                    axes.set(xticks=[], yticks=[])
         figure.colorbar(drawn, ax=list(row), label=with_unit(name, units), shrink=0.9)
     for axes, title in zip(grid[0], ["truth", *titles], strict=True):
         axes.set_title(title)
-    _label_edges(grid[:1, :1], layout)
+    label_map(grid[0, 0], layout)
     return figure
 
 
@@ -161,7 +160,7 @@ def overview(layout: Layout, values: Array, units: str) -> Figure:
             figure.colorbar(
                 paint(axes, layout, shown, vmin=floor, vmax=top), label=label, shrink=0.8
             )
-            axes.set(xlabel=f"x ({map_scale(layout)[1]})", ylabel=f"y ({map_scale(layout)[1]})")
+            label_map(axes, layout)
     course, steps = grid[0, 2], np.arange(len(values))
     with np.errstate(invalid="ignore"):
         means = filled.sum(axis=1) / present.sum(axis=1)

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.layout import Layout
-from ensemble_sim.plots.maps import map_scale, paint
+from ensemble_sim.plots.maps import label_map, map_scale, paint
 from ensemble_sim.plots.style import COLORS, literal, panels, scale_for, styled, wrapped_panels
 
 
@@ -26,7 +26,7 @@ def topology(examples: Mapping[str, Mapping[str, Array]]) -> Figure:
     for axes, (scheme, example) in zip(all_axes, examples.items(), strict=True):
         positions = example["positions"]
         layout = Layout(np.pad(positions, ((0, 0), (0, 2 - positions.shape[1]))))
-        meters, unit = map_scale(layout)
+        meters = map_scale(layout)[0]
         places = np.vstack([layout.positions, example["fusion_center"]]) / meters
         if "parents" in example:
             children = np.flatnonzero(example["parents"] >= -1)  # −1, the last place, is the sink
@@ -34,7 +34,8 @@ def topology(examples: Mapping[str, Mapping[str, Array]]) -> Figure:
             axes.add_collection(LineCollection(list(links), colors="0.6", linewidths=0.5, zorder=0))
         drawn = paint(axes, layout, np.maximum(example["node_energy"], norm.vmin), norm=norm)
         axes.plot(*places[-1], "*", color=COLORS[1], markersize=11, markeredgecolor="white")
-        axes.set(title=literal(scheme), xlabel=f"x ({unit})", ylabel=f"y ({unit})")
+        axes.set_title(literal(scheme))
+        label_map(axes, layout)
     figure.colorbar(drawn, ax=all_axes, label="energy in one round (J); ★ is the fusion center")
     return figure
 

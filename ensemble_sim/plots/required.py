@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from ensemble_sim.plots.curves import cell_label, facets
-from ensemble_sim.plots.style import literal, look, panels, scale_for, styled
+from ensemble_sim.plots.style import literal, look, panels, scale_for, set_x_scale, styled
 
 _TITLES = {"total": "total power (W)", "peak_node": "a sending node's power (W)", "slots": "slots"}
 
@@ -47,7 +47,7 @@ def required(
             axes.set(title=title, xlabel=label, ylabel=_TITLES[quantity])
             axes.set_yscale(scale_for(part[quantity], 4))
             if pd.api.types.is_numeric_dtype(part[x]):
-                axes.set_xscale(scale_for(part[x], 4))
+                set_x_scale(axes, part[x], 4)
             axes.grid(alpha=0.25)
             axes.legend(
                 *zip(*entries, strict=True), loc="upper center", bbox_to_anchor=(0.5, -0.17)

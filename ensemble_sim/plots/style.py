@@ -9,6 +9,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from ensemble_sim.core.arrays import Array
 
@@ -82,6 +83,20 @@ def legend(figure: Figure, handles: Sequence[Any], names: Iterable[object]) -> N
     labels = [literal(name) for name in names]
     fitting = int(figure.get_figwidth() / (0.6 + 0.07 * max(map(len, labels))))
     figure.legend(handles, labels, loc="outside lower center", ncols=max(1, fitting))
+
+
+def set_x_scale(axes: Axes, values: Array, ratio: float = 10.0) -> None:
+    """A logarithmic axis of a few short values is labeled at those values."""
+    axes.set_xscale(scale := scale_for(values, ratio))
+    if scale == "log":
+        axes.xaxis.set_minor_formatter(NullFormatter())
+        distinct = np.unique(values)
+        if len(distinct) <= 8 and distinct[0] >= 1 and np.diff(np.log(distinct)).min() > 0.25:
+            axes.set_xticks(distinct, [f"{value:,.10g}" for value in distinct])
+            axes.set_xticks([], minor=True)
+        elif distinct[-1] < 100 * distinct[0]:
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            axes.xaxis.set_major_formatter("{x:g}")
 
 
 def scale_for(values: Array, ratio: float = 10.0) -> str:

@@ -74,7 +74,8 @@ def _interval(name: str, style: str = ".3g") -> Callable[[Row], str]:
     def cell(row: Row) -> str:
         if math.isnan(row[name]):
             return "–"
-        mean, low, high = (format(row[name + end], style) for end in ("", "_low", "_high"))
+        shown = ",.0f" if 1000 <= row[name] < 1e7 else style
+        mean, low, high = (format(row[name + end], shown) for end in ("", "_low", "_high"))
         return mean if low in (high, "nan", "+nan") else f"{mean} [{low}, {high}]"
 
     return cell

@@ -53,7 +53,7 @@ def test_a_node_with_no_reading_is_left_out_of_the_error():
     scenario = {
         "slots": 3,
         "trials": 1,
-        "field": {"kind": "array", "values": values, "train": 0.5},
+        "field": {"kind": "array", "values": values.reshape(20, 3, 3), "train": 0.5},
         "schemes": {"zero": {"kind": "points", "decoder": lambda observation: np.zeros(9)}},
     }
     results = es.run(scenario)

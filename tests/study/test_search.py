@@ -10,12 +10,17 @@ EVERY_NODE = {"schemes.chips": None, "slots": 64, "trials": 30, "field.rms": 2.0
 
 
 def test_required_power_matches_the_closed_form():
-    found = es.run(small({**EVERY_NODE, "search.target_mse": 0.01}), workers=1).required.iloc[0]
+    results = es.run(small({**EVERY_NODE, "search.target_mse": 0.01}), workers=1)
+    found = results.required.iloc[0]
     assert found["status"] == "found"
-    assert found["total_low"] < 1e-12 * 4 / 0.01 < found["total_high"]
+    assert found["total"] == pytest.approx(1e-12 * 4 / 0.01, rel=3 * 0.0323, abs=0)
+    # On the same draws the law is exact, so the run at 1e-10 W gives the answer and its interval.
+    at_base = results.summary().iloc[0][["mse", "mse_low", "mse_high"]].to_numpy(float)
+    needed = found[["total", "total_low", "total_high"]].to_numpy(float)
+    np.testing.assert_allclose(needed, 1e-10 * at_base / 0.01)
     # The mean of 30 × 64 squared Gaussians is known to √(2/1920).
     assert found["total_high"] / found["total"] - 1 == pytest.approx(2.05 * 0.0323, rel=0.35)
-    assert found["peak_node"] == pytest.approx(found["total"])
+    assert found["peak_node"] == pytest.approx(found["total"], rel=1e-6, abs=0)
 
 
 def test_a_target_below_the_floor_is_out_of_reach():

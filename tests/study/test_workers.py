@@ -43,7 +43,7 @@ def test_two_workers_give_the_numbers_of_one_and_outlive_a_death(tmp_path):
 def test_a_dask_cluster_needs_no_shared_disk(tmp_path):
     distributed = pytest.importorskip("distributed")
     path = tmp_path / "field.npy"
-    np.save(path, np.random.default_rng(0).normal(size=(200, 64)))
+    np.save(path, np.random.default_rng(0).normal(size=(200, 8, 8)))
     scenario = small({"field": {"kind": "file", "path": path, "train": 0.98}, "network": {}})
     expected = es.run(scenario, workers=1)
 

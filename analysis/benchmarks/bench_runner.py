@@ -1,0 +1,57 @@
+"""What the runner and the store add to the trials, and what a second worker gains."""
+
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+import ensemble_sim as es
+from analysis.benchmarks.harness import Finding, in_fresh_process
+from ensemble_sim.study.cases import Case
+from ensemble_sim.study.trial import run_trial
+
+TRIALS = 100_000
+BARE_TRIALS = 5_000  # before the run and again after it; a bare loop's pace does not change
+
+
+def paper_blocks(trials: int) -> es.Scenario:
+    """Only the paper's scheme: the cheaper the trial, the more the runner shows."""
+    return es.load("blocks").replace({"trials": trials, "schemes.points": None})
+
+
+def bare_seconds_a_trial() -> float:
+    """The same trials with no runner, store or table. The public API has no such loop."""
+    case = Case.of(paper_blocks(1), "paper")
+    run_trial(case, 0)
+    start = time.perf_counter()
+    for trial in range(BARE_TRIALS):
+        run_trial(case, trial)
+    return (time.perf_counter() - start) / BARE_TRIALS
+
+
+def stored_run(trials: int, workers: int) -> tuple[float, float]:
+    """Seconds for the whole run with its CSV files, and the bytes of its table."""
+    es.run(paper_blocks(2), workers=1)
+    with tempfile.TemporaryDirectory() as folder:
+        start = time.perf_counter()
+        results = es.run(paper_blocks(trials), out=folder, workers=workers, figures=False)
+        return time.perf_counter() - start, float(np.sum(results.trials.memory_usage(deep=True)))
+
+
+def measure(data: Path | None) -> Iterator[Finding]:
+    before = bare_seconds_a_trial()
+    (one, table), peak = in_fresh_process(stored_run, TRIALS, 1)
+    bare = TRIALS * (before + bare_seconds_a_trial()) / 2
+    note = f"{one:.0f} s against {bare:.0f} s"
+    yield Finding(
+        "Added to a bare loop, 100,000 trials", 100 * (one / bare - 1), "%", at_most=20, note=note
+    )
+    (_, small_table), small_peak = in_fresh_process(stored_run, TRIALS // 10, 1)
+    note = f"the table grows by {(table - small_table) / 1e6:.0f} MB"
+    yield Finding(
+        "Peak memory, 100,000 trials over 10,000", (peak - small_peak) / 1e6, "MB", note=note
+    )
+    two, _ = stored_run(TRIALS, 2)
+    yield Finding("Two workers against one", one / two, "×", at_least=1.7, note=f"{two:.0f} s")
