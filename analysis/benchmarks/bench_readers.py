@@ -93,8 +93,12 @@ def peak_bytes(job: Callable[[], object]) -> int:
 
 
 def against_pandas(name: str, path: Path, keys: Keys, options: Keys) -> Finding:
-    jobs = partial(es.read_field, path, **keys), partial(pd.read_csv, path, **options)
-    ours, theirs = side_by_side(*jobs, repeats=3)
+    """pandas reads both files, told how, and neither parses the dates nor joins the two."""
+    ours, theirs = side_by_side(
+        lambda: es.read_field(path, **keys),
+        lambda: (pd.read_csv(path, **options), pd.read_csv(keys["positions"])),
+        repeats=3,
+    )
     note = f"{path.stat().st_size / 1e6:.1f} MB in {ours * 1e3:.0f} ms"
     return Finding(f"{name}: time over read_csv's", ours / theirs, "×", at_most=2, note=note)
 

@@ -92,7 +92,9 @@ class RecordedField(FieldSettings):
         def scene(trial: int) -> Scene:
             layout, read = resampling.place(Streams(seed, trial))
             if count:
-                seen = past if resampling.keeps_nodes else np.array([read(row) for row in past])
+                seen = np.ascontiguousarray(
+                    past if resampling.keeps_nodes else list(map(read, past))
+                )
                 if np.isnan(seen).all():
                     raise InputError("no node has a reading to train on; raise field.train")
                 known = learned(self, Training.of(seen))

@@ -77,6 +77,7 @@ def learned(field: FieldSettings, training: Training) -> SideInformation:
         np.full_like(means, field.rms**2) if field.rms else mean_squares,
         field.value_range or _not_empty(low - margin, high + margin),
         training,
+        gap_rates=1 - counts / len(snapshots),
     )
 
 

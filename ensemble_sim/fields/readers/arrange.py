@@ -37,7 +37,7 @@ def arrange(
         # Nothing is repeated, so whole rows and columns move.
         for axis, places in enumerate((rows[:, 0], columns)):
             if (np.diff(places) < 0).any():
-                recording.values = recording.values.take(np.argsort(places), axis)
+                recording.values = recording.values[(slice(None),) * axis + (np.argsort(places),)]
         return
     if shape[0] * shape[1] > max(_LARGE, _SPARSEST * values.size):
         raise InputError(

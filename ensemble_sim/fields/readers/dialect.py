@@ -6,19 +6,19 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.fields.readers.words import CLOCK, NUMBER, Kind, kind_of, role_of
 
-_HEAD_LINES = 120  # titles and headings must lie within these
+_HEAD_LINES = 64  # titles and headings must lie within these, comments aside
 _SAMPLE_ROWS = 16
 _JUDGED_COLUMNS = 24
-_LINE = re.compile(rb"[^\n]+")
+_LINE = re.compile(rb"[^\r\n]+")
 _FILLER = ' \t\r,;|"'
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(NamedTuple):
     number: int  # counted from 1
     start: int  # in bytes
     text: str
@@ -41,10 +41,11 @@ def lines_of(data: bytes, start: int = 0) -> Iterator[Line]:
     """The lines that are not blank."""
     number, counted = 1, 0
     for match in _LINE.finditer(data, start):
-        number += data.count(b"\n", counted, match.start())
-        counted = match.start()
-        if (text := match[0].decode().rstrip("\r")).strip(" \t"):
-            yield Line(number, counted, text)
+        skipped = data[counted : match.start()]
+        number += max(skipped.count(b"\n"), skipped.count(b"\r"))
+        counted = match.end()
+        if (text := match[0].decode()).strip(" \t"):
+            yield Line(number, match.start(), text)
 
 
 def cells_of(text: str, delimiter: str) -> list[str]:
@@ -61,7 +62,10 @@ def sniff(data: bytes, delimiter: str | None, header: int | None) -> Dialect:
     """Learn from the last rows of the file's head what a row looks like, then find the first."""
     filled = (line for line in lines_of(data) if line.text.strip(_FILLER))
     below = (line for line in filled if line.number >= (header or 0))
-    lines = list(itertools.islice(below, _HEAD_LINES))
+    counts = itertools.count()
+    lines = list(
+        itertools.takewhile(lambda line: line.text[0] == "#" or next(counts) < _HEAD_LINES, below)
+    )
     body = [line.text for line in lines[bool(header) :] if not line.text.startswith("#")]
     if not body:
         raise InputError("holds no rows of data")
@@ -96,6 +100,8 @@ def _find_delimiter(body: list[str]) -> str:
     for mark in "\t;|,":
         if 2 * sum(mark in text for text in bare) <= len(bare):
             continue
+        if mark in ";|":
+            return mark
         words = [text.split(maxsplit=_JUDGED_COLUMNS)[:_JUDGED_COLUMNS] for text in bare]
         if mark == "\t" and _is_alignment(bare, words):
             return " "

@@ -1,5 +1,7 @@
 """Numbers that stand for no reading: those the user named, and those that look the part."""
 
+import math
+
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
@@ -20,7 +22,9 @@ def same(values: Array, number: float) -> Array:
 
 
 def is_fill_coordinate(values: Array) -> Array:
-    return np.isin(values, _SUSPECTS[_SUSPECTS <= _SURELY_FILL]) | (np.abs(values) > _HUGE)
+    return np.isin(values, _SUSPECTS[_SUSPECTS <= _SURELY_FILL], kind="sort") | (
+        np.abs(values) > _HUGE
+    )
 
 
 def blank_fill_values(values: Array, keys: ReadKeys) -> list[str]:
@@ -73,9 +77,9 @@ def _ends(values: Array) -> Array:
 
 
 def _is_suspect(value: float, keys: ReadKeys) -> bool:
-    if np.isclose(value, keys.genuine, rtol=1e-6, atol=0).any():
+    if any(math.isclose(value, genuine, rel_tol=1e-6) for genuine in keys.genuine):
         return False
-    return bool(abs(value) > _HUGE or np.isclose(value, _SUSPECTS, rtol=1e-7, atol=0).any())
+    return bool(abs(value) > _HUGE or np.abs(_SUSPECTS - value).min() <= 1e-7 * abs(value))
 
 
 def _stands_apart(suspect: float, low: float, high: float) -> bool:

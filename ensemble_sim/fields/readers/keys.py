@@ -42,7 +42,7 @@ class ReadKeys(Settings):
     time_format: str | None = setting(None, 'How times are spelled, such as "%y%m%d %H".')
     decimal: Literal[".", ","] | None = setting(None, "The decimal mark of a table of readings.")
     delimiter: str | None = setting(
-        None, 'What parts its cells; " " is any run of blanks.', min_length=1, max_length=1
+        None, 'What parts its cells; " " is any run of blanks.', pattern=r"^[\t !#-/:-@^|~]$"
     )
     header: int | None = setting(None, "The line of its headings; 0 if it has none.", ge=0)
     encoding: str = setting("utf-8", "The text encoding of the tables.")
@@ -63,7 +63,7 @@ class ReadKeys(Settings):
     @classmethod
     def _check_encoding(cls, name: str) -> str:
         try:
-            "".encode(codecs.lookup(name).name)
+            "".encode(name)
         except LookupError:
             raise ValueError(f'"{name}" is not an encoding; try "utf-16" or "cp1252"') from None
-        return name
+        return codecs.lookup(name).name

@@ -89,7 +89,7 @@ def finish(recording: Recording, keys: ReadKeys) -> Field:
             notes.append(f"no position for {', '.join(names[:8])}{', …' * (len(names) > 8)}")
     values = recording.values
     if len(nodes) < values.shape[1]:
-        values = values.take(nodes, axis=1)
+        values = values[:, nodes] if values.flags.f_contiguous else values.take(nodes, axis=1)
     if len(snapshots) < len(values):
         values = values[snapshots]
 

@@ -82,7 +82,7 @@ def _promote_names(table: Table, stations: Stations) -> None:
     is_distinct = len(set(names)) == len(names) > 1
     if len(table.frame) > 1 and is_distinct and stations.share_known(names) > 0.9:
         table.headings = [name.removesuffix(".0") for name in names]
-        table.frame = table.frame.iloc[1:]
+        table.keep_rows(slice(1, None))
 
 
 def _find_station(table: Table, free: list[int], stations: Stations | None) -> int | None:
@@ -103,9 +103,11 @@ def _find_station(table: Table, free: list[int], stations: Stations | None) -> i
         for column in (free if len(free) <= _MOST_LONG_COLUMNS else [])
         if not role_of(table.heading(column)) and table.kind(column) != "time"
     ]
+    if len(headed) == 1 and plain(table.heading(headed[0])) in known:
+        return headed[0]
     if stations and stations.labels:
         for candidates in (headed, unnamed):
-            shares = {c: stations.share_known(table.labels(c)[1][:200]) for c in candidates}
+            shares = {c: stations.share_known(table.sample(c)) for c in candidates}
             best = [column for column in shares if shares[column] == max(shares.values()) > 0]
             if best and (candidates is headed or (len(best) == 1 and shares[best[0]] > 0.5)):
                 return best[0]
@@ -128,7 +130,7 @@ def _find_time(table: Table, free: list[int], needs_value: bool) -> list[int]:
             c for c in named if c not in dated and plain(table.heading(c)) in ("date", "time")
         ]
         found = [c for c in beside if plain(table.heading(c)) == "date"] + dated
-        if len(found) == 1 and ":" not in table.labels(found[0])[1][0].removesuffix(" 00:00:00"):
+        if len(found) == 1 and ":" not in table.first(found[0]).removesuffix(" 00:00:00"):
             found += clock or beside
         if len(dated) <= 2 and sum(_has_date(table, column) for column in dated) <= 1:
             return found
@@ -142,10 +144,11 @@ def _find_time(table: Table, free: list[int], needs_value: bool) -> list[int]:
             f"has several columns of times, {', '.join(map(table.label, named[:6]))}; "
             "choose with time"
         )
-    # "t" may also be a temperature.
-    short = [column for column in free if plain(table.heading(column)) == "t"]
-    stamped = [column for column in free[:3] if _is_stamped(table, column)]
-    return named or parts or ((stamped + short)[:1] if len(free) > needs_value else [])
+    # "t" comes last, since it may also be a temperature.
+    short = [column for column in free if table.heading(column) in ("t", "T")]
+    if named or parts or len(free) <= needs_value:
+        return named or parts
+    return ([column for column in free[:3] if _is_stamped(table, column)] + short)[:1]
 
 
 def _is_stamped(table: Table, column: int) -> bool:
@@ -155,8 +158,7 @@ def _is_stamped(table: Table, column: int) -> bool:
 
 
 def _has_date(table: Table, column: int) -> bool:
-    cell = str(table.frame[column].dropna().iloc[0])
-    return any(mark in cell.partition(":")[0] for mark in "-/. ")
+    return any(mark in table.first(column).partition(":")[0] for mark in "-/. ")
 
 
 def _find_values(table: Table, free: list[int], time: list[int]) -> list[int]:
@@ -164,7 +166,11 @@ def _find_values(table: Table, free: list[int], time: list[int]) -> list[int]:
     if dated and not time:
         return dated
     free = [column for column in free if role_of(table.heading(column)) != "station"]
-    numeric = [c for c in free if table.kind(c) == "number" and table.frame[c].notna().any()]
+    numeric = (
+        free
+        if len(free) == 1
+        else [c for c in free if table.kind(c) == "number" and table.frame[c].notna().any()]
+    )
     found = numeric or free
     if len(found) == 1:
         return found

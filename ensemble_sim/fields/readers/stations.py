@@ -1,5 +1,6 @@
 """The table of positions, and matching its rows to the stations that have readings."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -36,11 +37,13 @@ class Stations:
 
     def share_known(self, names: Sequence[str]) -> float:
         """The share of `names` that the best of its columns holds."""
-        return len(self._best_column(names)[1]) / max(len(set(map(station_key, names))), 1)
+        wanted = set(map(station_key, names))
+        return len(self._best_column(wanted)[1]) / max(len(wanted), 1)
 
     def locate(self, names: Sequence[str]) -> Places:
         """The place of each name, unknown where the table lacks it."""
-        column, known = self._best_column(names)
+        wanted = list(map(station_key, names))
+        column, known = self._best_column(set(wanted))
         if not known:
             theirs = next(iter(self.labels.values()), None)
             mend = f'its names are like "{theirs[0]}"' if theirs else "it needs a column of names"
@@ -58,7 +61,7 @@ class Stations:
                 and (coordinates[first] != coordinates[row]).any()
             ):
                 raise InputError(f'has a station "{column[row]}" with two positions; delete one')
-        return self.places.take(np.array([rows.get(station_key(name), -1) for name in names]))
+        return self.places.take(np.array([rows.get(key, -1) for key in wanted]))
 
     def in_order(self, nodes: int) -> Places:
         if self.count != nodes:
@@ -71,10 +74,12 @@ class Stations:
     def names(self) -> list[str] | None:
         return next(iter(self.labels.values()), None)
 
-    def _best_column(self, names: Sequence[str]) -> tuple[list[str], set[str]]:
-        wanted = set(map(station_key, names)) - {""}
-        columns = [list(map(station_key, labels)) for labels in self.labels.values()]
-        matches = [(column, wanted.intersection(column)) for column in columns]
+    @functools.cached_property
+    def _keys(self) -> list[list[str]]:
+        return [list(map(station_key, labels)) for labels in self.labels.values()]
+
+    def _best_column(self, wanted: set[str]) -> tuple[list[str], set[str]]:
+        matches = [(column, wanted.intersection(column) - {""}) for column in self._keys]
         return max(matches, key=lambda match: len(match[1]), default=([], set()))
 
 

@@ -26,6 +26,7 @@ class Table:
     decimal: str = "."
     missing: frozenset[str] = frozenset(NO_READING)
     notes: list[str] = field(default_factory=list)
+    _factorized: dict[int, tuple[Array, pd.Index]] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, frame: pd.DataFrame, missing: Sequence[Any] = ()) -> "Table":
@@ -41,8 +42,8 @@ class Table:
         return cls(frame, headings, lambda row: f"row {row}", missing=missing_words(missing))
 
     @property
-    def columns(self) -> list[int]:
-        return list(self.frame.columns)
+    def columns(self) -> range:
+        return range(self.frame.shape[1])
 
     def heading(self, column: int) -> str:
         return self.headings[column] if self.headings else ""
@@ -52,6 +53,14 @@ class Table:
 
     def where(self, row: int) -> str:
         return self.place(self.frame.index[row])
+
+    def keep_rows(self, rows: Array | slice) -> None:
+        self.frame = self.frame.iloc[rows]
+        self._factorized.clear()
+
+    def first(self, column: int) -> str:
+        """The first cell that is not empty, as text."""
+        return str(self.distinct(column)[1][0]).strip()
 
     def find(self, wanted: Column, key: str) -> int:
         """The column that the user's key names."""
@@ -75,18 +84,24 @@ class Table:
         """The kind of a column's cells; "number" if any is one."""
         if column in self._numeric:
             return "number"
-        cells = self.frame[column]
+        cells = self.distinct(column)[1]
         if cells.dtype.kind in "Mm":
             return "time"
-        distinct = cells.cat.categories if cells.dtype == "category" else cells.dropna().unique()
-        kinds = {kind_of(str(cell)) for cell in distinct[:50].tolist()}
+        kinds = {kind_of(str(cell)) for cell in cells[:50].tolist()}
         ranked: tuple[Kind, ...] = ("time", "number", "word")
         return next((kind for kind in ranked if kind in kinds), "empty")
 
     def distinct(self, column: int) -> tuple[Array, pd.Index]:
         """A code for each row, −1 where it is empty, and the cell that each code stands for."""
-        cells = self.frame[column]
-        codes, found = pd.factorize(cells.cat.codes if cells.dtype == "category" else cells)
+        if column not in self._factorized:
+            self._factorized[column] = self._factorize(self.frame[column])
+        return self._factorized[column]
+
+    @staticmethod
+    def _factorize(cells: pd.Series) -> tuple[Array, pd.Index]:
+        codes, found = pd.factorize(
+            cells.cat.codes if cells.dtype == "category" else cells, size_hint=1024
+        )
         if cells.dtype != "category":
             return codes, found
         filled = found >= 0
@@ -96,20 +111,23 @@ class Table:
     def labels(self, column: int) -> tuple[Array, list[str]]:
         """As `distinct`, with the cells as text."""
         codes, cells = self.distinct(column)
-        return codes, [
-            str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
-            for cell in cells.tolist()
-        ]
+        return codes, list(map(_text, cells.tolist()))
+
+    def sample(self, column: int) -> list[str]:
+        """Some cells from all down a column, as text."""
+        rows = np.unique(np.linspace(0, len(self.frame) - 1, 64).astype(int))
+        return [_text(cell) for cell in set(self.frame[column].array[rows].dropna().tolist())]
 
     def numbers(self, columns: Sequence[int]) -> Array:
         """A new float64 array of rows × columns, with NaN where there is no reading."""
-        values = np.empty((len(self.frame), len(columns)))
-        ready = np.array([column in self._numeric for column in columns], bool)
-        parsed = self.frame[[column for column in columns if column in self._numeric]]
-        values[:, slice(None) if ready.all() else ready] = parsed.to_numpy(float, na_value=np.nan)
-        for index in np.flatnonzero(~ready).tolist():
-            values[:, index] = self._converted(columns[index])
-        return values
+        frame = self.frame
+        if unparsed := [column for column in columns if column not in self._numeric]:
+            frame = frame.copy(deep=False)
+            for column in unparsed:
+                frame[column] = self._converted(column)
+        if len(columns) <= 2:
+            return np.column_stack([frame[column].to_numpy(float) for column in columns])
+        return frame[list(columns)].to_numpy(float, copy=True)
 
     def _converted(self, column: int) -> Array:
         codes, cells = self.distinct(column)
@@ -132,6 +150,10 @@ class Table:
             f'has "{text[:40]}" where a number belongs ({self.where(row)}, column '
             f"{self.label(column)}); {mend}"
         )
+
+
+def _text(cell: object) -> str:
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
 
 
 def missing_words(missing: Sequence[Any]) -> frozenset[str]:

@@ -39,7 +39,7 @@ def _select_rows(table: Table, name: str, wanted: float | str) -> int:
         kept = same(table.numbers([column])[:, 0], wanted)
     if not kept.any():
         raise InputError(f"has no row where {name} is {wanted!r}; change select")
-    table.frame = table.frame[kept]
+    table.keep_rows(kept)
     return column
 
 
@@ -52,7 +52,8 @@ def _read_wide(table: Table, roles: Roles, stations: Stations | None, keys: Read
     if roles.time:
         recording.times, rows = row_times(table, roles.time, keys)
     headings = [table.heading(column) for column in roles.values]
-    if table.headings and not (stations and stations.share_known(headings)):
+    has_units = any(heading.endswith((")", "]")) for heading in headings)
+    if has_units and not (stations and stations.share_known(headings)):
         headings, units = map(list, zip(*map(split_unit, headings), strict=True))
         recording.units = units[0] if len(set(units)) == 1 else ""
     if stations and stations.labels and table.headings:
@@ -74,7 +75,8 @@ def _read_long(table: Table, roles: Roles, stations: Stations | None, keys: Read
         recording.variable, recording.units = split_unit(table.heading(roles.values[0]))
         rows = np.zeros((len(table.frame), 1), np.intp)
         if roles.time:
-            recording.times, rows[:, 0] = row_times(table, roles.time, keys)
+            recording.times, rows = row_times(table, roles.time, keys)
+            rows = rows[:, None]
 
     own = None if stations else places_in(table, keys)
     if roles.station is None:
@@ -82,7 +84,8 @@ def _read_long(table: Table, roles: Roles, stations: Stations | None, keys: Read
         columns = _number_places(own)
     else:
         codes, labels = table.labels(roles.station)
-        if (nameless := np.array([not label for label in labels] + [True])[codes]).any():
+        if codes.min() < 0 or "" in labels:
+            nameless = np.array([not label for label in labels] + [True])[codes]
             raise InputError(f"has a row with no station ({table.where(int(nameless.argmax()))})")
         recording.names, ranks = _ranked(labels)
         columns = ranks[codes]

@@ -6,6 +6,7 @@ import itertools
 import re
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,48 +15,48 @@ from ensemble_sim.core.errors import InputError
 from ensemble_sim.fields.readers.dialect import Dialect, cells_of, lines_of, sniff
 from ensemble_sim.fields.readers.keys import ReadKeys
 from ensemble_sim.fields.readers.table import Table, missing_words
-from ensemble_sim.fields.readers.words import NO_READING, kind_of, role_of
+from ensemble_sim.fields.readers.words import NO_READING, Kind, kind_of, role_of
 
 MAX_TABLE_BYTES = 2**31
 _SIGNED = r"[-+−]?"
 _GROUPED = re.compile(rf"{_SIGNED}[1-9]\d{{0,2}}[.,]\d{{3}}")  # 1,234 may be a thousand or one
-_PLAIN_ROW = re.compile(rf"(\s*({_SIGNED}(0|[1-9]\d*)([.,]\d*)?([eE][-+]?\d+)?|NaN|NA)?\s*\0)*")
+_PLAIN_NUMBER = re.compile(r"\s*[-+\d]\d*([.,]\d*)?([eE][-+]?\d+)?\s*|")
+_PADDED = re.compile(r"\s*0\d+\s*")
+_NARROW = 12  # columns
+_ONE_PIECE_BYTES = 2**23
 
 
 def read_table(path: Path, keys: ReadKeys) -> Table:
-    data = _utf8(path, keys.encoding)
+    if path.stat().st_size > MAX_TABLE_BYTES:
+        raise InputError(
+            f"is past the limit of {MAX_TABLE_BYTES >> 30} GB for a table; cut it to a shorter "
+            "period, or save it as NetCDF"
+        )
+    try:
+        # pandas parses UTF-8 bytes, and refuses those that are not.
+        is_utf8 = keys.encoding == "utf-8"
+        data = path.read_bytes() if is_utf8 else path.read_text(keys.encoding).encode()
+        if b"\0" not in data:
+            return _parse(data.removeprefix(codecs.BOM_UTF8), path, keys)
+    except UnicodeError:
+        pass
+    raise InputError(
+        f"is not NetCDF, .npy, .npz or {keys.encoding} text; save it as one of those or, if it is "
+        'text, name its encoding, as in encoding = "utf-16" or "cp1252"'
+    )
+
+
+def _parse(data: bytes, path: Path, keys: ReadKeys) -> Table:
     dialect = sniff(data, keys.delimiter, keys.header)
     text_columns = _text_columns(dialect)
     numbers = [column for column in range(dialect.width) if column not in text_columns]
     decimal = keys.decimal or _find_decimal(data, dialect, numbers)
-    words = [mark for mark in keys.missing if isinstance(mark, str)]
-    gaps = [*NO_READING, "NaN", "NA", "N/A", "#N/A", "NULL", "None", *words]
-    source = io.BytesIO(data)
-    source.seek(dialect.first.start)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-            warnings.simplefilter("error", pd.errors.ParserWarning)
-            frame = pd.read_csv(
-                source,
-                sep=r"\s+" if dialect.delimiter == " " else dialect.delimiter,
-                names=range(dialect.width),
-                index_col=False,
-                decimal=decimal,
-                skipinitialspace=True,
-                keep_default_na=False,
-                # A station may well be called NA.
-                na_values=_na_values(dialect, text_columns, gaps),
-                dtype=dict.fromkeys(text_columns, "category") or None,
-            )
-    except (pd.errors.ParserError, pd.errors.ParserWarning):
-        _refuse_ragged_row(data, dialect)
-        raise InputError("has a quotation mark that is never closed; is it cut short?") from None
+    frame = _cells(path, data, dialect, text_columns, decimal, keys)
 
     def place(row: int) -> str:
-        lines = lines_of(data, dialect.first.start)
-        if dialect.delimiter == "\t":  # to pandas, a line of tabs is a row
-            lines = lines_of(data.replace(b"\t", b","), dialect.first.start)
+        # To pandas, a line of tabs is a row where tabs part the cells.
+        counted = data.replace(b"\t", b",") if dialect.delimiter == "\t" else data
+        lines = lines_of(counted, dialect.first.start)
         return f"line {next(itertools.islice(lines, row, None), dialect.first).number}"
 
     last = frame[dialect.width - 1]
@@ -67,50 +68,75 @@ def read_table(path: Path, keys: ReadKeys) -> Table:
         is_unused = not (dialect.headings and dialect.headings[-1]) and last.isna().all()
         if is_unused and not dialect.sample[0][-1].strip():  # a delimiter ends each row
             frame = frame.iloc[:, :-1]
-    table = Table(frame, dialect.headings, place, decimal, missing_words(words))
-    if not data.endswith(b"\n"):
+    table = Table(frame, dialect.headings, place, decimal, missing_words(keys.missing))
+    if not data.endswith((b"\n", b"\r")):
         _refuse_cut_number(table)
     if dialect.title_lines:
         table.notes.append(f"{path.name}: the data start on line {dialect.first.number}")
     return table
 
 
-def _utf8(path: Path, encoding: str) -> bytes:
-    if path.stat().st_size > MAX_TABLE_BYTES:
-        raise InputError(
-            f"is past the limit of {MAX_TABLE_BYTES >> 30} GB for a table; cut it to a shorter "
-            "period, or save it as NetCDF"
-        )
+def _cells(
+    path: Path,
+    data: bytes,
+    dialect: Dialect,
+    text_columns: dict[int, Kind],
+    decimal: str,
+    keys: ReadKeys,
+) -> pd.DataFrame:
+    words = [mark for mark in keys.missing if isinstance(mark, str)]
+    gaps: Any = [*NO_READING, "NaN", "NA", "N/A", "#N/A", "NULL", "None", *words]
+    if "word" in text_columns.values():  # a station may well be called NA
+        gaps = {c: [""] if c in text_columns else gaps for c in range(dialect.width)}
+    # Categories suit a long table, whose names and times repeat. In a wide one, pandas is quicker
+    # with no types given, and in one piece.
+    is_narrow = dialect.width <= _NARROW
+    kept = [column for column, kind in text_columns.items() if is_narrow or kind != "time"]
+    is_quoted = b'"' in data
+    # pandas is quicker on a path, but miscounts the lines to skip if they hold a stray quote.
+    source: Path | io.BytesIO = path.absolute()
+    skipped = dialect.first.number - 1
+    if is_quoted or keys.encoding != "utf-8" or b"\n" not in data:
+        source, skipped = io.BytesIO(data[dialect.first.start :]), 0
     try:
-        data = path.read_text(encoding).encode().removeprefix(codecs.BOM_UTF8)
-    except UnicodeError:
-        data = b"\0"
-    if b"\0" in data:
-        raise InputError(
-            f"is not NetCDF, .npy, .npz or {encoding} text; save it as one of those or, if it is "
-            'text, name its encoding, as in encoding = "utf-16" or "cp1252"'
-        )
-    return data
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+            frame = pd.read_csv(
+                source,
+                sep=r"\s+" if dialect.delimiter == " " else dialect.delimiter,
+                header=None,
+                skiprows=skipped,
+                compression=None,
+                decimal=decimal,
+                skipinitialspace=is_quoted or any(" " in cell[:1] for cell in dialect.sample[0]),
+                keep_default_na=False,
+                na_values=gaps,
+                dtype=dict.fromkeys(kept, "category") or None,
+                low_memory=is_narrow or len(data) > _ONE_PIECE_BYTES,
+            )
+        if frame.shape[1] == dialect.width:
+            return frame
+    except pd.errors.ParserError:
+        pass
+    _refuse_ragged_row(data, dialect)
+    raise InputError("has a quotation mark that is never closed; is it cut short?")
 
 
-def _text_columns(dialect: Dialect) -> set[int]:
-    """Those to keep as they are spelled: names, times, and digits with a zero in front."""
-    columns = set()
+def _text_columns(dialect: Dialect) -> dict[int, Kind]:
+    """Those to keep as they are spelled: times, names, and digits with a zero in front."""
+    columns: dict[int, Kind] = {}
     for column, cells in enumerate(zip(*dialect.sample, strict=True)):
-        if _PLAIN_ROW.fullmatch("\0".join(cells[-3:]) + "\0") and column > 8:
+        if column > _NARROW and _PLAIN_NUMBER.fullmatch(cells[-1]):
             continue
-        named = dialect.headings and role_of(dialect.headings[column]) == "station"
         kinds = set(map(kind_of, cells))
-        padded = any(re.fullmatch(r"0\d+", cell.strip()) for cell in cells)
-        if named or padded or "time" in kinds or ("word" in kinds and "number" not in kinds):
-            columns.add(column)
+        is_named = dialect.headings and role_of(dialect.headings[column]) == "station"
+        if "time" in kinds:
+            columns[column] = "time"
+        elif is_named or ("word" in kinds and "number" not in kinds):
+            columns[column] = "word"
+        elif any(map(_PADDED.fullmatch, cells)):
+            columns[column] = "number"
     return columns
-
-
-def _na_values(dialect: Dialect, text_columns: set[int], gaps: list[str]) -> object:
-    if all(kind_of(dialect.sample[0][column]) == "time" for column in text_columns):
-        return gaps
-    return {column: [""] if column in text_columns else gaps for column in range(dialect.width)}
 
 
 def _find_decimal(data: bytes, dialect: Dialect, columns: list[int]) -> str:
@@ -153,9 +179,10 @@ def _find_decimal(data: bytes, dialect: Dialect, columns: list[int]) -> str:
 
 
 def _count_cells(data: bytes, dialect: Dialect, rows: int) -> int:
+    body = np.frombuffer(data, np.uint8, offset=dialect.first.start)
     if dialect.delimiter != " ":
-        return data.count(dialect.delimiter.encode(), dialect.first.start) + rows
-    ink = np.frombuffer(data, np.uint8, offset=dialect.first.start) > ord(" ")
+        return int(np.count_nonzero(body == ord(dialect.delimiter))) + rows
+    ink = body > ord(" ")
     return int(np.count_nonzero(ink[1:] > ink[:-1]) + ink[0])
 
 

@@ -13,7 +13,7 @@ from ensemble_sim.fields.readers.keys import ReadKeys
 from ensemble_sim.fields.readers.table import Table, parse_number
 from ensemble_sim.fields.readers.words import CALENDAR_PARTS, CLOCK, kind_of, role_of
 
-_YEAR_LAST = re.compile(r"^(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)(?!\d)", re.M)
+_YEAR_LAST = re.compile(r"^(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)(?!\d)")
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _SECOND = np.timedelta64(1, "s")
 _UNREADABLE = 'which cannot be read; mend it, or give time_format, such as "%d.%m.%Y %H:%M"'
@@ -29,7 +29,7 @@ class SpellingError(Exception):
 def row_times(table: Table, columns: list[int], keys: ReadKeys) -> tuple[Array, Array]:
     """The distinct times in ascending order, and each row's index into them."""
     codes, cells = _joined(table, columns)
-    if (codes < 0).any():
+    if codes.min() < 0:
         raise InputError(f"has a row with no time ({table.where(int(np.argmax(codes < 0)))})")
     try:
         times = _read(cells, keys, table.decimal)
@@ -38,7 +38,7 @@ def row_times(table: Table, columns: list[int], keys: ReadKeys) -> tuple[Array, 
         cell = str(cells[error.index]).strip()[:40]
         raise InputError(f'has the time "{cell}" ({where}), {error.problem}') from None
     times, ranks = np.unique(times, return_inverse=True)
-    return times, ranks[codes]
+    return times, codes if (np.diff(ranks) == 1).all() else ranks[codes]
 
 
 def read_times(values: Array, keys: ReadKeys) -> Array:
@@ -145,10 +145,14 @@ def _from_clock(texts: list[str]) -> Array:
 
 def _day_first(texts: list[str], told: bool | None) -> bool | None:
     """Which way to read 01/02/2024; None if no time is spelled like that."""
-    if not (found := _YEAR_LAST.findall("\n".join(texts))):
+    dates = {
+        text[:12]: index for index, text in zip(range(len(texts))[::-1], texts[::-1], strict=True)
+    }
+    found = {index: match for date, index in dates.items() if (match := _YEAR_LAST.match(date))}
+    if not found:
         return None
-    first, second = np.array([date[:2] for date in found], int).T
-    indices = [index for index, text in enumerate(texts) if _YEAR_LAST.match(text)]
+    indices = sorted(found)
+    first, second = (np.array([int(found[index][part]) for index in indices]) for part in (1, 2))
     day_first = bool((first > 12).any()) if told is None else told
     if (wrong := np.flatnonzero((second if day_first else first) > 12)).size:
         order = "day" if day_first else "month"
@@ -160,7 +164,7 @@ def _day_first(texts: list[str], told: bool | None) -> bool | None:
                 indices[int(np.argmax(first != second))],
                 "where the day or the month may come first; set day_first = true or false",
             )
-        if len(found[0][2]) == 2:
+        if len(found[indices[0]][3]) == 2:
             raise SpellingError(
                 indices[0],
                 "where the day or the year may come first; set day_first = true, or give "

@@ -75,10 +75,12 @@ def meters_in(unit: str) -> float | None:
 
 def station_key(name: str) -> str:
     """Equal for two spellings of one name: " Brest" and "BREST", or 0042, 42.0 and 4.2e+01."""
-    name = " ".join(unicodedata.normalize("NFKC", name).split()).casefold().removesuffix(".")
+    if not name.isalnum() or not name.isascii():
+        name = " ".join(unicodedata.normalize("NFKC", name).split()).removesuffix(".")
+    name = name.casefold()
     if name.isascii() and name.isdigit():
         return name.lstrip("0") or "0"
-    if re.fullmatch(r"\d+[.,]0+|\d[.,]\d+e\+?\d\d?", name):
+    if name[:1].isdigit() and re.fullmatch(r"\d+[.,]0+|\d[.,]\d+e\+?\d\d?", name):
         number = float(name.replace(",", "."))
         return str(int(number)) if number.is_integer() else name
     return name
