@@ -4,11 +4,11 @@ python -m ensemble_sim.scenario.reference > docs/reference.md
 """
 
 import inspect
+import json
 import types
 from collections.abc import Container, Iterator
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-import tomli_w
 from pydantic.fields import FieldInfo
 
 from ensemble_sim.fields.base import FieldSettings
@@ -29,7 +29,14 @@ The unit "field" is the field's own. A key in W also takes text such as `"5 mW"`
 
 This page is generated: `python -m ensemble_sim.scenario.reference > docs/reference.md`.
 """
-_TYPES = {int: "whole number", float: "number", str: "text", bool: "true or false", tuple: "list"}
+_TYPES = {
+    int: "whole number",
+    float: "number",
+    str: "text",
+    bool: "true or false",
+    tuple: "list",
+    dict: "table",
+}
 _BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
 
 
@@ -73,14 +80,12 @@ def _default(key: FieldInfo) -> str:
         return "required"
     if key.default in (None, (), {}):
         return "unset"
-    return f"`{tomli_w.dumps({'v': writable(key.default)}).removeprefix('v = ').strip()}`".replace(
-        "\n", ""
-    )
+    return f"`{json.dumps(writable(key.default))}`"
 
 
 def _takes(key: FieldInfo) -> str:
     bounds = [
-        f"{sign} {getattr(rule, name):,}"
+        f"{sign} {getattr(rule, name):.10g}"
         for rule in key.metadata
         for name, sign in _BOUNDS.items()
         if hasattr(rule, name)
