@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ensemble_sim.core.arrays import Array
 
 _DIRECTIONS = 8
-_STRENGTHS = 8
+_STRENGTHS = 6
 _WEAKEST = 0.01  # as a share of the noise variance
 _BATCH = 512  # patches at a time, which stay in the processor's cache
 

@@ -13,13 +13,14 @@ import numpy as np
 from scipy.special import erfc
 
 from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.exponential import exp32
 from ensemble_sim.core.jit import REORDER, kernel
 
 # A magnitude z falls in the bin given by the leading bits of float32(1 + z): 16 bins an octave.
 _BINS = 160
 _BIN_SHIFT = 19
 _BITS_OF_ONE = 0x3F800000
-_NEGLIGIBLE = 8.0  # candidates this far below the best, in log weight, are skipped
+_NEGLIGIBLE = 6.0  # candidates this far below the best, in log weight, are skipped
 
 
 def shrink(
@@ -30,16 +31,19 @@ def shrink(
     `groups` (int32) numbers each coefficient's group. A slope is the derivative of a posterior
     mean by its own coefficient, which is also its posterior variance over the noise variance.
     """
-    lifted = np.abs(coefficients)
-    lifted *= np.float32(noise_variance**-0.5)
-    lifted += np.float32(1)
-    slopes = _shrink(coefficients, lifted, lifted.view(np.uint32), groups, group_count, *_tables())
-    return lifted, slopes
+    out, slopes = np.empty(len(coefficients), np.float32), np.zeros(group_count)
+    precision = float(noise_variance) ** -0.5
+    _shrink(coefficients, out, out.view(np.uint32), groups, precision, slopes, *_tables())
+    return out, slopes
 
 
 @functools.cache
-def _tables() -> tuple[Array, Array, Array, Array, Array]:
-    """Log prior, log likelihood (bin × candidate), gain, second moment, and the bins' centers."""
+def _tables() -> tuple[Array, Array, Array, Array]:
+    """The log prior, the log likelihood (bin × candidate), the moments, and the bins' centers.
+
+    A candidate's moments hold two numbers a bin: the share of a coefficient that is expected to
+    be noise, and that noise's expected square.
+    """
     bits = _BITS_OF_ONE + (np.arange(_BINS + 1, dtype=np.uint32) << _BIN_SHIFT)
     edges = bits.view(np.float32).astype(np.float64) - 1
     centers = (edges[1:] + edges[:-1]) / 2
@@ -48,16 +52,17 @@ def _tables() -> tuple[Array, Array, Array, Array, Array]:
     octaves = np.arange(-8.0, 22.5, 0.5)
     variances = np.concatenate([[0.0], 2**octaves])[:, None]
     mass = np.maximum(-np.diff(erfc(edges / np.sqrt(2 * (1 + variances)))), 1e-200)
-    wiener = variances / (1 + variances)
+    part = 1 / (1 + variances)
 
     mixtures = _candidates(octaves)
     likelihood = mixtures @ mass
-    gain = mixtures @ (mass * wiener) / likelihood
-    moment = mixtures @ (mass * (wiener + (wiener * centers) ** 2)) / likelihood
-    gain[:, -1], moment[:, -1] = 1, 1 + centers[-1] ** 2
+    first = mixtures @ (mass * part) / likelihood
+    second = mixtures @ (mass * (1 - part + (part * centers) ** 2)) / likelihood
+    first[:, -1], second[:, -1] = 0, 1  # the last bin has no upper edge, and passes whole
+    moments = np.stack([first, second], axis=-1).reshape(len(mixtures), -1).astype(np.float32)
     log_prior = np.zeros(len(mixtures), np.float32)
     log_prior[0] = np.log(len(mixtures) / 4)
-    return log_prior, np.log(likelihood.T).astype(np.float32, order="C"), gain, moment, centers
+    return log_prior, np.log(likelihood.T).astype(np.float32, order="C"), moments, centers
 
 
 def _candidates(octaves: Array) -> Array:
@@ -83,55 +88,50 @@ def _shrink(
     out: Array,
     bins: Array,
     groups: Array,
-    group_count: int,
+    precision: float,
+    slopes: Array,
     log_prior: Array,
     log_likelihood: Array,
-    gain: Array,
-    moment: Array,
+    moments: Array,
     centers: Array,
-) -> Array:
-    """`bins` shares its memory with `out`, and arrives as the bits of 1 + magnitude."""
-    gains = np.zeros(group_count * _BINS, np.float32)
-    scores = np.zeros(len(log_prior), np.float32)
-    tally = np.zeros(group_count * _BINS, np.int32)
+) -> None:
+    """`bins` is the memory of `out`, seen as integers."""
+    tally = np.zeros(len(slopes) * _BINS, np.int32)
+    gains = np.zeros(len(slopes) * _BINS, np.float32)
+    scores, means = np.zeros(len(log_prior), np.float32), np.zeros(2 * _BINS, np.float32)
+    for i in range(len(out)):
+        out[i] = np.float32(1) + abs(coefficients[i]) * np.float32(precision)
     for i in range(len(bins)):
-        step = np.uint32(bins[i] - np.uint32(_BITS_OF_ONE)) >> np.uint32(_BIN_SHIFT)
-        bins[i] = np.uint32(groups[i]) * np.uint32(_BINS) + min(
-            np.uint32(step), np.uint32(_BINS - 1)
-        )
+        step = np.uint32(np.uint32(bins[i] - np.uint32(_BITS_OF_ONE)) >> np.uint32(_BIN_SHIFT))
+        bins[i] = np.uint32(groups[i]) * np.uint32(_BINS) + min(step, np.uint32(_BINS - 1))
     for i in range(len(bins)):
         tally[bins[i]] += 1
 
-    slopes = np.zeros(group_count)
-    first, second = np.zeros(_BINS), np.zeros(_BINS)
-    for group in range(group_count):
+    for group in range(len(slopes)):
         start, used = group * _BINS, 0
         for m in range(len(scores)):
             scores[m] = log_prior[m]
         for b in range(_BINS):
-            first[b] = second[b] = 0.0
+            means[2 * b] = means[2 * b + 1] = 0
             if tally[start + b]:
                 used, count = b + 1, np.float32(tally[start + b])
                 for m in range(len(scores)):
                     scores[m] += count * log_likelihood[b, m]
-        if used == 0:
-            continue
-        best, total = scores[0], 0.0
+        best, total = scores[0], np.float32(0)
         for m in range(len(scores)):
             if scores[m] > best:
                 best = scores[m]
-        for m in range(len(scores)):
-            if scores[m] >= best - _NEGLIGIBLE:
-                weight = np.exp(scores[m] - best)
+        for m in range(len(scores) if used else 0):
+            if scores[m] - best >= -_NEGLIGIBLE:
+                weight = exp32(scores[m] - best)
                 total += weight
-                for b in range(used):
-                    first[b] += weight * gain[m, b]
-                    second[b] += weight * moment[m, b]
+                for entry in range((2 * used + 31) & -32):  # whole vectors
+                    means[entry] += weight * moments[m, entry]
         for b in range(used):
-            gains[start + b] = first[b] / total
-            spread = second[b] / total - (centers[b] * first[b] / total) ** 2
+            noise_part = means[2 * b] / total
+            gains[start + b] = 1 - noise_part
+            spread = means[2 * b + 1] / total - (centers[b] * noise_part) ** 2
             slopes[group] += tally[start + b] * spread
 
     for i in range(len(bins)):
         out[i] = coefficients[i] * gains[bins[i]]
-    return slopes

@@ -1,5 +1,6 @@
 """The priors that work node by node or in one basis, and the blend of any priors."""
 
+import functools
 from collections.abc import Mapping
 
 import numpy as np
@@ -16,17 +17,22 @@ class InBasis:
     """Shrinks each band of an orthonormal basis under its own learned prior. The mean passes."""
 
     def __init__(self, basis: Basis) -> None:
-        self._basis = basis
-        edges = basis.band_edges
-        sizes = np.diff([1, *edges[1:-1][edges[1:-1] > _SMALLEST_BAND], edges[-1]])
-        self._count = len(sizes) + 1
-        self._groups = np.repeat(np.arange(self._count, dtype=np.int32), [1, *sizes])
+        self._basis, self._groups = basis, _groups(basis)
+        self._count = int(self._groups[-1]) + 1
 
     def __call__(self, noisy: Array, variance: float) -> tuple[Array, float]:
         coefficients = self._basis.analyze(noisy)
         shrunk, slopes = shrink(coefficients, self._groups, self._count, variance)
         shrunk[0], slopes[0] = coefficients[0], 1
         return self._basis.synthesize(shrunk), float(slopes.sum()) / len(noisy)
+
+
+@functools.lru_cache(maxsize=4)
+def _groups(basis: Basis) -> Array:
+    """Each coefficient's band, with the coarsest merged. The mean counts as a band of its own."""
+    inner = basis.band_edges[1:-1]
+    sizes = np.diff([0, 1, *inner[inner > _SMALLEST_BAND], basis.nodes])
+    return np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
 
 
 def uncentered(denoise: Denoiser, offset: Array | None) -> Denoiser:

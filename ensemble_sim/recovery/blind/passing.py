@@ -6,6 +6,7 @@ denoiser can take. Orthonormal rows give VAMP (Rangan, Schniter and Fletcher, 20
 independent signs AMP (Donoho, Maleki and Montanari, 2009). The two differ in three lines.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -70,14 +71,16 @@ class Passing:
 
     def run(self, most: int, tolerance: float, patience: int = 2) -> "Passing":
         """Go on until `patience` steps in a row lower the noise by less than `tolerance`."""
-        sensor_noise = float(np.min(self.sensor_noise))
+        sensor_noise = self.sensor_noise
+        if isinstance(sensor_noise, np.ndarray):
+            sensor_noise = float(sensor_noise.min())
         for count in range(1, most + 1):
             weights, variance = self._weigh()
             # Near the sensors' own noise, a cleaner view of the readings gains little.
             gain = 1 - (variance + sensor_noise) / (self._best_variance + sensor_noise)
             self._stalls = self._stalls + 1 if gain < tolerance else 0
             self.converged = self._stalls >= patience or variance <= _EXACT
-            if not np.isfinite(variance):
+            if not math.isfinite(variance):
                 break
             last = self.converged or count == most
             self._step(weights, max(variance, _EXACT / 100), advance=not last)
@@ -88,7 +91,7 @@ class Passing:
     def result(self, chosen: str) -> Estimate:
         """The best iterate as a field, unless it explains the samples worse than nothing would."""
         rows, estimate = self.rows, self.best.estimate
-        sound = bool(np.isfinite(estimate.sum()))
+        sound = math.isfinite(estimate @ estimate)
         # Chips spread any error evenly over the slots, so with them the residual cannot mislead.
         if sound and isinstance(self.problem.observation.projections, Chips):
             return Estimate(self.problem.field(estimate), None, chosen, self.converged)

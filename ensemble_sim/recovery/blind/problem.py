@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg.blas import dnrm2
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.model.observation import Observation
@@ -29,8 +30,9 @@ class Problem:
         # Where the slots barely hear the mean, least squares would make it up from the rest.
         strength = max(ones @ ones, _FAINTEST_MEAN * reach**2 / max(projections.slots, 1)) or 1.0
         self.mean = float(ones @ samples / strength)
-        rest = _length(samples - self.mean * ones)
-        self.is_flat = rest <= _ROUNDING * _length(samples) or reach == 0 or projections.slots < 2
+        # BLAS's norm neither overflows nor underflows.
+        rest = dnrm2(samples - self.mean * ones) if projections.slots > 1 else 0.0
+        self.is_flat = rest == 0 or reach == 0 or rest <= _ROUNDING * dnrm2(samples)
         self.scale = 1.0 if self.is_flat else float(rest / reach)
 
         self._samples = (observation.centered - self.mean * response) / self.scale
@@ -89,9 +91,3 @@ def _relative_weights(noise: float | Array | None, samples: Array) -> float | Ar
     deviations = np.sqrt(noise)
     typical = np.median(deviations) + np.median(np.abs(samples - np.median(samples)))
     return 1.0 if typical == 0 else typical / np.maximum(deviations, typical)
-
-
-def _length(vector: Array) -> float:
-    """The Euclidean norm, without overflow or underflow."""
-    peak = np.abs(vector).max(initial=0.0)
-    return float(peak and peak * np.linalg.norm(vector / peak))

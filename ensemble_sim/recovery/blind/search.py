@@ -12,7 +12,8 @@ from ensemble_sim.recovery.blind.problem import Problem
 
 _HELD_EVERY = 10
 _MOST_HELD = 2000
-_WIDE_GAP = 1.4
+# A family stays in within this factor of the best error; more if its reserves may close the gap.
+_GAP, _GAP_WITH_RESERVES = 1.4, 2.4
 _NAMED_WEIGHT = 0.1  # the least share of the blend that earns a mention
 
 
@@ -43,7 +44,8 @@ def _race(problem: Problem) -> tuple[list[Family], Passing]:
     best_family, leader = min(entrants, key=lambda entrant: _scores(entrant[1]).sum())
     finalists = [best_family]
     for family, run in entrants:
-        if family not in finalists and not _clearly_worse(run, leader):
+        gap = _GAP_WITH_RESERVES if family.reserves else _GAP
+        if family not in finalists and not _clearly_worse(run, leader, gap):
             finalists.append(family)
     return finalists, leader
 
@@ -56,14 +58,13 @@ def _scores(run: Passing) -> Array:
     return run.held_back_errors**2 + 2 * np.mean(run.sensor_noise) * run.best.slope
 
 
-def _clearly_worse(run: Passing, leader: Passing) -> bool:
-    """Worse by more than a family's reserves could make up, and not by chance."""
+def _clearly_worse(run: Passing, leader: Passing, gap: float) -> bool:
+    """Worse by more than a factor of `gap`, and not by chance."""
     scores, best = _scores(run), _scores(leader)
-    if len(scores) < 4 or scores.mean() <= _WIDE_GAP * best.mean():
+    if len(scores) < 4 or scores.mean() <= _GAP * best.mean():
         return False
-    excess = scores - best
-    # A run's own noise level is a second opinion, from all its slots.
-    return bool(
-        excess.mean() > 2 * excess.std() / len(excess) ** 0.5
-        or run.best.variance > _WIDE_GAP * leader.best.variance
-    )
+    # A run's own noise level is a second opinion, and rests on all of its slots.
+    if run.best.variance > gap * leader.best.variance:
+        return True
+    excess = scores - gap * best
+    return bool(excess.mean() > 2 * excess.std() / len(excess) ** 0.5)
