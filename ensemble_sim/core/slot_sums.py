@@ -53,9 +53,9 @@ def _cos(phase: int) -> float:
 @kernel(fastmath={"contract"}, forceinline=True)
 def _radius(word: int) -> float:
     """√(−2 ln u), for u = (word // 2⁸ + 1) / 2²⁴."""
-    bits = float32(int32(uint32(word >> uint32(8)) + uint32(1))).view(int32)
+    bits = np.float32(int32(uint32(word >> uint32(8)) + uint32(1))).view(np.int32)
     exponent = int32(int32(bits - int32(0x3F3504F3)) >> int32(23))  # mantissa in [√½, √2)
-    mantissa = int32(bits - int32(exponent << int32(23))).view(float32)
+    mantissa = np.int32(bits - int32(exponent << int32(23))).view(np.float32)
     ratio = (mantissa - float32(1)) / (mantissa + float32(1))
     square = ratio * ratio
     series = float32(2 / 9) * square + float32(2 / 7)

@@ -15,7 +15,7 @@ from ensemble_sim.ensemble.pilots import pilot_weights
 from ensemble_sim.ensemble.round import Delivery
 from ensemble_sim.ensemble.setup import Setup
 from ensemble_sim.ensemble.slotwise import make_burst
-from ensemble_sim.ensemble.stale import Spliced, follows_seed
+from ensemble_sim.ensemble.stale import follows_seed, with_stale_seeds
 from ensemble_sim.ensemble.timeline import Activity
 from ensemble_sim.model.protocols import Plan
 from ensemble_sim.radio.clipping import digitize
@@ -93,8 +93,10 @@ class AnalogRounds:
             if self._last_heard is None:
                 ready &= ~draws.missed_beacon
             elif self._follows_seed:
-                self._last_heard[nodes.working & ~draws.missed_beacon] = self.timeline.round
-                weights = self._with_stale_seeds(weights, self._last_heard, ready)
+                now = self.timeline.round
+                self._last_heard[nodes.working & ~draws.missed_beacon] = now
+                ages = (now - self._last_heard) * ready
+                weights = with_stale_seeds(weights, self.plan, self.setup.streams, now, ages)
         if channel.fades:
             ready &= draws.fade_power > channel.fading_cutoff
         if nodes.hardware.sensing_energy:
@@ -102,17 +104,6 @@ class AnalogRounds:
         if self.timeline.tracing:
             self.timeline.record("sample", f"{np.count_nonzero(ready & nodes.working)} nodes ready")
         return weights, ready
-
-    def _with_stale_seeds(self, current: Projection, last_heard: Array, ready: Array) -> Projection:
-        streams, now = self.setup.streams, self.timeline.round
-        ages = np.where(ready, now - last_heard, 0)
-        parts, choice = [current], np.zeros(len(ages), np.intp)
-        for age in np.flatnonzero(np.bincount(ages)[1:]) + 1:
-            heard = now - int(age)
-            seed = streams.word("beacon", heard) if heard >= 0 else streams.word("earlier beacon")
-            choice[ages == age] = len(parts)
-            parts.append(self.plan.weights(seed, now))
-        return Spliced(parts, choice) if len(parts) > 1 else current
 
     def _senders(
         self, truth: Array, readings: Array, budget: Budget, boost: Array | float, ready: Array

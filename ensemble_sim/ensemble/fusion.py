@@ -12,6 +12,7 @@ import numpy as np
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.projection import Points, Projection
 from ensemble_sim.ensemble.budget import Budget
+from ensemble_sim.ensemble.pilots import pilot_weights
 from ensemble_sim.ensemble.setup import Setup
 from ensemble_sim.model.observation import Observation
 from ensemble_sim.radio.channel import Channel
@@ -60,15 +61,16 @@ def observe(
     wrong_weights = channel.stale_probability / (1 - channel.stale_probability) * stale
 
     lone = isinstance(weights, Points)
+    apart = lone and not stale  # stale point samples collide, so slots cannot be judged singly
     heard = None
-    if pilots is not None and not lone:
+    if pilots is not None and not apart:
         gains = _measure_sum(channel, budget, gains, pilots / budget.gain, wrong_weights)
     if wrong_weights:
         noise += np.mean(budget.slot_variance(wrong_weights * gains.power * budget.mean_square))
     sent = gains  # by all senders, whether their own slots are kept or not
-    if lone and pilots is not None:
+    if apart and pilots is not None:
         gains, heard = _measure_each(channel, budget, gains, pilots / budget.gain)
-    elif lone and not channel.timing_error and np.min(gains.presence) < 1:
+    elif apart and not channel.timing_error and np.min(gains.presence) < 1:
         gains, heard = _detect_silence(budget, gains, samples, float(noise))
 
     gain = gains.mean if lone else budget.average(gains.mean)
@@ -151,7 +153,8 @@ def _measure_sum(
     channel: Channel, budget: Budget, gains: _Gains, pilots: Array, wrong_weights: float
 ) -> _Gains:
     """Pilots that add up weaker than expected mean that fewer nodes are sending."""
-    sent = np.sqrt(budget.demand / budget.weights.slots)
+    weights = pilot_weights(budget.weights, 1)
+    sent = weights.adjoint(np.full(weights.slots, 1 / weights.slots)) * np.sqrt(budget.mean_square)
     expected = float(np.sum(sent * gains.presence * gains.carrier * gains.pilot_clip))
     expected *= 1 + wrong_weights
     if not expected:

@@ -18,7 +18,7 @@ class RademacherScheme(SchemeSettings):
         return Plan(lambda seed, _: Rademacher(seed, briefing.deployment.nodes, briefing.slots))
 
     def memory(self, nodes: int, slots: int) -> float:
-        return nodes * (slots + 64) / 8
+        return nodes * (slots + 64) / 4
 
 
 class WalshScheme(SchemeSettings):

@@ -1,0 +1,103 @@
+"""What impairments cost at 10,000 nodes × 1,000 slots, and the time of a digital tree's round."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from analysis.benchmarks.harness import Finding, side_by_side
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.chips import Rademacher
+from tests.ensemble.setups import make_setup, play_one
+
+NODES, SLOTS = 10_000, 1_000
+SENSORS = {"sensor_noise_variance": 0.05}
+LOSS = {"path_loss_db": 55.0, "path_loss_exponent": 2.4, "shadowing_std_db": 4.0}
+
+HELD: dict[str, dict[str, Any]] = {
+    "Phase error": {"phase_error_std": 0.3},
+    "Timing error": {"timing_error": 0.2},
+    "Path loss and shadowing": LOSS,
+    "Rayleigh fading": {"fading": "rayleigh"},
+    "Rician fading, estimated": {"fading": "rician", "estimation_error": 0.05},
+    "Peak-power limit": {"peak_power": 4e-7},
+    "Missed beacons, silent": {"beacon_miss_probability": 0.05},
+    "Missed beacons, stale": {"beacon_miss_probability": 0.05, "missed_beacon": "stale"},
+    "Node failure": {"failure_rate": 1e-3},
+    "ADC": {"adc_bits": 8, "adc_range": 4.0},
+    "Pilots": {"pilot_slots": 4},
+    "CC2420 and its battery": {"radio": {"preset": "cc2420"}},
+}
+VARYING: dict[str, dict[str, Any]] = {
+    "Frequency offset": {"frequency_offset_std": 10.0},
+    "Frequency offset and linewidth": {"frequency_offset_std": 10.0, "linewidth": 5.0},
+    "Sensor noise each slot": {"network": {**SENSORS, "sensor_noise": "slot"}},
+}
+
+
+def _round(scheme: Any = "rademacher", **changes: Any) -> Callable[[], object]:
+    """A whole trial of one round: nothing is kept from one call to the next."""
+    positions = np.random.default_rng(0).uniform(-250, 250, (NODES, 2))
+    settings = {"noise_power": 3e-14, "network": SENSORS, **changes}
+    setup = make_setup(NODES, SLOTS, positions=positions, **settings)
+    return lambda: play_one(dataclasses.replace(setup), scheme)
+
+
+def _numpy_round(changes: dict[str, Any]) -> Array:
+    """The same sum in float32, on blocks of slots that stay in the cache, with our own chips."""
+    generator, chips = np.random.default_rng(0), Rademacher(1, NODES, SLOTS)
+    values, offsets, phases = generator.standard_normal((3, NODES), np.float32)
+    offsets *= np.float32(1e-3)
+    received, energy = np.empty(SLOTS, np.float32), np.zeros(NODES, np.float32)
+    for start in range(0, SLOTS, 64):
+        signs = chips.chips(start, start + 64)
+        for first in range(0, len(signs), 8):
+            rows = signs[first : first + 8]
+            if "network" in changes:
+                block = generator.standard_normal(rows.shape, np.float32)
+                block *= np.float32(0.2)
+                block += values
+                energy += np.einsum("ji,ji->i", block, block)
+                gains = np.ones(NODES, np.float32)
+            else:
+                block = np.multiply.outer(np.arange(1, len(rows) + 1, dtype=np.float32), offsets)
+                if "linewidth" in changes:
+                    steps = generator.standard_normal(rows.shape, np.float32)
+                    steps *= np.float32(0.02)
+                    for row in range(1, len(rows)):  # quicker than cumsum down a short axis
+                        steps[row] += steps[row - 1]
+                    block += steps
+                block += phases
+                phases, gains = block[-1].copy(), values
+                np.cos(block, out=block)
+            block *= rows
+            received[start + first : start + first + len(rows)] = block @ gains
+    return received
+
+
+def measure(data: Path | None) -> Iterator[Finding]:
+    for name, changes in HELD.items():
+        ideal, impaired = side_by_side(_round(), _round(**changes))
+        note = f"{impaired * 1e3:.2f} ms against {ideal * 1e3:.2f} ms"
+        yield Finding(f"{name}, over the ideal round", impaired / ideal, "×", at_most=2, note=note)
+
+    together = {key: value for changes in HELD.values() for key, value in changes.items()}
+    ideal, both, walsh = side_by_side(_round(), _round(**together), _round("walsh", **together))
+    yield Finding("All of them at once, over the ideal round", both / ideal, "×")
+    yield Finding("All of them on Walsh chips, over Rademacher chips", walsh / both, "×", at_most=1)
+
+    for name, changes in VARYING.items():
+        ours, theirs = side_by_side(
+            _round(**changes), functools.partial(_numpy_round, changes), repeats=3
+        )
+        note = f"{ours * 1e3:.1f} ms against {theirs * 1e3:.1f} ms"
+        yield Finding(f"{name}, against float32 NumPy", theirs / ours, "×", at_least=3, note=note)
+
+    for radio in ("ideal", "cc2420"):
+        job = _round("tree", radio={"preset": radio}, **LOSS)
+        (seconds,) = side_by_side(job, repeats=2)
+        name = f"Tree round of 10,000 nodes, routing included ({radio} radio)"
+        yield Finding(name, seconds, "s", at_most=1)

@@ -1,0 +1,200 @@
+"""The ensemble written the obvious way: a SimPy process for each node, a timeout for each slot.
+
+It shares the engine's settings and a round's random draws, and none of its logic.
+"""
+
+import cmath
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import simpy
+
+from ensemble_sim.radio.impairments import Impairments
+
+WORD = 2**32 - 1
+
+
+def threefry(left, right, key, rounds=13):
+    keys = [key & WORD, key >> 32]
+    keys.append(keys[0] ^ keys[1] ^ 0x1BD11BDA)
+    left, right = left + keys[0] & WORD, right + keys[1] & WORD
+    for index in range(rounds):
+        turn = (13, 15, 26, 6, 17, 29, 16, 24)[index % 8]
+        left = left + right & WORD
+        right = (right << turn & WORD | right >> 32 - turn) ^ left
+        if index % 4 == 3:
+            count = index // 4 + 1
+            left = left + keys[count % 3] & WORD
+            right = right + keys[(count + 1) % 3] + count & WORD
+    return left, right
+
+
+def slot_normal(key, node, nodes, slot):
+    sine, pair = divmod(node, (nodes + 1) // 2)
+    length, angle = threefry(pair, slot, key)
+    radius = math.sqrt(-2 * math.log(((length >> 8) + 1) / 2**24))
+    return radius * (math.sin if sine else math.cos)(2 * math.pi * angle / 2**32)
+
+
+def philox_weights(seed, address, nodes, slots):
+    stream = np.random.Philox(key=np.array([seed, address], np.uint64))
+    words, scale = stream.random_raw(-(-slots // 64)).tolist(), nodes**-0.5
+    return [scale - 2 * scale * (words[slot // 64] >> slot % 64 & 1) for slot in range(slots)]
+
+
+@dataclass
+class Played:
+    received: np.ndarray
+    node_energy: np.ndarray
+    deaths: dict  # address -> the slot, from the start of the trial, that it did not live through
+
+
+def _begin_round(setup, index, truth, expected_boost, matrix):
+    """The transmit gain and the readings."""
+    known, noise = setup.scene.known, setup.network.sensor_noise_variance
+    squares = 1 / setup.nodes if matrix is None else np.mean(matrix**2, axis=0)
+    demand = np.sum(squares * (known.mean_square + noise) * expected_boost)
+    if setup.network.sensor_noise == "round":
+        errors = setup.streams.generator("sensor noise", index).standard_normal(setup.nodes)
+        truth = truth + math.sqrt(noise) * errors
+    return math.sqrt(setup.total_power / demand), (truth - known.offset).tolist()
+
+
+def _with_noise(setup, index, medium):
+    noise = setup.streams.generator("channel noise", index).standard_normal(setup.slots)
+    return np.array(medium) + math.sqrt(setup.channel.noise_power) * noise
+
+
+def ideal_round(setup):
+    """One round of Rademacher chips with no impairment, as lean as this design allows."""
+    env, seed = simpy.Environment(), setup.streams.word("beacon")
+    gain, values = _begin_round(setup, 0, next(setup.scene.snapshots()), 1.0, None)
+    medium, energy = [0.0] * setup.slots, [0.0] * setup.nodes
+
+    def node(address):
+        amplitude, seconds = gain * values[address], setup.channel.slot_duration
+        for slot, weight in enumerate(philox_weights(seed, address, setup.nodes, setup.slots)):
+            sent = amplitude * weight
+            medium[slot] += sent
+            energy[address] += sent * sent * seconds
+            yield env.timeout(1)
+
+    for address in range(setup.nodes):
+        env.process(node(address))
+    env.run()
+    return Played(_with_noise(setup, 0, medium), np.array(energy), {})
+
+
+class _Died(Exception):
+    pass
+
+
+class Oracle:
+    """Any impairments but pilots and the ADC. `matrix(seed)` stands in for Rademacher chips, and
+    `is_off(address, round, slot)` switches nodes off during bursts."""
+
+    def __init__(self, setup, rounds, matrix=None, is_off=lambda *_: False):
+        self.setup, self.matrix, self.is_off = setup, matrix, is_off
+        self.env = simpy.Environment()
+        self.truth = next(setup.scene.snapshots())
+        self.media = [[0.0] * (setup.slots + 2) for _ in range(rounds)]
+        self.energy = np.zeros((rounds, setup.nodes))
+        self.deaths = {}
+        self.draws = [
+            Impairments(setup.channel, setup.nodes, setup.streams, index) for index in range(rounds)
+        ]
+        self.seeds = [setup.streams.word("beacon", index) for index in range(rounds)]
+        self.begun = [
+            _begin_round(setup, index, self.truth, setup.expected_boost, matrix and matrix(seed))
+            for index, seed in enumerate(self.seeds)
+        ]
+        lives = setup.streams.generator("failure").standard_exponential(setup.nodes)
+        self.lives = lives / (setup.channel.failure_rate or 1e-300)  # s
+
+    def run(self):
+        for address in range(self.setup.nodes):
+            self.env.process(self._node(address))
+        self.env.run()
+        return [
+            Played(_with_noise(self.setup, index, medium[1:-1]), self.energy[index], self.deaths)
+            for index, medium in enumerate(self.media)
+        ]
+
+    def _pay(self, address, index, joules, slots=1):
+        failed = (self.env.now + slots) * self.setup.channel.slot_duration > self.lives[address]
+        if failed or self.energy[:, address].sum() + joules > self.setup.hardware.battery:
+            raise _Died
+        self.energy[index, address] += joules
+
+    def _stay(self, address, index, watts, slots):
+        for _ in range(slots):
+            self._pay(address, index, watts * self.setup.channel.slot_duration)
+            yield self.env.timeout(1)
+
+    def _node(self, address):
+        setup, hardware = self.setup, self.setup.hardware
+        seed = setup.streams.word("earlier beacon")
+        period = round((setup.radio.round_period or 0) / setup.channel.slot_duration)
+        try:
+            for index, draws in enumerate(self.draws):
+                start = self.env.now
+                yield from self._stay(address, index, hardware.receive_power, setup.beacon_slots)
+                missed = draws.missed_beacon is not None and draws.missed_beacon[address]
+                seed = seed if missed else self.seeds[index]
+                silent = missed and setup.channel.missed_beacon == "silent"
+                yield from self._burst(address, index, seed, silent)
+                rest = start + period - self.env.now
+                yield from self._stay(address, index, hardware.sleep_power, rest)
+        except _Died:
+            self.deaths[address] = self.env.now
+
+    def _burst(self, address, index, seed, silent):
+        setup, draws = self.setup, self.draws[index]
+        channel, hardware, seconds = setup.channel, setup.hardware, setup.channel.slot_duration
+
+        def own(draw, otherwise):
+            return otherwise if draw is None else np.broadcast_to(draw, setup.nodes)[address]
+
+        def normal(source, slot):
+            return slot_normal(setup.streams.word(source, index), address, setup.nodes, slot)
+
+        if self.matrix:
+            weights = self.matrix(seed)[:, address]
+        else:
+            weights = philox_weights(seed, address, setup.nodes, setup.slots)
+        gain, value = self.begun[index][0], self.begun[index][1][address]
+        fade, delay = own(draws.fade_power, 1.0), own(draws.delay, 0.0)
+        silent = silent or math.isnan(value) or (channel.fades and fade <= channel.fading_cutoff)
+        believed = math.sqrt(fade / own(setup.uplink_loss, 1.0))
+        actual = believed * own(draws.inversion_error, 1.0)
+        limit = math.sqrt(channel.peak_power or math.inf)
+        interval = channel.resync_interval or setup.slots
+        if not silent and any(weights):
+            self._pay(address, index, hardware.sensing_energy, slots=0)
+
+        for slot, weight in enumerate(weights):
+            if slot % interval == 0:
+                phase = own(draws.phase_error, 0.0)
+                due = not silent and any(weights[slot : slot + interval])
+                watts = hardware.receive_power if due else hardware.sleep_power
+                watts *= not self.is_off(address, index, slot - 1)
+                yield from self._stay(address, index, watts, setup.beacon_slots if slot else 0)
+            phase += 2 * math.pi * own(draws.frequency_offset, 0.0)
+            if channel.linewidth:
+                step_std = math.sqrt(2 * math.pi * channel.linewidth * seconds)
+                phase += step_std * normal("phase noise", slot)
+            if (off := self.is_off(address, index, slot)) or silent or not weight:
+                yield from self._stay(address, index, 0.0 if off else hardware.sleep_power, 1)
+                continue
+            reading = value
+            if setup.network.sensor_noise == "slot":
+                std = math.sqrt(setup.network.sensor_noise_variance)
+                reading += std * normal("fresh sensor noise", slot)
+            sent = max(-limit, min(limit, gain * weight * reading / believed))
+            watts = hardware.transmit_power + sent**2 / hardware.amplifier_efficiency
+            self._pay(address, index, watts * seconds)
+            arriving = (sent * actual * cmath.exp(1j * phase)).real
+            self.media[index][slot + 1] += (1 - abs(delay)) * arriving
+            self.media[index][slot + (2 if delay > 0 else 0)] += abs(delay) * arriving
+            yield self.env.timeout(1)

@@ -1,0 +1,76 @@
+"""Small trials, built without scenario files."""
+
+import itertools
+
+import numpy as np
+
+from ensemble_sim.core.layout import grid_positions
+from ensemble_sim.ensemble.setup import Setup
+from ensemble_sim.ensemble.simulation import run_rounds
+from ensemble_sim.fields.network import Network
+from ensemble_sim.model.scene import Deployment, Scene, SideInformation
+from ensemble_sim.model.streams import Streams
+from ensemble_sim.radio.channel import Channel
+from ensemble_sim.radio.hardware import Radio
+from ensemble_sim.radio.power import Power
+from ensemble_sim.schemes.catalog import SCHEMES
+
+SLOT = 16e-6
+POWER = 1e-3
+
+
+def gaussian_field(nodes, seed=0):
+    """Scaled to a mean square of exactly 1."""
+    field = np.random.default_rng(seed).standard_normal(nodes)
+    return field / np.sqrt(np.mean(field**2))
+
+
+def make_setup(
+    nodes=64,
+    slots=32,
+    *,
+    field=None,
+    positions=None,
+    offset=0.0,
+    mean_square=1.0,
+    gap_rates=0.0,
+    network=None,
+    power=None,
+    radio=None,
+    trial=0,
+    **channel,
+):
+    """Nodes 1 m apart on a line that starts at the fusion center, unless placed."""
+    field = gaussian_field(nodes) + offset if field is None else np.asarray(field, float)
+    nodes = len(field)
+    if positions is None:
+        deployment = Deployment(grid_positions((nodes,)) + 0.5, (nodes,), fusion_center=(0.0, 0.0))
+    else:
+        deployment = Deployment(np.asarray(positions, float), fusion_center=(0.0, 0.0))
+    known = SideInformation(
+        np.full(nodes, offset),
+        np.full(nodes, mean_square),
+        (offset - 5, offset + 5),
+        gap_rates=gap_rates,
+    )
+    return Setup(
+        Scene(deployment, known, lambda: itertools.repeat(field)),
+        Network(**network or {}),
+        Channel(**channel),
+        Power(**power or {}),
+        Radio(**radio or {}),
+        Streams(1, trial),
+        slots,
+    )
+
+
+def plan_for(setup, scheme):
+    return SCHEMES.build(scheme).plan(setup.briefing) if isinstance(scheme, str | dict) else scheme
+
+
+def play(setup, scheme="rademacher", rounds=1, **options):
+    return list(run_rounds(setup, plan_for(setup, scheme), rounds, **options))
+
+
+def play_one(setup, scheme="rademacher", **options):
+    return play(setup, scheme, **options)[0]

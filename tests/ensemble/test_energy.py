@@ -1,0 +1,141 @@
+"""Power, noise, accounts, batteries and time."""
+
+import numpy as np
+import pytest
+
+from ensemble_sim.core.errors import InputError
+from ensemble_sim.core.projection import Dense, Points
+from ensemble_sim.model.protocols import Plan
+from tests.ensemble.setups import POWER, SLOT, make_setup, play, play_one
+
+CC2420 = {"preset": "cc2420"}
+
+
+@pytest.mark.parametrize("scheme", ["rademacher", "walsh", "matched", "points"])
+def test_measured_power_and_noise_are_as_set(scheme):
+    signs = np.random.default_rng(0).choice([-2.0, 2.0], 256)
+    setup = make_setup(
+        field=290 + signs,
+        slots=200,
+        offset=290.0,
+        mean_square=4.0,
+        power={"total": "5 mW"},
+        noise_power="-30 dBm",
+    )
+    played = play(setup, scheme, rounds=20)
+    for one in played:
+        assert one.metrics["radiated_power"] == pytest.approx(5e-3)
+        assert one.metrics["energy"] == pytest.approx(5e-3 * 200 * SLOT)
+    gain = np.sqrt(5e-3 / 4)
+    noise = [one.received - gain * (one.observation.projections @ signs) for one in played]
+    assert np.var(noise) == pytest.approx(1e-6, rel=0.08)
+    assert played[0].observation.channel_noise_variance == pytest.approx(1e-6 / gain**2)
+
+
+def test_sensor_noise_counts_toward_the_budget():
+    for reading in ("round", "slot"):
+        network = {"sensor_noise_variance": 2.0, "sensor_noise": reading}
+        played = play_one(make_setup(20_000, 4, network=network))
+        assert played.metrics["radiated_power"] == pytest.approx(POWER, rel=0.03)
+
+
+def test_peak_node_power():
+    setup = make_setup(256, 32)
+    assert play_one(setup).metrics["peak_node_power"] == pytest.approx(POWER / 256)
+    assert play_one(setup, "points").metrics["peak_node_power"] == pytest.approx(POWER)
+    # The finest of the first 32 Haar functions covers a sixteenth of the nodes.
+    assert play_one(setup, "matched").metrics["peak_node_power"] == pytest.approx(POWER / 16)
+
+
+def test_one_second_of_listening_at_62_milliwatts():
+    setup = make_setup(1, 1, radio={"receive_power": "62 mW", "beacon_bits": 62_500})
+    played = play_one(setup)
+    assert played.metrics["listen_energy"] == pytest.approx(0.062)
+    assert played.metrics["latency"] == pytest.approx(1 + SLOT)
+
+
+def test_circuit_energy_of_a_burst_and_of_a_packet():
+    burst = play_one(make_setup(1000, 200, radio=CC2420))
+    assert burst.accounts["transmit"][0] == pytest.approx(93e-6, rel=0.005)
+    assert burst.accounts["listen"][0] == pytest.approx(50 * SLOT * 62e-3)
+    packet = play_one(make_setup(radio=CC2420), {"kind": "tdma", "bits": 16, "coding": "bpsk"})
+    sending = packet.accounts["transmit"][0] + packet.accounts["amplifier"][0]
+    assert sending == pytest.approx(35e-6, rel=0.005)
+
+
+def test_point_sampling_has_k_senders_and_the_rest_sleep():
+    setup = make_setup(100, 10, radio=CC2420)
+    played = play_one(setup, "points")
+    assert np.count_nonzero(played.accounts["transmit"]) == played.metrics["transmissions"] == 10
+    assert played.metrics["transmit_energy"] == pytest.approx(10 * SLOT * 29e-3)
+    assert played.accounts["listen"].all()  # any node may be picked
+    placed = play_one(setup, Plan(lambda *_: Points(np.arange(10), 100)))
+    np.testing.assert_allclose(placed.node_energy[10:], 60 * SLOT * 1.4e-3)
+
+
+def test_resyncs_and_downloads_are_paid_for():
+    plan = Plan(lambda *_: Dense(np.ones((100, 8))), download_bits=np.arange(8) * 400.0)
+    first, second = play(make_setup(8, 100, radio=CC2420, resync_interval=30), plan, rounds=2)
+    assert first.metrics["download_energy"] == pytest.approx(2800 * SLOT * 62e-3)
+    assert second.metrics["download_energy"] == 0
+    np.testing.assert_allclose(second.accounts["listen"], 4 * 50 * SLOT * 62e-3)
+    extra = first.accounts["listen"] - second.accounts["listen"]
+    np.testing.assert_allclose(extra, np.arange(8) * 100 * SLOT * 62e-3, atol=1e-18)
+    assert first.metrics["channel_uses"] == second.metrics["channel_uses"] == 300
+    assert second.metrics["time"] == pytest.approx((700 + 600) * SLOT)
+
+
+@pytest.mark.parametrize("scheme", ["rademacher", "matched", "points", "tdma", "tree", "hybrid"])
+def test_accounts_add_up_to_the_drop_of_each_battery(scheme):
+    seen = []
+
+    def watch(ensemble):
+        seen.append(ensemble)
+        yield from ()
+
+    radio = CC2420 | {"battery": 2e-3, "round_period": 0.2, "sensing_energy": 1e-6}
+    loss = {"path_loss_db": 55.0, "path_loss_exponent": 3.0, "noise_power": 1e-13}
+    setup = make_setup(30, 8, radio=radio, failure_rate=0.1, fading="rayleigh", **loss)
+    played = play(setup, scheme, rounds=9, processes=[watch])
+    spent = sum(sum(one.accounts.values()) for one in played)
+    np.testing.assert_allclose(spent, 2e-3 - seen[0].charge, rtol=1e-9)
+    assert (spent <= 2e-3 * (1 + 1e-9)).all()
+    assert sum(one.metrics["energy"] for one in played) == pytest.approx(spent.sum())
+    assert played[0].metrics["alive_nodes"] > 25
+    assert played[-1].metrics["alive_nodes"] == played[-1].metrics["energy"] == 0
+    assert all(np.isfinite(list(one.metrics.values())).all() for one in played)
+
+
+def test_a_battery_for_ten_slots_lasts_ten():
+    setup = make_setup(field=np.ones(4), slots=32, radio={"battery": 10 * SLOT * POWER / 4})
+    played = play_one(setup)
+    assert played.metrics["first_death"] == pytest.approx(10 * SLOT)
+    assert played.received[:10].any()
+    assert not played.received[10:].any()
+    assert "first_death" not in play_one(make_setup()).metrics
+
+
+def test_with_every_node_dead_pilots_record_an_outage():
+    radio = {"battery": 1e-12, "transmit_power": 1.0}
+    for scheme in ("rademacher", "points"):
+        played = play_one(make_setup(radio=radio, pilot_slots=1), scheme)
+        assert (played.observation, played.metrics["outage"]) == (None, 1)
+
+
+@pytest.mark.parametrize(
+    ("changes", "key"),
+    [
+        ({"fading": "rayleigh", "fading_cutoff": 0.0}, "channel.fading_cutoff"),
+        ({"fading": "rician", "fading_cutoff": 0.0}, "channel.fading_cutoff"),
+        ({"fading": "rician", "rician_factor": 100.0, "fading_cutoff": 5.0}, "no node"),
+        ({"radio": {"round_period": 1e-5}}, "radio.round_period"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(changes, key):
+    with pytest.raises(InputError, match=key):
+        make_setup(**changes).check(object())
+
+
+def test_weights_of_zero_are_refused():
+    with pytest.raises(InputError, match="not all zero"):
+        play_one(make_setup(4, 2), Plan(lambda *_: Dense(np.zeros((2, 4)))))

@@ -1,0 +1,122 @@
+"""The fusion center's observation is unbiased, and as noisy as it says."""
+
+import numpy as np
+import pytest
+
+from ensemble_sim.core.projection import Dense
+from ensemble_sim.model.protocols import Plan
+from tests.ensemble.setups import POWER, gaussian_field, make_setup, play, play_one
+
+NODES = 1024
+IMPAIRMENTS = {
+    "noise": {"noise_power": 1e-4, "network": {"sensor_noise_variance": 0.1}},
+    "fresh sensor noise": {"network": {"sensor_noise_variance": 0.3, "sensor_noise": "slot"}},
+    "phase": {"phase_error_std": 0.7},
+    "drift": {"frequency_offset_std": 200.0, "linewidth": 80.0, "resync_interval": 40},
+    "timing": {"timing_error": 0.4, "noise_power": 1e-5},
+    "fading": {"fading": "rayleigh", "fading_cutoff": 0.3, "estimation_error": 0.1},
+    "clipping": {"peak_power": POWER / NODES, "shadowing_std_db": 4.0, "fading": "rician"},
+    "stale": {"beacon_miss_probability": 0.2, "missed_beacon": "stale", "noise_power": 1e-5},
+    "failure": {"failure_rate": 2.0, "radio": {"round_period": 0.01}, "noise_power": 1e-4},
+    "adc": {"adc_bits": 6, "adc_range": 1.5},
+    "coarse adc": {"adc_bits": 1},
+    "pilots": {"pilot_slots": 2, "phase_error_std": 0.4, "fading": "rayleigh", "noise_power": 1e-5},
+}
+IMPAIRMENTS["many"] = {
+    key: value
+    for name in ("noise", "phase", "drift", "timing", "fading", "stale", "pilots")
+    for key, value in IMPAIRMENTS[name].items()
+}
+
+
+def gain_and_noise_ratio(played):
+    """The observations' gain, and their measured error over the one declared."""
+    ideal, seen, declared = [], [], []
+    for one in played:
+        observation = one.observation
+        rows = observation.projections.toarray()
+        ideal.append(rows @ (np.nan_to_num(one.truth - observation.offset)))
+        seen.append(observation.centered)
+        held = rows**2 @ np.broadcast_to(observation.sensor_noise_variance, rows.shape[1])
+        declared.append(held + observation.channel_noise_variance)
+    ideal, seen, declared = map(np.concatenate, (ideal, seen, declared))
+    return seen @ ideal / (ideal @ ideal), np.mean((seen - ideal) ** 2) / declared.mean()
+
+
+@pytest.mark.parametrize("name", IMPAIRMENTS)
+@pytest.mark.parametrize("scheme", ["rademacher", "points"])
+def test_gain_is_corrected_and_noise_is_declared(scheme, name):
+    changes = dict(IMPAIRMENTS[name])
+    if scheme == "points" and "peak_power" in changes:
+        changes["peak_power"] = POWER
+    played = play(make_setup(NODES, 240, offset=290.0, **changes), scheme, rounds=12)
+    gain, noise_ratio = gain_and_noise_ratio(played)
+    assert gain == pytest.approx(1, abs=0.06)
+    assert 0.75 < noise_ratio < 1.3
+
+
+def test_dense_rows_get_a_variance_each():
+    matrix = np.random.default_rng(0).standard_normal((50, 64)) * np.linspace(0.1, 2, 50)[:, None]
+    setup = make_setup(64, 50, network={"sensor_noise_variance": 0.3, "sensor_noise": "slot"})
+    played = play(setup, Plan(lambda *_: Dense(matrix)), rounds=40)
+    errors = np.array([one.observation.centered - matrix @ one.truth for one in played])
+    ratios = np.mean(errors**2 / played[0].observation.channel_noise_variance, axis=0)
+    np.testing.assert_allclose(ratios.reshape(5, 10).mean(axis=1), 1, atol=0.2)
+
+
+def test_gaps_are_silent_and_expected_from_their_rate():
+    field = gaussian_field(NODES)
+    field[::5] = np.nan
+    played = play_one(make_setup(field=field, gap_rates=0.2))
+    observation = played.observation
+    assert not played.node_energy[::5].any()
+    np.testing.assert_allclose(
+        0.8 * observation.centered, observation.projections @ np.nan_to_num(field)
+    )
+    assert observation.sensor_noise_variance == pytest.approx(0.2 / 0.8)
+
+
+def halve(ensemble):
+    ensemble.switch_off(slice(0, None, 2))
+    yield from ()
+
+
+def test_only_pilots_reveal_that_half_the_nodes_are_gone():
+    blind = play(make_setup(NODES, 200), rounds=8, processes=[halve])
+    observation, left = blind[0].observation, blind[0].truth * (np.arange(NODES) % 2)
+    np.testing.assert_allclose(observation.centered, observation.projections @ left)
+    assert observation.sensor_noise_variance == 0
+
+    paying = play(make_setup(NODES, 200, pilot_slots=3), rounds=8, processes=[halve])
+    assert gain_and_noise_ratio(paying) == pytest.approx((1, 1), abs=0.15)
+    assert paying[0].metrics["channel_uses"] == 203
+    pilot_energy = paying[0].metrics["energy"] - blind[0].metrics["energy"]
+    assert pilot_energy == pytest.approx(3 * 16e-6 * POWER / 2)
+
+
+def test_pilots_of_point_samples_drop_the_absent_and_undo_phase_error():
+    setup = make_setup(NODES, 100, pilot_slots=1, phase_error_std=0.4)
+    played = play_one(setup, "points", processes=[halve])
+    heard = played.observation.projections.indices
+    assert (heard % 2 == 1).all()
+    assert len(heard) == played.metrics["transmissions"]
+    np.testing.assert_allclose(played.observation.samples, played.truth[heard])
+    assert played.metrics["channel_uses"] == 200
+
+
+def test_silent_point_samples_are_dropped_unless_the_field_itself_is_quiet():
+    fading = {"fading": "rayleigh", "fading_cutoff": 0.2}
+    played = play_one(make_setup(NODES, 300, **fading), "points")
+    assert played.observation.projections.slots == played.metrics["transmissions"] < 280
+    np.testing.assert_allclose(
+        played.observation.samples, played.observation.projections @ played.truth
+    )
+    sparse = np.where(np.arange(NODES) % 50 == 0, 7.0, 0.0)
+    quiet = play_one(make_setup(field=sparse, slots=300, **fading), "points")
+    assert quiet.observation.projections.slots == 300
+
+
+def test_timing_spill_is_equalized_for_coherent_sums():
+    setup = make_setup(field=np.ones(4096), slots=8, timing_error=0.4)
+    observation = play_one(setup, "matched").observation
+    np.testing.assert_allclose(observation.centered, [64] + [0] * 7, atol=0.7)

@@ -1,0 +1,111 @@
+"""The engine, which plays many slots at once, equals a process for each node."""
+
+import numpy as np
+import pytest
+
+from ensemble_sim.core.projection import Dense
+from ensemble_sim.model.protocols import Plan
+from tests.ensemble.oracle import Oracle, ideal_round
+from tests.ensemble.setups import SLOT, gaussian_field, make_setup, plan_for, play, play_one
+
+HELD = {
+    "noise_power": 1e-12,
+    "phase_error_std": 0.4,
+    "timing_error": 0.3,
+    "path_loss_db": 20.0,
+    "path_loss_exponent": 1.5,
+    "shadowing_std_db": 4.0,
+    "fading": "rayleigh",
+    "estimation_error": 0.05,
+    "peak_power": 6e-5,
+    "beacon_miss_probability": 0.2,
+    "failure_rate": 40.0,
+    "resync_interval": 30,
+}
+DRIFT = {"frequency_offset_std": 300.0, "linewidth": 100.0}
+RADIO = {
+    "receive_power": 2e-4,
+    "transmit_power": 3e-5,
+    "sleep_power": 1.1e-5,
+    "amplifier_efficiency": 0.4,
+    "sensing_energy": 3e-9,
+    "beacon_bits": 3,
+    "battery": 2.03e-7,
+    "round_period": 90 * SLOT,
+}
+
+
+def assert_equal(engine, oracle, tolerance):
+    for ours, theirs in zip(engine, oracle, strict=True):
+        rms = np.sqrt(np.mean(theirs.received**2))
+        assert np.abs(ours.received - theirs.received).max() < tolerance * rms
+        np.testing.assert_allclose(ours.node_energy, theirs.node_energy, rtol=10 * tolerance)
+
+
+def impaired(sensor_noise="round", **channel):
+    field = gaussian_field(37) + 290
+    field[5] = np.nan
+    network = {"sensor_noise_variance": 0.1, "sensor_noise": sensor_noise}
+    return make_setup(slots=70, field=field, offset=290.0, network=network, radio=RADIO, **channel)
+
+
+def test_ideal_round():
+    setup = make_setup(
+        150, 130, offset=290.0, noise_power=1e-6, network={"sensor_noise_variance": 0.05}
+    )
+    assert_equal([play_one(setup)], [ideal_round(setup)], 1e-12)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "changes", "tolerance"),
+    [
+        ("rademacher", {}, 1e-12),
+        ("rademacher", {"missed_beacon": "stale", "fading": "rician"}, 1e-12),
+        ("rademacher", DRIFT, 1e-5),
+        ("rademacher", {**DRIFT, "missed_beacon": "stale", "sensor_noise": "slot"}, 1e-5),
+        ("walsh", {"missed_beacon": "stale"}, 1e-12),
+        ("walsh", {"linewidth": 100.0, "peak_power": None}, 1e-5),
+        ("matched", {"peak_power": 3e-4}, 1e-12),
+        ("matched", {**DRIFT, "sensor_noise": "slot"}, 1e-5),
+        ("points", {"peak_power": 1e-3, "frequency_offset_std": 300.0}, 1e-12),
+        ("points", {"peak_power": 1e-3, "missed_beacon": "stale"}, 1e-12),
+    ],
+)
+def test_impairments_with_deaths_in_the_middle_of_bursts(scheme, changes, tolerance):
+    setup = impaired(**HELD | changes)
+    plan = plan_for(setup, scheme)
+    matrix = None if scheme == "rademacher" else lambda seed: plan.weights(seed, 0).toarray()
+    oracle = Oracle(setup, 3, matrix).run()
+    engine = play(setup, plan, 3, trace=True)
+    assert_equal(engine, oracle, tolerance)
+
+    deaths = oracle[0].deaths
+    events = [event for played in engine for event in played.trace]
+    for cause in ("failure", "battery empty"):
+        times = {round(event.time / SLOT) for event in events if event.name == cause}
+        assert times <= set(deaths.values())
+        assert any(3 < time % 90 < 33 or 36 < time % 90 < 66 for time in times)
+    assert engine[-1].metrics["alive_nodes"] == setup.nodes - len(deaths)
+    assert engine[-1].metrics["first_death"] == pytest.approx(min(deaths.values()) * SLOT)
+
+
+def test_dense_weights_with_unequal_and_empty_rows():
+    matrix = np.random.default_rng(3).standard_normal((70, 37)) * np.linspace(3, 0, 70)[:, None]
+    setup = impaired(**HELD)
+    engine = play(setup, Plan(lambda *_: Dense(matrix)), 2)
+    assert_equal(engine, Oracle(setup, 2, lambda _: matrix).run(), 1e-12)
+
+
+def test_a_process_switches_nodes_off_and_on():
+    def interrupt(ensemble):
+        yield ensemble.until_slot(10, round=1)
+        ensemble.switch_off(slice(0, 20))
+        yield ensemble.until_slot(45)
+        ensemble.switch_on(slice(0, 20))
+
+    def is_off(address, index, slot):
+        return address < 20 and index == 1 and 10 <= slot < 45
+
+    setup = impaired(**HELD)
+    engine = play(setup, rounds=3, processes=[interrupt])
+    assert_equal(engine, Oracle(setup, 3, is_off=is_off).run(), 1e-12)
