@@ -1,7 +1,8 @@
 """What a decoder takes, and what it returns."""
 
+import dataclasses
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -54,5 +55,5 @@ class Estimate:
     std: Array | None = None
     chosen: str = ""
     converged: bool = True
-    details: Mapping[str, float] = field(default_factory=dict)
+    details: Mapping[str, float] = dataclasses.field(default_factory=dict)
     memory: Any = None

@@ -48,7 +48,9 @@ def paint(axes: Axes, layout: Layout, values: Array, **colors: Any) -> Any:
             axes.set(xlim=sorted(extent[:2]), ylim=sorted(extent[2:]))
             return axes.imshow(image, origin="lower", extent=extent, interpolation="none", **colors)
     size = float(np.clip(6000 / layout.nodes, 0.5, 45))
-    return axes.scatter(*places.T[:2], c=values, s=size, linewidths=0, rasterized=True, **colors)
+    return axes.scatter(
+        places[:, 0], places[:, 1], size, values, linewidths=0, rasterized=True, **colors
+    )
 
 
 def _cell_corners(places: Array, cells: Array, shape: tuple[int, ...]) -> list[Array] | None:
@@ -61,8 +63,10 @@ def _cell_corners(places: Array, cells: Array, shape: tuple[int, ...]) -> list[A
     cell = np.ptp(places, axis=0).max() / max(shape)
     if min(degrees) < 1 or rank < len(fit) or np.abs(terms @ fit - places[some]).max() > cell:
         return None
-    edges = [np.linspace(0, 1, side + 1) for side in shape]
-    return [polygrid2d(*edges, each.reshape(degrees[0] + 1, -1)) for each in fit.T]
+    along_rows, along_columns = (np.linspace(0, 1, side + 1) for side in shape)
+    return [
+        polygrid2d(along_rows, along_columns, each.reshape(degrees[0] + 1, -1)) for each in fit.T
+    ]
 
 
 def _panel_size(layout: Layout) -> tuple[float, float]:

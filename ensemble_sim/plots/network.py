@@ -32,7 +32,7 @@ def topology(examples: Mapping[str, Mapping[str, Array]]) -> Figure:
             children = np.flatnonzero(example["parents"] >= -1)  # −1, the last place, is the sink
             links = np.stack([places[children], places[example["parents"][children]]], axis=1)
             axes.add_collection(LineCollection(list(links), colors="0.6", linewidths=0.5, zorder=0))
-        drawn = paint(axes, layout, np.maximum(example["node_energy"], norm.vmin), norm=norm)
+        drawn = paint(axes, layout, np.maximum(example["node_energy"], norm.vmin or 0.0), norm=norm)
         axes.plot(*places[-1], "*", color=COLORS[1], markersize=11, markeredgecolor="white")
         axes.set_title(literal(scheme))
         label_map(axes, layout)

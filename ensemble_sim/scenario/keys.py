@@ -87,10 +87,13 @@ def look_up(scenario: Any, key: str) -> tuple[Any, str]:
     for part in split_key(key, scenario.schemes):
         if isinstance(value, Settings):
             extra = type(value).model_fields[part].json_schema_extra
-            value, unit = getattr(value, part), extra["unit"] if isinstance(extra, dict) else ""
+            value, unit = (
+                getattr(value, part),
+                str(extra["unit"]) if isinstance(extra, dict) else "",
+            )
         else:
             value = value.get(part)
-    return value, str(unit)
+    return value, unit
 
 
 def leaves(value: Any, prefix: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any, bool]]:

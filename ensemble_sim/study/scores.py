@@ -36,7 +36,7 @@ class Scores:
         error = estimate.field[scored] - truth
         mse = _mean_square(error)
         signal = _mean_square(truth - self._setup.scene.known.offset[scored])
-        row = {**_errors(mse, signal), **played.metrics, "signal_power": signal}
+        row: dict[str, Any] = {**_errors(mse, signal), **played.metrics, "signal_power": signal}
         if estimate.std is not None and len(truth):
             bars = NINETY_PERCENT * np.broadcast_to(estimate.std, present.shape)[scored]
             row["coverage"] = np.count_nonzero(np.abs(error) <= bars) / len(truth)
