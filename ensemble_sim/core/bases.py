@@ -84,7 +84,7 @@ def _irregular_basis(name: str, layout: Layout) -> Basis:
 
 
 def _is_line(layout: Layout) -> bool:
-    return np.count_nonzero(np.ptp(layout.positions, axis=0)) <= 1
+    return int(np.count_nonzero(np.ptp(layout.positions, axis=0))) <= 1
 
 
 @functools.cache

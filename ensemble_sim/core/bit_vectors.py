@@ -7,9 +7,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic
 
-from ensemble_sim.core.intrinsics import shuffle, vector_pointer
+from ensemble_sim.core.intrinsics import intrinsic, shuffle, vector_pointer
 
 
 @functools.cache
@@ -28,9 +27,9 @@ def store_sums(typing_context: Any, out: Any, to: Any, terms: Any, at: Any, adde
     """out[to : to + 16] = terms[at : at + 16] + addend."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        source = vector_pointer(context, builder, terms, *arguments[2:4], lanes=16)
+        source = vector_pointer(context, builder, terms, arguments[2], arguments[3], 16)
         sums = builder.fadd(builder.load(source, align=1), _spread(builder, arguments[4], 16))
-        target = vector_pointer(context, builder, out, *arguments[:2], lanes=16)
+        target = vector_pointer(context, builder, out, arguments[0], arguments[1], 16)
         builder.store(sums, target, align=1)
 
     return types.void(out, types.intp, terms, types.intp, out.dtype), generate
@@ -95,7 +94,7 @@ def add_masked(
     """out[to + b] += total − 2·Σ values[i], over the i in start:stop with bit b of words[i] set."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        target = vector_pointer(context, builder, out, *arguments[5:], lanes=64)
+        target = vector_pointer(context, builder, out, arguments[5], arguments[6], 64)
         before = _spread(builder, arguments[4], 64)
         partial = cgutils.alloca_once(builder, before.type)
         builder.store(before.type(None), partial)

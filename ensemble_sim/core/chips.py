@@ -15,6 +15,7 @@ from ensemble_sim.core.philox import fill_streams
 from ensemble_sim.core.projection import Projection, float_vector
 from ensemble_sim.core.threads import share_out
 
+_SMALL = 2**16  # words
 MAX_SIZE = 2**30  # nodes, and slots
 MAX_STORED_CHIPS = 2**38  # 64 GiB, with their transpose
 
@@ -133,6 +134,9 @@ class Rademacher(Chips):
 
 def _column_sums(bits: Array, values: Array, scale: float, columns: range) -> Array:
     sums = np.empty(len(columns), values.dtype)
+    if bits.size < _SMALL:  # where even asking for threads would show in the time
+        bit_products.column_sums(bits, values, scale, columns.start, sums)
+        return sums
 
     def add(first: int, last: int) -> None:
         bit_products.column_sums(bits, values, scale, columns.start + first, sums[first:last])

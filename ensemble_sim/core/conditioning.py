@@ -1,8 +1,8 @@
 """Conditioning a Gaussian process on many small sets of samples.
 
-The covariance at distance x is (c0 + c1·x + c2·x²)·exp(−x) + c3/√(1 + x²/3) + c4·exp(−x²/6): Matérn
-kernels of smoothness 1/2, 3/2 and 5/2, the inverse multiquadric and the Gaussian. Where c4 is not
-zero, the first three must be.
+Five coefficients give the covariance at distance x, as one of: (c0 + c1·x + c2·x²)·exp(−x), any sum
+of the Matérn kernels of smoothness 1/2, 3/2 and 5/2; c3/√(1 + x²/3), the inverse multiquadric; or
+c4·exp(−x²/6), the Gaussian kernel. The coefficients of the other two must be zero.
 """
 
 import numpy as np
@@ -59,15 +59,14 @@ def condition(
                     work[row, i] += (work[axis, i] - here) ** 2
             if c4:
                 for i in range(row, last):
-                    square = work[row, i]
-                    work[row, i] = c3 / np.sqrt(1 + square * (1 / 3)) + c4 * _decay(
-                        square * (1 / 6)
-                    )
+                    work[row, i] = c4 * _decay(work[row, i] * (1 / 6))
+            elif c3:
+                for i in range(row, last):
+                    work[row, i] = c3 / np.sqrt(1 + work[row, i] * (1 / 3))
             else:
                 for i in range(row, last):
                     x = np.sqrt(work[row, i])
-                    smooth = c3 / np.sqrt(1 + work[row, i] * (1 / 3)) if c3 else 0.0
-                    work[row, i] = (c0 + x * (c1 + x * c2)) * _decay(x) + smooth
+                    work[row, i] = (c0 + x * (c1 + x * c2)) * _decay(x)
             noise = samples[dimensions + _ONE, member]
             work[row, row] += noise
             work[row, last] = samples[dimensions, member]

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.intrinsics import shuffle, vector_pointer
+from ensemble_sim.core.intrinsics import intrinsic, shuffle, vector_pointer
 from ensemble_sim.core.jit import kernel
 from ensemble_sim.core.threads import share_out
 

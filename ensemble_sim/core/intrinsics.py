@@ -3,10 +3,10 @@
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
+from numba import extending, types
 
-INT32 = ir.IntType(32)
+# Untyped, because Numba's annotation counts the typing context among a caller's arguments.
+intrinsic: Any = extending.intrinsic
 
 
 @intrinsic
@@ -42,4 +42,4 @@ def vector_pointer(
 
 def shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
     """For use in an intrinsic: the chosen lanes of two vectors laid end to end."""
-    return builder.shuffle_vector(first, second, ir.VectorType(INT32, len(lanes))(lanes))
+    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(lanes))(lanes))

@@ -32,6 +32,8 @@ class Projection(LinearOperator, ABC):
 
     def run(self, start: int = 0, stop: int | None = None) -> range:
         """The slots that start:stop selects, by the rules of a slice."""
+        if start == 0 and stop is None:
+            return range(self.shape[0])
         start, stop, _ = slice(start, stop).indices(self.shape[0])
         return range(start, max(start, stop))
 

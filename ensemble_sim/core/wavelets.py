@@ -42,7 +42,7 @@ class _Pyramid(Basis):
         parts, detail = [(at, fine)], math.prod(coarse)
         for axis in axes:
             length, lows = fine[axis], coarse[axis]
-            halves = []
+            halves: list[tuple[int, Shape]] = []
             for whole, shape in parts:
                 for size in (lows, length - lows):
                     half = (*shape[:axis], size, *shape[axis + 1 :])

@@ -12,9 +12,10 @@ from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.protocols import Briefing, Sampling
 from ensemble_sim.model.settings import setting
 from ensemble_sim.recovery.base import DecoderSettings
+from ensemble_sim.recovery.covariance import Samples
+from ensemble_sim.recovery.covariance_fit import Fit, fit_covariances
 from ensemble_sim.recovery.neighborhoods import MOST_NEIGHBORS, Neighborhoods
 from ensemble_sim.recovery.sampled_nodes import gather_by_node
-from ensemble_sim.recovery.variogram import FAMILIES, Covariance, Samples, fit_covariance
 
 _NEEDS_POINTS = (
     'decoder "kriging" interpolates point samples, and these slots hold sums over nodes; '
@@ -22,7 +23,7 @@ _NEEDS_POINTS = (
 )
 _DROWNED = 0.8  # the noise's share of what neighbors cannot predict, above which samples are pooled
 _FEWEST_TO_POOL = 400
-_POOLED = 4
+_MOST_POOLED = 6
 
 
 class Kriging(DecoderSettings):
@@ -34,7 +35,7 @@ class Kriging(DecoderSettings):
 
     kind: Literal["kriging"] = "kriging"
     kernel: Literal["auto", "exponential", "matern32", "matern52", "multiquadric", "gaussian"] = (
-        setting("auto", "The covariance's family; auto fits a blend of two neighbors in this list.")
+        setting("auto", "The covariance's family; auto weighs them all by their likelihood.")
     )
     neighbors: int | None = setting(
         None,
@@ -71,30 +72,39 @@ class Kriging(DecoderSettings):
         )
         variances = (observation.sensor_noise_variance, observation.channel_noise_variance)
         noise_is_known = all(variance is not None for variance in variances)
-        covariance, used = self._fit(samples, noise_is_known)
-        neighborhoods = Neighborhoods(covariance, used, positions)
-        neighbors = self.neighbors or neighborhoods.enough_neighbors()
-        mean, variance = neighborhoods.posterior(neighbors)
-        variance *= 1 + level_variance / scale**2 / covariance.variance
-        if noise_is_known and used is samples:
-            _add_fine_detail(mean, variance, heard.nodes, samples, covariance.nugget)
+        fits, used = self._fit(samples, noise_is_known)
+        posteriors, most_neighbors = [], 0
+        for fit in fits:
+            neighborhoods = Neighborhoods(fit.covariance, used, positions)
+            neighbors = self.neighbors or neighborhoods.enough_neighbors()
+            mean, variance = neighborhoods.posterior(neighbors)
+            # The level's own error shows as far as the samples leave a node undecided.
+            variance *= 1 + level_variance / scale**2 / fit.covariance.variance
+            if noise_is_known and used is samples:
+                _add_fine_detail(mean, variance, heard.nodes, samples, fit.covariance.nugget)
+            posteriors.append((fit.weight, mean, variance))
+            most_neighbors = max(most_neighbors, neighbors)
+        mean = sum(weight * own for weight, own, _ in posteriors)
+        variance = sum(weight * (spread + (own - mean) ** 2) for weight, own, spread in posteriors)
         return Estimate(
             observation.offset + level + scale * mean,
             scale * np.sqrt(variance),
-            f"kriging ({FAMILIES[round(covariance.smoothness)]})",
-            details={"kriging_range": covariance.range, "kriging_neighbors": neighbors},
+            f"kriging ({fits[0].covariance.family})",
+            details={
+                "kriging_range": fits[0].covariance.range,
+                "kriging_neighbors": most_neighbors,
+            },
         )
 
-    def _fit(self, samples: Samples, noise_is_known: bool) -> tuple[Covariance, Samples]:
+    def _fit(self, samples: Samples, noise_is_known: bool) -> tuple[list[Fit], Samples]:
         """Fit, and pool the samples for as long as the noise hides the field at their spacing."""
         while True:
-            covariance, surprise = fit_covariance(
-                samples, None if self.kernel == "auto" else self.kernel
-            )
-            noise = np.median(samples.noise) + (0 if noise_is_known else covariance.nugget)
-            if len(samples.values) < _FEWEST_TO_POOL or noise < _DROWNED * np.median(surprise):
-                return covariance, samples
-            samples = _pool(samples, 0 if noise_is_known else covariance.nugget)
+            fits = fit_covariances(samples, None if self.kernel == "auto" else self.kernel)
+            unstated = 0.0 if noise_is_known else fits[0].covariance.nugget
+            noise = np.median(samples.noise) + unstated
+            if len(samples.values) < _FEWEST_TO_POOL or noise < _DROWNED * fits[0].surprise:
+                return fits, samples
+            samples = _pool(samples, unstated)
 
 
 def _level(values: Array, noise: Array) -> tuple[float, float]:
@@ -114,9 +124,10 @@ def _spanned_axes(positions: Array) -> Array:
 
 def _pool(samples: Samples, unstated_noise: float) -> Samples:
     """The means, by precision, of a few samples that lie close together."""
-    codes = ZCurve(samples.positions).codes(samples.positions)
+    curve = ZCurve(samples.positions)
+    codes = curve.codes(samples.positions)
     order = np.argsort(codes, kind="stable")
-    edges = ZCurve(samples.positions).boxes((codes[order], 1.5 * _POOLED))
+    edges = curve.boxes((codes[order], _MOST_POOLED))
     samples = samples.take(order)
     weights = 1 / (samples.noise + unstated_noise + 1e-12)
     weights /= np.repeat(np.add.reduceat(weights, edges[:-1]), np.diff(edges))

@@ -33,6 +33,7 @@ class Linear(DecoderSettings):
 
     def __call__(self, observation: Observation, /) -> Estimate:
         projections, samples = observation.projections, observation.centered
+        change: Array
         converged, chosen = True, "linear"
         if isinstance(projections, Points):
             heard, change = gather_by_node(observation, projections), np.zeros(projections.nodes)

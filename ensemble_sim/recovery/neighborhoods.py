@@ -7,14 +7,14 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.conditioning import condition
 from ensemble_sim.core.quadtree import ZCurve
 from ensemble_sim.core.threads import share_out
-from ensemble_sim.recovery.variogram import Covariance, Samples
+from ensemble_sim.recovery.covariance import Covariance, Samples
 
 MOST_NEIGHBORS = 1024
 _NEIGHBORS_A_SAMPLE = 4  # a neighborhood holds at least this many times the samples of its tile
 _MOST_TILE_NODES = 256
 _PROBED_TILES = 8
 _PROBED_NODES = 16  # a tile
-_WORTHWHILE = 0.97  # twice the neighbors must lower the error variance to this share
+_WORTHWHILE = 0.95  # twice the neighbors must lower the error variance to this share
 _AFFORDABLE = 2**33  # nodes × neighbors², about two seconds
 _BATCH_MEMBERS = 2**18
 
@@ -30,6 +30,8 @@ class Neighborhoods:
         self._order = np.argsort(codes, kind="stable")
         self._targets, self._codes = targets.take(self._order, axis=1), codes[self._order]
         self._site_codes = np.sort(self._curve.codes(sites))
+        # On a grid many samples are equally near a center; rounding must not choose among them.
+        self._off_center = 1e-6 * np.ptp(targets, axis=1) / np.pi ** np.arange(len(targets))
 
     def enough_neighbors(self) -> int:
         """Double the neighborhood while that lowers the error expected on a few tiles."""
@@ -66,7 +68,7 @@ class Neighborhoods:
 
     def _solve(self, targets: Array, edges: Array, neighbors: int) -> Array:
         neighbors, sizes = min(neighbors, self._tree.n), np.diff(edges)
-        centers = (np.add.reduceat(targets, edges[:-1], axis=1) / sizes).T
+        centers = (np.add.reduceat(targets, edges[:-1], axis=1) / sizes).T + self._off_center
         posterior, edges = np.empty((2, targets.shape[1])), edges.astype(np.uint64)
         batch = _BATCH_MEMBERS // neighbors
 

@@ -27,7 +27,8 @@ class Solver(ABC):
         self.projections, self.basis = projections, basis
         self.ones = None if ones is None else ones.astype(np.float32)
         self.residual = samples.astype(np.float32)
-        self.theta, self.level = np.zeros(basis.nodes, np.float32), 0.0
+        self.theta: Array = np.zeros(basis.nodes, np.float32)
+        self.level = 0.0
         self.mean_energy = float(projections.column_energy().mean())
 
     @abstractmethod
@@ -88,12 +89,20 @@ class BoundSteps(Solver):
     shortened and tried again. Steps start from `longest`, or else from one over A's mean energy.
     """
 
-    longest: float | None = None
-    _length = np.inf
+    def __init__(
+        self,
+        projections: Projection,
+        basis: Basis,
+        samples: Array,
+        ones: Array | None,
+        longest: float | None,
+    ) -> None:
+        super().__init__(projections, basis, samples, ones)
+        self._length = self._longest = longest or 1 / self.mean_energy
 
     def step(self, tau: float) -> float:
         gradient = self.correlations()
-        length = min(1.5 * self._length, self.longest or 1 / self.mean_energy)
+        length = min(1.5 * self._length, self._longest)
         while True:
             theta = self.theta + np.float32(length) * gradient
             theta[theta**2 <= 2 * tau * length] = 0

@@ -128,9 +128,7 @@ class Iht(_Thresholding):
     def _solver(
         self, projections: Projection, basis: Basis, samples: Array, ones: Array | None
     ) -> Solver:
-        solver = BoundSteps(projections, basis, samples, ones)
-        solver.longest = self.step
-        return solver
+        return BoundSteps(projections, basis, samples, ones, self.step)
 
 
 def _check_dictionary(nodes: int, slots: int) -> None:
@@ -173,6 +171,6 @@ def _fitting_tau(solver: Solver, noise: float) -> float:
     What is still unexplained acts as noise, so τ falls as the fit improves.
     """
     nodes, slots = len(solver.theta), len(solver.residual)
-    used = np.count_nonzero(solver.theta) + 1
+    used = int(np.count_nonzero(solver.theta)) + 1
     unexplained = float(solver.residual @ solver.residual) / max(slots - used, 1)
     return max(noise * math.log(nodes + 1), unexplained * math.log(1 + nodes / used))
