@@ -14,6 +14,7 @@ _MOST_SNAPSHOTS = 8000
 _MOST_MISSES = 600  # that the background is fitted to
 _RANK = 8
 _FOLDS = 4
+_TRIES = 6  # for each first center
 _MEAN_STEPS, _PLANE_STEPS = 3, 2
 _BLUR = 0.01  # the background holds at least this much of a whole field, in amplitude
 _MOST_PARTITIONS, _ENOUGH_COMPONENTS = 3, 192
@@ -121,13 +122,24 @@ def _stacked(loadings: Array, centers: Array) -> Array:
 
 def _partition(points: Array, clusters: int, rank: int, seed: int) -> Array:
     """Labels 0, 1, … from k-means, then from hard expectation-maximization over the planes."""
-    from sklearn.cluster import kmeans_plusplus
-
-    centers = kmeans_plusplus(points, min(clusters, len(points)), random_state=seed)[0]
-    labels = np.argmin(np.square(centers).sum(axis=1) - 2 * points @ centers.T, axis=1)
+    labels = _seeded(points, clusters, np.random.default_rng(seed))
     for step_rank in [0] * _MEAN_STEPS + [min(rank, 3)] * _PLANE_STEPS:
         labels = _planes(points, labels, step_rank).nearest(points)
     return np.unique(labels, return_inverse=True)[1]
+
+
+def _seeded(points: Array, clusters: int, random: np.random.Generator) -> Array:
+    """Labels from greedy k-means++. Importing scikit-learn's takes longer than most whole fits."""
+    norms = np.square(points).sum(axis=1)
+    labels, distances = np.zeros(len(points), dtype=int), norms + norms.max()
+    for cluster in range(min(clusters, len(points))):
+        if not distances.any():
+            break
+        picks = random.choice(len(points), _TRIES, p=distances / distances.sum())
+        tried = (norms[picks, None] + norms - 2 * points[picks] @ points.T).clip(0, distances)
+        best = tried[np.argmin(tried.sum(axis=1))]
+        labels[best < distances], distances = cluster, best
+    return labels
 
 
 def _planes(points: Array, labels: Array, rank: int) -> _Planes:
