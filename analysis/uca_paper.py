@@ -98,7 +98,7 @@ def draw_one_sparse() -> Figure:
     signals = one_sparse()
     by_pixel = np.take(COLORS, np.abs(signals).argmax(axis=1), mode="wrap")
     # Every direction has the same variance; as in the paper, PCA takes the pixels.
-    return draw_set(signals, (1, 2, 3, 4, 6, 8, 12), np.sqrt((0.05, 0.5)), np.eye(16), by_pixel)
+    return draw_set(signals, (1, 2, 3, 4, 6, 8, 12), (0.05**0.5, 0.5**0.5), np.eye(16), by_pixel)
 
 
 def draw_patches(count: int, side: int) -> Figure:

@@ -1,18 +1,16 @@
 """UCA: its speed against dense NumPy, its memory, and its error against its rivals'."""
 
 import itertools
-import multiprocessing
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import psutil
 
 import ensemble_sim as es
-from analysis.benchmarks.harness import Finding, side_by_side
-from analysis.uca_signals import patches, principal
+from analysis.benchmarks.harness import Finding, in_fresh_process, side_by_side
+from analysis.uca_signals import patches, principal, random_orthonormal
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.learning.uncertainty import Objective, climb_lbfgs
 
@@ -21,6 +19,13 @@ FIELDS: dict[str, dict[str, Any]] = {
     "one-node spikes": {"kind": "spikes", "count": 1, "amplitude": [0.5, 1.5]},
     "narrow hot spots": {"kind": "hotspots", "width": 6.0},
     "a smooth Gaussian field": {"kind": "gaussian", "length": 50.0, "time_correlation": 0.0},
+}
+# Four ±1 chips give 64 nodes only 16 signatures. Real-valued random rows are the harder rival.
+SCHEMES = {
+    "UCA": "uca",
+    "PCA": "pca",
+    "Rademacher": "rademacher",
+    "random orthonormal rows": lambda seed, _: random_orthonormal(4, 64, seed),
 }
 
 
@@ -69,39 +74,32 @@ def against_dense() -> Iterator[Finding]:
         yield Finding(f"One gradient at width {width:g}, over dense", slow / fast, "×", note=remark)
 
 
-def scenario(field: dict[str, Any], **changes: Any) -> dict[str, Any]:
+def scenario(field: dict[str, Any]) -> dict[str, Any]:
     """8×8 nodes and 4 slots at 16 dB, with one decoder for every scheme."""
-    kinds = ("uca", "pca", "rademacher")
     return {
         "slots": 4,
-        "trials": 500,
+        "trials": 4,
+        "rounds": 100,
         "field": field,
         "network": {"grid": [8, 8]},
         "channel": {"noise_power": "-16 dBm"},
-        "schemes": {kind: {"kind": kind, "decoder": "mixture"} for kind in kinds},
-        **changes,
+        "schemes": {name: {"kind": kind, "decoder": "mixture"} for name, kind in SCHEMES.items()},
     }
 
 
-def fit_many_hot_spots() -> None:
+def fit_many_hot_spots() -> float:
+    """The seconds that this process has used by the end of the fit."""
     hot_spots = es.load(scenario(FIELDS["narrow hot spots"]))
     scene = hot_spots.field.stage(hot_spots.network, seed=0)(0)
     snapshots = np.fromiter(itertools.islice(scene.snapshots(), 100_000), (float, 64))
     assert np.isfinite(es.UCA(4, 0.02).fit(snapshots).kernel_width)  # or nothing large was fitted
+    return time.process_time()
 
 
 def at_scale() -> Iterator[Finding]:
-    child = multiprocessing.get_context("spawn").Process(target=fit_many_hot_spots)
-    start, peak = time.perf_counter(), 0
-    child.start()
-    watched = psutil.Process(child.pid)
-    while child.is_alive():
-        peak = max(peak, watched.memory_info().rss)
-        child.join(0.005)
-    if child.exitcode:
-        raise RuntimeError("the large fit failed")
+    seconds, peak = in_fresh_process(fit_many_hot_spots)
     name, note = "Fit to 100,000 snapshots of 64 nodes", "the whole process, default options"
-    yield Finding(f"{name}: time", time.perf_counter() - start, "s", at_most=60, note=note)
+    yield Finding(f"{name}: time", seconds, "s", at_most=60, note=note)
     yield Finding(f"{name}: peak memory", peak / 1e9, "GB", at_most=1, note=note)
 
 
@@ -109,9 +107,9 @@ def against_rivals() -> Iterator[Finding]:
     for name, field in FIELDS.items():
         errors = es.run(scenario(field), workers=1).trials.groupby("scheme")["mse"].mean()
         bound = None if field["kind"] == "gaussian" else 0.5
-        for rival, label in (("pca", "PCA"), ("rademacher", "Rademacher")):
-            ratio = errors["uca"] / errors[rival]
-            yield Finding(f"UCA's mse over {label}'s on {name}", ratio, at_most=bound)
+        for rival in list(SCHEMES)[1:]:
+            ratio = errors["UCA"] / errors[rival]
+            yield Finding(f"mse of UCA over that of {rival}, on {name}", ratio, at_most=bound)
 
 
 def measure(data: Path | None) -> Iterator[Finding]:

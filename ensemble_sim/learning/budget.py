@@ -11,8 +11,8 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.learning.gaussian import GaussianPrior
 from ensemble_sim.learning.rehearsal import FEWEST_SNAPSHOTS, Rehearsal
 
+SCALE_BITS = 8  # for each row of quantized weights
 _CLIP_LEVELS = np.geomspace(1.0, 1 / 8, 25)  # of a row's largest weight
-_LEAST_COST = 0.1  # of the mean: a quiet node is cheap to amplify, but matters as little
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,14 +36,16 @@ class Budget:
         )
 
     def noise_metric(self) -> tuple[float, Array | None]:
-        """A noise level σ and node scales s, such that a row with ‖w·s‖ = 1 meets noise σ.
+        """A noise level σ and node scales s, so that a row with ‖w·s‖ = 1 meets at most noise σ.
 
         Channel noise on a row grows with the row's energy, just as noise of variance D_i/snr at
-        each node would. So one metric covers it and the sensors' noise.
+        each node would. So one metric covers it and the sensors' noise. Quiet nodes are charged
+        the mean D: they are cheap to amplify, and UCA, which only tells snapshots apart, would
+        spend its rows on them though they add little to the error.
         """
         if math.isinf(self.snr):
             return math.sqrt(self.sensor_noise_variance), None
-        costs = np.maximum(self.mean_square, _LEAST_COST * self.mean_square.mean())
+        costs = np.maximum(self.mean_square, self.mean_square.mean())
         variances = self.sensor_noise_variance + costs / self.snr
         scale = np.sqrt(variances / variances.mean()) if np.ptp(variances) else None
         return math.sqrt(variances.mean()), scale
@@ -86,7 +88,7 @@ def water_filling(explained: Array, variances: Array, noise_variance: float) -> 
     levels = (len(shares) + noise_variance * np.cumsum(1 / variances)) / np.cumsum(
         worth / variances
     )
-    level = levels[max(np.count_nonzero(levels * worth > noise_variance), 1) - 1]
+    level = levels[max(int(np.sum(levels * worth > noise_variance)), 1) - 1]
     shares[order] = np.maximum(level * worth - noise_variance, 0.0) / variances
     return shares
 
@@ -96,15 +98,23 @@ def quantized(weights: Array, bits: int) -> Array:
 
     From two bits up the grid holds zero, so a silent node stays silent. One bit is a sign.
     """
+    sizes = np.abs(weights)
     if bits == 1:
-        return np.where(weights < 0, -1.0, 1.0) * np.abs(weights).mean(axis=1, keepdims=True)
+        means = sizes.mean(axis=1, keepdims=True)
+        return np.where(weights < 0, -1.0, 1.0) * (means > 0) * _as_sent(means, means.max())
     top = 2 ** (bits - 1) - 1
-    largest = np.abs(weights).max(axis=1, keepdims=True)
+    largest = sizes.max(axis=1, keepdims=True)
     best, least = np.zeros_like(weights), np.full(len(weights), np.inf)
     for level in _CLIP_LEVELS:
-        step = np.where(largest > 0, level * largest / top, 1.0)
+        step = _as_sent(level * largest, largest.max()) / top
         rounded = np.rint(weights / step).clip(-top, top) * step
         errors = np.square(rounded - weights).sum(axis=1)
         better = errors < least
         best[better], least[better] = rounded[better], errors[better]
     return best
+
+
+def _as_sent(scales: Array, largest: float) -> Array:
+    """Rounded up to what SCALE_BITS can say: sixteenths of an octave below the largest."""
+    choices = largest * 2.0 ** (np.arange(1 - 2**SCALE_BITS, 1) / 16)
+    return choices[np.searchsorted(choices, scales)]

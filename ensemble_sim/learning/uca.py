@@ -137,7 +137,7 @@ class UCA:
 def _as_training(snapshots: ArrayLike) -> Training:
     """Masked entries become gaps, and a stack of grids becomes rows."""
     try:
-        values = np.ma.asarray(snapshots)
+        values: Any = np.ma.asarray(snapshots)
     except ValueError:
         raise InputError("snapshots must all have the same number of nodes") from None
     if values.dtype.kind not in "biuf" or values.ndim < 2 or not values.size:

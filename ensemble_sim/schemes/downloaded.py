@@ -6,7 +6,7 @@ import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.projection import Dense
-from ensemble_sim.learning.budget import quantized
+from ensemble_sim.learning.budget import SCALE_BITS, quantized
 from ensemble_sim.model.protocols import Plan
 from ensemble_sim.model.settings import setting
 from ensemble_sim.schemes.base import SchemeSettings
@@ -18,7 +18,11 @@ class Downloaded(SchemeSettings):
     """The fusion center decodes with the weights as the nodes hold them, quantized or not."""
 
     bits: int | None = setting(
-        None, "Bits a weight, with one scale a slot; 32-bit floats if unset.", "bit", ge=1, le=24
+        None,
+        "Bits a weight, with an 8-bit scale a slot; 32-bit floats if unset.",
+        "bit",
+        ge=1,
+        le=24,
     )
 
     def download(self, sets: Sequence[Array], slots: int) -> Plan:
@@ -26,9 +30,9 @@ class Downloaded(SchemeSettings):
         repeated row shares its energy among its slots."""
         if self.bits:
             sets = [quantized(weights, self.bits) for weights in sets]
-        # A node takes its own weight in each row that is not silent, and the row's scale.
-        rows_sent = sum(np.count_nonzero(weights.any(axis=1)) for weights in sets)
-        bits_a_row = FLOAT_BITS + (self.bits or 0)
+        # A node takes its own weight in each row that is not silent, and any scale of that row.
+        rows_sent = sum(int(weights.any(axis=1).sum()) for weights in sets)
+        bits_a_row = self.bits + SCALE_BITS if self.bits else FLOAT_BITS
         cycle = [Dense(_repeated(weights, slots)) for weights in sets]
         return Plan(lambda _, round_index: cycle[round_index % len(cycle)], rows_sent * bits_a_row)
 

@@ -29,12 +29,9 @@ def test_in_deep_noise_all_power_goes_to_the_best_slot():
     np.testing.assert_allclose(shares, [0, 3, 0], atol=1e-6)
 
 
-def test_the_noise_metric_gives_a_rows_true_noise():
-    random = np.random.default_rng(0)
-    budget, row = Budget(random.uniform(1, 5, 9), 0.2, snr=7.0), random.normal(size=9)
-    noise_std, scale = budget.noise_metric()
-    expected = 0.2 * row @ row + np.square(row) @ budget.mean_square / 7.0
-    assert np.square(noise_std * row * scale).sum() == pytest.approx(expected)
+def test_the_noise_metric_is_exact_at_loud_nodes_and_charges_quiet_ones_the_mean():
+    noise_std, scale = Budget(np.array([0.0, 1.0, 5.0, 6.0]), 0.2, snr=7.0).noise_metric()
+    np.testing.assert_allclose(np.square(noise_std * scale), 0.2 + np.array([3, 3, 5, 6]) / 7.0)
 
 
 @pytest.mark.parametrize(("bits", "least_error"), [(1, 0.3634), (2, 0.1902), (4, 0.01289)])

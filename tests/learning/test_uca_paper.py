@@ -6,6 +6,7 @@ from scipy.fft import idct
 from scipy.linalg import subspace_angles
 
 import ensemble_sim as es
+from analysis import uca_paper
 from analysis.uca_signals import cross, one_sparse, patches, principal, random_orthonormal
 from ensemble_sim.learning.uncertainty import Objective, climb_lbfgs
 
@@ -130,3 +131,9 @@ def test_on_photographs_uca_captures_what_pca_does_and_random_projections_far_le
     best = variance(principal(signals, 2))
     assert variance(es.UCA(2, 0.05, kernel_width=0.1).fit(signals).weights) >= 0.98 * best
     assert np.mean([variance(random_orthonormal(2, 16, seed)) for seed in range(20)]) < 0.25 * best
+
+
+def test_the_script_redraws_the_cross(tmp_path, capsys):
+    uca_paper.main(["cross", "--out", str(tmp_path)])
+    assert "UCA: 1.000" in capsys.readouterr().out
+    assert (tmp_path / "cross.png").stat().st_size > 10_000

@@ -79,7 +79,7 @@ def test_four_bits_a_weight_cost_little_and_the_download_is_charged():
     study = scenario(SMOOTH, schemes, rounds=30, radio={"preset": "cc2420"})
     found = means(study)
     assert found.mse["coarse"] == pytest.approx(found.mse["exact"], rel=0.02)
-    assert found.download_energy["coarse"] > 0
+    assert 0 < found.download_energy["coarse"] < 0.5 * found.download_energy["exact"]
     held = es.simulate(study, "coarse").observation.projections.toarray()
     assert max(len(np.unique(row)) for row in held) <= 15
 
@@ -94,10 +94,13 @@ def test_rows_spend_the_budget(kind, snr):
     np.testing.assert_allclose(even @ told.reading_mean_square, 1)
 
 
-def test_uca_gives_loud_nodes_smaller_weights():
-    weights = weights_of("uca", briefing(uneven_spikes(), 3, snr=100.0))
-    sizes = np.linalg.norm(weights, axis=0)
-    assert sizes[:4].mean() > 1.5 * sizes[-4:].mean()
+def test_uca_is_learned_in_the_metric_of_the_nodes_energy():
+    told = briefing(uneven_spikes(), 3, snr=100.0)
+    costs = np.maximum(told.reading_mean_square, told.reading_mean_square.mean())
+    weights = weights_of("uca", told)
+    off_diagonal = ~np.eye(3, dtype=bool)
+    assert np.abs((weights * costs @ weights.T)[off_diagonal]).max() < 1e-9
+    assert np.abs((weights @ weights.T)[off_diagonal]).max() > 1e-3
 
 
 def test_ica_unmixes_independent_sources_even_with_a_constant_first_node():
@@ -141,7 +144,7 @@ def test_pca_cycles_for_the_kalman_decoder_and_downloads_every_set():
     np.testing.assert_array_equal(first, fifth)
     np.testing.assert_array_equal(weights_of("pca", told, 0), weights_of("pca", told, 1))
     assert SCHEMES.build(tracked).plan(told).download_bits == 4 * 2 * 32
-    assert SCHEMES.build({**tracked, "cycle": 1, "bits": 4}).plan(told).download_bits == 2 * 36
+    assert SCHEMES.build({**tracked, "cycle": 1, "bits": 4}).plan(told).download_bits == 2 * 12
 
 
 def test_slots_beyond_the_nodes_repeat_rows_and_lower_the_error():
