@@ -27,6 +27,7 @@ class FileField(ReadKeys, RecordedField):
         """Read once for each version of the files, since every sweep point asks."""
         from ensemble_sim.fields.read import read_source
 
+        # Only a fingerprint, which is never loaded: positions may be an array or a frame.
         keys = pickle.dumps([getattr(self, key) for key in ReadKeys.model_fields])
         key = (self.path, _version(self.path), _version(self.positions), keys)
         if key not in _remembered:

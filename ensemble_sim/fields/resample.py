@@ -128,7 +128,9 @@ class Resampling:
         rows = max(1, round(min(math.sqrt(size / aspect), size)))
         shape = [rows, math.ceil(size / rows)]
         while (found := len(self._lattice(tuple(shape))[1])) < nodes:
-            axis = int(shape[1] <= aspect * shape[0])
+            axis = int(
+                shape[1] >= shape[0] and self._shape[1] > 1
+            )  # the shorter lines overshoot less
             if found < nodes / 2 and min(self._shape) > 1:  # the lattice passes between the cells
                 shape[1 - axis] += 1
             shape[axis] += max(1, round(shape[axis] * (1 - found / nodes) / 4))

@@ -93,8 +93,8 @@ class Field:
             "snapshots": f"{self.snapshots:,}",
             "times": self._times_text(),
             "range": _span(np.array(self.value_range), f" {self.units}".rstrip()),
-            "gaps": f"{np.count_nonzero(gaps):,} readings ({gaps.mean():.2%}); "
-            f"{whole:,} nodes have none",
+            "gaps": f"{np.count_nonzero(gaps):,} ({gaps.mean():.2%} of the readings); "
+            f"nodes with none: {whole:,}",
         }
         return {heading: text for heading, text in facts.items() if text}
 

@@ -5,7 +5,7 @@ from scipy.spatial import cKDTree
 from scipy.special import gamma, kv
 
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.fields.matern import bells
+from ensemble_sim.fields.matern import _fourier_series, _ring_spectra, bells
 from ensemble_sim.fields.terrain import elevation
 from tests.fields.scenes import rounds, stage
 
@@ -124,3 +124,15 @@ def test_gaussian_rounds_are_correlated_and_side_information_comes_from_training
     assert np.mean((past[1:] - 290) * (past[:-1] - 290)) == pytest.approx(0.8, abs=0.03)
     np.testing.assert_allclose(known.offset, past.mean(axis=0))
     np.testing.assert_allclose(known.mean_square, past.var(axis=0))
+
+
+@pytest.mark.parametrize("width", [0.1, 2.0, 9.0, 500.0])
+def test_both_ways_to_draw_a_bell_on_a_grid_give_its_covariance(width):
+    lags = np.arange(40.0)
+    bell = np.exp(-0.5 * (lags / width) ** 2)
+    if width < 10:
+        spectrum = _ring_spectra(40 + int(np.ceil(4.5 * width)), 1.0, np.array([width]))[0]
+        np.testing.assert_allclose(np.fft.fft(spectrum).real[:40], bell, atol=5e-5)
+    if width > 1:
+        waves = _fourier_series(40, 1.0, width)
+        np.testing.assert_allclose(waves @ waves[0], bell, atol=1e-4)

@@ -134,6 +134,30 @@ def test_other_layouts(read):
     assert_clean(read(pd.DataFrame(VALUES, columns=NAMES).to_csv()), False)
 
 
+@pytest.mark.parametrize(
+    "title",
+    ["Temperatures, Brittany, 2024", "Stations:,3,", "2024", "Exported:,2024-01-01,", 'A 5" gauge'],
+)
+def test_titles_that_look_a_little_like_data(read, title):
+    assert read(f"{title}\nstation,time,t\ns1,1,2\ns2,1,3\ns1,2,4\n").values[0].tolist() == [2, 3]
+    assert read(f"{title}\ns1,s2,s10\n1,2,3\n4,5,6\n7,8,9\n").values[0].tolist() == [1, 2, 3]
+
+
+def test_t_is_a_time_only_where_it_behaves_as_one(read):
+    field = read("S,T,Day\n1,9,3\n4,5,6\n", "id,x,y\nS,0,0\nT,1,1\nDay,2,2\n")
+    assert field.values.tolist() == [[3, 1, 9], [6, 4, 5]]
+    field = read("station,t,v\ns1,1,5\ns2,1,6\ns1,0,7\ns2,0,8\n")
+    assert field.values.tolist() == [[7, 8], [5, 6]]
+    with pytest.raises(InputError, match="several variables"):
+        read("station,T,rh\ns1,11.5,80\ns2,12.25,70\n")
+
+
+def test_a_first_row_of_gaps_is_no_header(read):
+    assert read("mq mq mq\n1 2 3\n4 5 6\n", missing="mq").values.shape == (2, 3)
+    with pytest.raises(InputError, match=r'"mq".*line 1'):
+        read("1 mq 3\n1 2 3\n4 5 6\n")
+
+
 def test_numbers_as_station_names(read):
     stations = "id,x,y\n1.0e+01,30,3.5\n1.0e+00,10,1.5\n2.0e+00,20,2.5\n"
     body = [row[::-1] for row in rows("wide")[1:]]
@@ -263,6 +287,7 @@ LONG = "station,time,t\n" + "".join(f"s1,{time},28{time}.15\n" for time in range
         (LONG.replace("s1,0,280.15", "s1,0,280,15"), "4 cells on line 2"),
         (LONG.replace("s1,0,280.15", "s1,0"), "2 cells on line 2"),
         (LONG.replace(".", ","), "headings on line 1"),
+        ("time;s1\n1;1,5\n2;2.125\n3;2,5\n", r"2\.125.*line 3.*decimal"),
         (LONG.replace("s1,4,", "s1,,"), r"no time \(line 6\)"),
         (LONG.replace("s1", "other"), "none of them in positions"),
         ("time,s1\n13/01/2024,1\n01/14/2024,2\n", r"line 3.*day first"),

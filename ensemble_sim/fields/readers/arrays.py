@@ -46,7 +46,7 @@ def from_array(array: Array, places: Places | None, keys: ReadKeys) -> Recording
 
 
 def from_npz(path: Path, stations: Stations | None, keys: ReadKeys) -> Recording:
-    """Arrays named positions, x and y, longitude and latitude, times or names go with the values."""
+    """Arrays named positions, x and y, lon and lat, times or names go with the values."""
     shapes = npz_shapes(path)
     roles = {
         "positions"

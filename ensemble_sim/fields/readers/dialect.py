@@ -58,7 +58,9 @@ def cells_of(text: str, delimiter: str) -> list[str]:
         return [text]
 
 
-def sniff(data: bytes, delimiter: str | None, header: int | None) -> Dialect:
+def sniff(
+    data: bytes, delimiter: str | None, header: int | None, missing: frozenset[str]
+) -> Dialect:
     """Learn from the last rows of the file's head what a row looks like, then find the first."""
     filled = (line for line in lines_of(data) if line.text.strip(_FILLER))
     below = (line for line in filled if line.number >= (header or 0))
@@ -80,7 +82,7 @@ def sniff(data: bytes, delimiter: str | None, header: int | None) -> Dialect:
         return [cell.strip() for cell in cells_of(line.text.removeprefix("#"), delimiter)]
 
     if header is None:
-        heading, first = _find_header(lines, delimiter, width, kinds)
+        heading, first = _find_header(lines, delimiter, width, kinds, missing)
     else:
         heading, first = (0, 1) if header else (None, 0)
     headings = (
@@ -121,53 +123,72 @@ def _is_alignment(body: list[str], words: list[list[str]]) -> bool:
 
 
 def _find_header(
-    lines: list[Line], delimiter: str, width: int, kinds: list[Kind]
+    lines: list[Line], delimiter: str, width: int, kinds: list[Kind], missing: frozenset[str]
 ) -> tuple[int | None, int]:
     """Indices into `lines` of the header, if there is one, and of the first row of data."""
     above: list[list[str]] = []
-    for line in lines:
-        cells = cells_of(line.text.removeprefix("#"), delimiter)
-        is_row = len(cells) == width and not line.text.startswith("#")
-        if is_row and _is_data(cells, kinds, is_first=not above):
-            break
-        above.append([cell.strip() for cell in cells])
-    else:
+    data_like = []
+    for index, line in enumerate(lines):
+        cells = [cell.strip() for cell in cells_of(line.text.removeprefix("#"), delimiter)]
+        found: list[Kind] = [
+            "empty" if c.casefold() in missing else kind_of(c) for c in cells[: len(kinds)]
+        ]
+        if (
+            len(cells) == width
+            and line.text[0] != "#"
+            and _is_like_data(cells, found, kinds, not above)
+        ):
+            data_like.append(index)
+            # A title may look a little like data; a row with no word out of place is the first.
+            if all(
+                kind == "word" for cell, kind in zip(found, kinds, strict=True) if cell == "word"
+            ):
+                break
+        above.append(cells)
+    if not data_like:
         raise InputError(
             "holds no rows of readings; if it is a table that has some, set delimiter and header"
         )
+    fitting = [
+        index
+        for index, cells in enumerate(above[: data_like[-1]])
+        if index not in data_like and _may_head(cells, width, lines[index])
+    ]
 
     def merit(index: int) -> tuple[bool, int, int]:
-        named = any(role_of(cell) for cell in above[index][:_JUDGED_COLUMNS])
-        return named, len(set(above[index]) - {""}), index
+        cells = above[index][:_JUDGED_COLUMNS]
+        is_wordy = index == fitting[-1] or "number" not in map(kind_of, cells)
+        return is_wordy and any(map(role_of, cells)), len(set(above[index]) - {""}), index
 
-    fitting = [index for index, cells in enumerate(above) if _may_head(cells, width, lines[index])]
     heading = max(fitting, key=merit, default=None)
-    # Below the header only a row of units or a comment is passed over, and never a row of numbers.
+    # Only titles, comments and a row of units are passed over, and never a row of numbers.
     for index in range(0 if heading is None else heading + 1, len(above)):
-        found = {kind_of(cell) for cell in above[index]} - {"empty"}
-        is_title = heading is None and "word" in found
-        if found - {"word"} and not is_title and not lines[index].text.startswith("#"):
+        present = set(map(kind_of, above[index])) - {"empty"}
+        is_title = heading is None and "word" in present and index not in data_like
+        if present - {"word"} and not is_title and lines[index].text[0] != "#":
             return heading, index
-    return heading, len(above)
+    return heading, min(len(above), data_like[-1])
 
 
-def _is_data(cells: list[str], kinds: list[Kind], is_first: bool) -> bool:
-    found = [kind_of(cell) for cell in cells[: len(kinds)]]
+def _is_like_data(cells: list[str], found: list[Kind], kinds: list[Kind], is_first: bool) -> bool:
     pairs = list(zip(found, kinds, strict=True))
-    if ("time", "time") in pairs:
-        return not cells[0].rstrip().endswith(":")  # as in "Exported:,2024-01-01"
+    if cells[0].endswith(":"):  # as in "Exported:,2024-01-01"
+        return False
+    if ("time", "time") in pairs or set(found) == {"empty"}:
+        return True
     if "time" in kinds or ("number", "number") not in pairs:
         return False
-    if any(role_of(cell) for cell, kind in zip(cells, found, strict=False) if kind == "word"):
+    roles = ((role_of(cell), kind) for cell, kind in zip(cells, kinds, strict=False))
+    if any(role == "station" or (role and kind != "word") for role, kind in roles):
         return False
     # pandas writes ",0,1,2" above an index and numbered columns.
-    numbered = all(cell.strip().isdigit() for cell in cells[1:]) and len(set(cells)) == len(cells)
-    return not (is_first and not cells[0].strip() and numbered and len(cells) > 2)
+    numbered = all(map(str.isdigit, cells[1:])) and len(set(cells)) == len(cells) > 2
+    return not (is_first and not cells[0] and numbered)
 
 
 def _may_head(cells: list[str], width: int, line: Line) -> bool:
     named = [cell for cell in cells if cell]
-    if not named or max(len(cells), 2) < width - 1 or len(named) > width:
+    if not named or named[0].endswith(":") or max(len(cells), 2) < width - 1 or len(named) > width:
         return False
     if len(cells) != width or line.text.startswith("#"):
         # A title or a comment may have about as many words by chance.

@@ -38,7 +38,7 @@ def _opened(path: Path) -> xr.Dataset:
     version = signature(path)
     try:
         if version == b"CDF\x05":
-            file = netCDF4.Dataset("mapped", memory=np.memmap(path, mode="r"))
+            file = netCDF4.Dataset("mapped", memory=np.memmap(path, mode="r").data)
             return xr.open_dataset(xr.backends.NetCDF4DataStore(file), decode_cf=False, cache=False)
         engine = "scipy" if version.startswith(b"CDF") else "netcdf4"
         return xr.open_dataset(path.absolute(), engine=engine, decode_cf=False, cache=False)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.fields.readers.keys import ReadKeys
 from ensemble_sim.fields.readers.stations import COORDINATES, Stations
@@ -27,27 +29,28 @@ def assign_roles(table: Table, stations: Stations | None, keys: ReadKeys, used: 
     time = [table.find(name, "time") for name in keys.time]
     station = None if keys.station is None else table.find(keys.station, "station")
     value = None if keys.variable is None else table.find(keys.variable, "variable")
+    used = [column for column in used if role_of(table.heading(column)) != "station"]
     taken = {*used, *time, station, value}
     free = [column for column in table.columns if column not in taken]
 
-    names = [split_unit(table.heading(column))[0] for column in free]
-    heads_stations = bool(stations and stations.share_known(names) * len(set(names)) >= 2)
-    placed = []
-    if station is None and not heads_stations:
+    # Columns that a station heads are readings, even if it is called "T" or "Day".
+    names = {column: split_unit(table.heading(column))[0] for column in free}
+    known = stations.known(list(names.values())) if stations else set()
+    headed = {column for column in free if names[column] in known} if len(known) > 1 else set()
+    if station is None and not headed:
         station = _find_station(table, free, stations)
-    if not heads_stations:
-        placed = [column for column in free if role_of(table.heading(column)) in COORDINATES]
-        roles = {role_of(table.heading(column)) for column in placed}
-        if not (roles >= {"longitude", "latitude"} or roles >= {"x", "y"}):
-            placed = []
+    placed = [] if headed else _find_coordinates(table, free)
     is_wide = station is None and (not placed or stations is not None)
     free = [column for column in free if column != station and column not in placed]
 
     if not time:
-        time = _find_time(table, free, needs_value=value is None)
+        candidates = [column for column in free if column not in headed]
+        time = _find_time(table, candidates)
+        if not time and len(free) > (value is None):
+            time = _guess_time(table, candidates, is_wide)
     free = [column for column in free if column not in time]
     if table.headings and 0 in free and not table.heading(0):  # an index, as pandas and R write it
-        time = time or [0] * is_wide
+        time = time or ([0] if is_wide else [])
         free.remove(0)
     if is_wide:
         if value is not None:
@@ -60,9 +63,14 @@ def assign_roles(table: Table, stations: Stations | None, keys: ReadKeys, used: 
         if not free:
             raise InputError("has no column of readings")
         return Roles(time, None, free, True)
-    return Roles(
-        time, station, _find_values(table, free, time) if value is None else [value], False
-    )
+    values = _find_values(table, free, time) if value is None else [value]
+    return Roles(time, station, values, False)
+
+
+def _find_coordinates(table: Table, free: list[int]) -> list[int]:
+    roles = {column: role_of(table.heading(column)) for column in free}
+    is_pair = any(pair <= set(roles.values()) for pair in ({"longitude", "latitude"}, {"x", "y"}))
+    return [column for column in free if is_pair and roles[column] in COORDINATES]
 
 
 def _is_remark(table: Table, column: int, stations: Stations | None) -> bool:
@@ -72,7 +80,7 @@ def _is_remark(table: Table, column: int, stations: Stations | None) -> bool:
         return bool(table.frame[column].isna().all())
     if table.kind(column) != "word" or not (stations and stations.labels):
         return False
-    return not stations.share_known([table.heading(column)])
+    return not stations.known([table.heading(column)])
 
 
 def _promote_names(table: Table, stations: Stations) -> None:
@@ -83,9 +91,11 @@ def _promote_names(table: Table, stations: Stations) -> None:
     if len(table.frame) > 1 and is_distinct and stations.share_known(names) > 0.9:
         table.headings = [name.removesuffix(".0") for name in names]
         table.keep_rows(slice(1, None))
+        table.notes.append("the first row is taken for the stations' names")
 
 
 def _find_station(table: Table, free: list[int], stations: Stations | None) -> int | None:
+    """By its heading, by holding the names that have positions, or by being made of words."""
     # With no headings, a column for each position, and perhaps one of times, makes it wide.
     spare = len(free) - stations.count if stations and not table.headings else None
     fits_positions = spare == 0 or (spare == 1 and len(free) > 3)
@@ -119,7 +129,8 @@ def _find_station(table: Table, free: list[int], stations: Stations | None) -> i
     return next(iter(headed + repeating), None)
 
 
-def _find_time(table: Table, free: list[int], needs_value: bool) -> list[int]:
+def _find_time(table: Table, free: list[int]) -> list[int]:
+    """A date, a date and a time of day, the parts of a date, or a column headed as a time."""
     roles = {column: role_of(table.heading(column)) for column in free}
     dated = [column for column in free if table.kind(column) == "time"]
     named = [column for column in free if roles[column] == "time"]
@@ -144,11 +155,20 @@ def _find_time(table: Table, free: list[int], needs_value: bool) -> list[int]:
             f"has several columns of times, {', '.join(map(table.label, named[:6]))}; "
             "choose with time"
         )
-    # "t" comes last, since it may also be a temperature.
-    short = [column for column in free if table.heading(column) in ("t", "T")]
-    if named or parts or len(free) <= needs_value:
-        return named or parts
-    return ([column for column in free[:3] if _is_stamped(table, column)] + short)[:1]
+    return named or parts
+
+
+def _guess_time(table: Table, free: list[int], is_wide: bool) -> list[int]:
+    """Digits that spell dates, or else "t", unless it varies as a temperature would."""
+    found = [column for column in free[:3] if _is_stamped(table, column)]
+    for column in (column for column in free if table.heading(column) in ("t", "T")):
+        times = table.frame[column]
+        steps = np.diff(np.unique(times)) if times.dtype.kind in "if" else np.empty(0)
+        if is_wide or (steps.size and np.allclose(steps, steps[0]) and times.duplicated().any()):
+            found.append(column)
+    if found:
+        table.notes.append(f"column {table.label(found[0])} is taken for the time")
+    return found[:1]
 
 
 def _is_stamped(table: Table, column: int) -> bool:
@@ -166,11 +186,9 @@ def _find_values(table: Table, free: list[int], time: list[int]) -> list[int]:
     if dated and not time:
         return dated
     free = [column for column in free if role_of(table.heading(column)) != "station"]
-    numeric = (
-        free
-        if len(free) == 1
-        else [c for c in free if table.kind(c) == "number" and table.frame[c].notna().any()]
-    )
+    if len(free) == 1:
+        return free
+    numeric = [c for c in free if table.kind(c) == "number" and table.frame[c].notna().any()]
     found = numeric or free
     if len(found) == 1:
         return found

@@ -35,10 +35,14 @@ class Stations:
     def count(self) -> int:
         return len(self.places.coordinates)
 
+    def known(self, names: Sequence[str]) -> set[str]:
+        """Those of `names` that the best of its columns holds."""
+        keys = {name: station_key(name) for name in names}
+        held = self._best_column(set(keys.values()))[1]
+        return {name for name, key in keys.items() if key in held}
+
     def share_known(self, names: Sequence[str]) -> float:
-        """The share of `names` that the best of its columns holds."""
-        wanted = set(map(station_key, names))
-        return len(self._best_column(wanted)[1]) / max(len(wanted), 1)
+        return len(self.known(names)) / max(len(set(names)), 1)
 
     def locate(self, names: Sequence[str]) -> Places:
         """The place of each name, unknown where the table lacks it."""

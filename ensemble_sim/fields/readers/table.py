@@ -12,7 +12,7 @@ import pandas as pd
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.fields.readers.keys import Column
-from ensemble_sim.fields.readers.words import NO_READING, Kind, kind_of, plain
+from ensemble_sim.fields.readers.words import GROUPED, NO_READING, Kind, kind_of, plain
 from ensemble_sim.model.catalog import suggest
 
 
@@ -25,6 +25,7 @@ class Table:
     place: Callable[[int], str]
     decimal: str = "."
     missing: frozenset[str] = frozenset(NO_READING)
+    is_decimal_sure: bool = False
     notes: list[str] = field(default_factory=list)
     _factorized: dict[int, tuple[Array, pd.Index]] = field(default_factory=dict, init=False)
 
@@ -99,11 +100,12 @@ class Table:
 
     @staticmethod
     def _factorize(cells: pd.Series) -> tuple[Array, pd.Index]:
-        codes, found = pd.factorize(
-            cells.cat.codes if cells.dtype == "category" else cells, size_hint=1024
-        )
         if cells.dtype != "category":
-            return codes, found
+            # Only a plain array heeds the hint, without which the hash table is as long as it.
+            is_plain = isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iuf"
+            codes, found = pd.factorize(cells.to_numpy() if is_plain else cells, size_hint=1024)
+            return codes, pd.Index(found)
+        codes, found = pd.factorize(cells.array.codes, size_hint=1024)
         filled = found >= 0
         renumbered = np.where(filled, np.cumsum(filled) - 1, -1)
         return renumbered[codes], cells.cat.categories[found[filled]]
@@ -137,7 +139,8 @@ class Table:
                 numbers[code] = cell
             elif (text := str(cell).strip()).casefold() not in self.missing:
                 number = parse_number(text, self.decimal)
-                if number is None:
+                may_be_decimal = self.decimal not in text and GROUPED.fullmatch(text)
+                if number is None or (may_be_decimal and not self.is_decimal_sure):
                     raise self._not_a_number(text, int(np.argmax(codes == code)), column)
                 numbers[code] = number
         return numbers[codes]

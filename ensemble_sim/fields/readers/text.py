@@ -15,14 +15,15 @@ from ensemble_sim.core.errors import InputError
 from ensemble_sim.fields.readers.dialect import Dialect, cells_of, lines_of, sniff
 from ensemble_sim.fields.readers.keys import ReadKeys
 from ensemble_sim.fields.readers.table import Table, missing_words
-from ensemble_sim.fields.readers.words import NO_READING, Kind, kind_of, role_of
+from ensemble_sim.fields.readers.words import GROUPED, NO_READING, Kind, kind_of, role_of
 
 MAX_TABLE_BYTES = 2**31
-_SIGNED = r"[-+−]?"
-_GROUPED = re.compile(rf"{_SIGNED}[1-9]\d{{0,2}}[.,]\d{{3}}")  # 1,234 may be a thousand or one
 _PLAIN_NUMBER = re.compile(r"\s*[-+\d]\d*([.,]\d*)?([eE][-+]?\d+)?\s*|")
+_HUNDREDS = re.compile(r"[-+−]?\d{3}")
+_DECIMAL_COMMA = rb"(?<![\d.,])-?(\d+,(\d\d?|\d{4,})|0,\d+)(?![\d.,])"
 _PADDED = re.compile(r"\s*0\d+\s*")
 _NARROW = 12  # columns
+_SMALL_BYTES = 2**16
 _ONE_PIECE_BYTES = 2**23
 
 
@@ -47,7 +48,8 @@ def read_table(path: Path, keys: ReadKeys) -> Table:
 
 
 def _parse(data: bytes, path: Path, keys: ReadKeys) -> Table:
-    dialect = sniff(data, keys.delimiter, keys.header)
+    missing = missing_words(keys.missing)
+    dialect = sniff(data, keys.delimiter, keys.header, missing)
     text_columns = _text_columns(dialect)
     numbers = [column for column in range(dialect.width) if column not in text_columns]
     decimal = keys.decimal or _find_decimal(data, dialect, numbers)
@@ -68,7 +70,7 @@ def _parse(data: bytes, path: Path, keys: ReadKeys) -> Table:
         is_unused = not (dialect.headings and dialect.headings[-1]) and last.isna().all()
         if is_unused and not dialect.sample[0][-1].strip():  # a delimiter ends each row
             frame = frame.iloc[:, :-1]
-    table = Table(frame, dialect.headings, place, decimal, missing_words(keys.missing))
+    table = Table(frame, dialect.headings, place, decimal, missing, keys.decimal is not None)
     if not data.endswith((b"\n", b"\r")):
         _refuse_cut_number(table)
     if dialect.title_lines:
@@ -93,33 +95,44 @@ def _cells(
     is_narrow = dialect.width <= _NARROW
     kept = [column for column, kind in text_columns.items() if is_narrow or kind != "time"]
     is_quoted = b'"' in data
-    # pandas is quicker on a path, but miscounts the lines to skip if they hold a stray quote.
-    source: Path | io.BytesIO = path.absolute()
-    skipped = dialect.first.number - 1
-    if is_quoted or keys.encoding != "utf-8" or b"\n" not in data:
-        source, skipped = io.BytesIO(data[dialect.first.start :]), 0
+    source, start = _source(path, data, dialect, is_quoted or keys.encoding != "utf-8")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)
             frame = pd.read_csv(
                 source,
                 sep=r"\s+" if dialect.delimiter == " " else dialect.delimiter,
-                header=None,
-                skiprows=skipped,
                 compression=None,
                 decimal=decimal,
                 skipinitialspace=is_quoted or any(" " in cell[:1] for cell in dialect.sample[0]),
                 keep_default_na=False,
                 na_values=gaps,
-                dtype=dict.fromkeys(kept, "category") or None,
+                dtype=dict.fromkeys(kept, "category" if len(data) > _SMALL_BYTES else object)
+                or None,
                 low_memory=is_narrow or len(data) > _ONE_PIECE_BYTES,
+                **start,
             )
         if frame.shape[1] == dialect.width:
-            return frame
+            return frame.set_axis(range(dialect.width), axis=1)
     except pd.errors.ParserError:
         pass
     _refuse_ragged_row(data, dialect)
     raise InputError("has a quotation mark that is never closed; is it cut short?")
+
+
+def _source(
+    path: Path, data: bytes, dialect: Dialect, needs_bytes: bool
+) -> tuple[Path | io.BytesIO, dict[str, Any]]:
+    """What pandas should read, and where to start. It is quickest on a file's own path and header,
+    but it miscounts the lines to skip if they hold a stray quote."""
+    if needs_bytes or b"\n" not in data:
+        return io.BytesIO(data[dialect.first.start :]), {"header": None}
+    above = cells_of(data[: dialect.first.start].decode(), dialect.delimiter)
+    if dialect.first.number == 2 and dialect.headings and len(above) == dialect.width:
+        first_row = cells_of(dialect.first.text, dialect.delimiter)
+        if len(first_row) == dialect.width:  # or pandas would take its first cell for an index
+            return path.absolute(), {"header": 0}
+    return path.absolute(), {"header": None, "skiprows": dialect.first.number - 1 or None}
 
 
 def _text_columns(dialect: Dialect) -> dict[int, Kind]:
@@ -143,39 +156,35 @@ def _find_decimal(data: bytes, dialect: Dialect, columns: list[int]) -> str:
     """A mark is the decimal one unless it could just as well be grouping thousands."""
     if dialect.delimiter == "," and b'"' not in data:
         return "."
-    doubtful = None
-    for column in columns:
+    grouped, is_beside_hundreds = "", False
+    for column in columns[: 2 * _NARROW]:
         cells = [row[column].strip() for row in dialect.sample]
-        for cell in cells:
-            if ("," not in cell and "." not in cell) or kind_of(cell) != "number":
-                continue
+        marked = [cell for cell in cells if {",", "."} & set(cell) and kind_of(cell) == "number"]
+        for cell in marked:
             mark = max(",.", key=cell.rfind)
             if cell.count(mark) > 1:
                 return "," if mark == "." else "."
-            if not _GROUPED.fullmatch(cell):
+            if not GROUPED.fullmatch(cell):
                 return mark
-            beside_hundreds = any(re.fullmatch(rf"{_SIGNED}\d{{3}}", other) for other in cells)
-            if not beside_hundreds and (mark == "." or dialect.delimiter == ";"):
-                return mark
-            doubtful = cell
-    quote = b'"' if dialect.delimiter == "," else b""
-    if doubtful is None and data.find(quote or b",", dialect.first.start) < 0:
-        return "."
-    # The sample is silent or in doubt: look for any number further down that settles it.
-    if quote or b"," in data:
-        settled = re.compile(quote + rb"(?<![\d.,])-?(\d+,(\d\d?|\d{4,})|0,\d+)(?![\d.,])" + quote)
-        if settled.search(data, dialect.first.start):
+            grouped = cell
+        hundreds = [cell for cell in cells if _HUNDREDS.fullmatch(cell)]
+        # 998 beside 1.013 is suspect, but 280 beside 280.125 is not.
+        is_beside_hundreds |= bool(hundreds) and any(len(cell.lstrip("-")) < 7 for cell in marked)
+
+    # The sample is silent or in doubt, so look through the whole file for commas.
+    quote, start = b'"' * (dialect.delimiter == ","), dialect.first.start
+    if "." not in grouped and data.find(quote or b",", start) >= 0:
+        if re.compile(quote + _DECIMAL_COMMA + quote).search(data, start):
             return ","
-    if doubtful is None:
-        later = re.compile(quote + rb"-?\d+,\d{3}" + quote).search(data, dialect.first.start)
-        if later is None or dialect.delimiter == ";":
-            return "," if later else "."
-        doubtful = later[0].decode().strip('"')
-    mark = max(",.", key=doubtful.rfind)
-    raise InputError(
-        f'has numbers such as {doubtful}, where "{mark}" may be a decimal mark or may group '
-        'thousands; set decimal = "," or decimal = "."'
-    )
+        if later := re.compile(quote + rb"(-?\d+,\d{3})" + quote).search(data, start):
+            grouped = grouped or later[1].decode()
+    mark = "," if "," in grouped else "."
+    if is_beside_hundreds or (mark == "," and dialect.delimiter != ";"):
+        raise InputError(
+            f'has numbers such as {grouped}, where "{mark}" may be a decimal mark or may group '
+            'thousands; set decimal = "," or decimal = "."'
+        )
+    return mark
 
 
 def _count_cells(data: bytes, dialect: Dialect, rows: int) -> int:

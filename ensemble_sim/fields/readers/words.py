@@ -10,6 +10,7 @@ Kind = Literal["empty", "number", "time", "word"]
 NO_READING = ("", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "-", "--", "–", "—")
 CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([ap]\.?m\.?)?\s*(z|utc|[-+]\d\d:?\d\d)?", re.I)
 NUMBER = re.compile(r"[-+−]?(\d[\d.,'’\s]*|[.,]\d+)([eE][-+]?\d+)?")
+GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may be a thousand or about one
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
     r"\d{1,4}([-/])\d\d?\1\d{1,4}\b|\d{1,4}[-/]\d\d?[-/]\d\d?T|\d{4}[-/]\d\d$|\d{8}T\d|"
