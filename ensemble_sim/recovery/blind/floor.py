@@ -1,9 +1,10 @@
 """Learning sensor noise that nobody stated: the white floor under a field's spectrum."""
 
 import numpy as np
+from scipy.special import ndtri
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.bases import make_basis
+from ensemble_sim.core.bases import Basis, make_basis
 from ensemble_sim.core.walsh import Walsh
 from ensemble_sim.recovery.blind.passing import Outcome
 from ensemble_sim.recovery.blind.problem import Problem
@@ -29,31 +30,34 @@ def noise_floor(problem: Problem, outcome: Outcome, flat: bool) -> float:
     if not flat and observation.projections.slots < _FEWEST_SLOTS_A_NODE * problem.nodes:
         return 0.0
     accounted = outcome.variance + float(np.mean(known_or_zero(problem.sensor_noise)))
-    finest, coarser = _levels(problem, outcome, "haar", 4)
-    floor = finest if flat else _below_decay(finest, coarser, 4)
-    if not flat and problem.layout.positions.shape[1] <= 2:
+    # Noise is everywhere and texture is not, so the quiet third of the wavelets bounds it.
+    finest, floor = _white_part(make_basis("haar", problem.layout), outcome.noisy, 4, 1 / 3)
+    if flat:
+        floor = finest
+    elif problem.layout.positions.shape[1] <= 2:
         # Wavelets leak a smooth field's slopes into their finest level; cosines do not.
-        floor = max(floor, min(finest, _below_decay(*_levels(problem, outcome, "dct", 2), 2)))
-    floor = floor - accounted * (1 + 3 * problem.nodes**-0.5)
-    largest = (_LARGEST_SHARE_IF_FLAT if flat else _LARGEST_SHARE) * (
-        float(outcome.noisy.var()) - outcome.variance
+        cosines = _white_part(make_basis("dct", problem.layout), outcome.noisy, 2, 2 / 3)[1]
+        floor = min(finest, max(cosines, floor))
+    floor -= accounted
+    least = accounted * (3 * problem.nodes**-0.5 if flat else 0.2 + 5 * problem.nodes**-0.5)
+    share = _LARGEST_SHARE_IF_FLAT if flat else _LARGEST_SHARE
+    if observation.projections.slots < problem.nodes:
+        # Noise of this variance would alone account for all the error in the view.
+        floor = min(floor, outcome.variance / (problem.nodes / observation.projections.slots - 1))
+    most = share * (float(outcome.noisy.var()) - outcome.variance)
+    return floor if least < floor <= most else 0.0
+
+
+def _white_part(basis: Basis, values: Array, ratio: int, quantile: float) -> tuple[float, float]:
+    """The finest band's variance, judged from a quantile, and how much of it is white.
+
+    A field's own variance is taken to be `ratio` times higher in the band before, which is that
+    many times smaller. Noise is the same in both.
+    """
+    sizes, edge = np.abs(basis.analyze(values)), len(values) // ratio
+    finest, coarser = (
+        float(np.quantile(band, quantile) / ndtri((1 + quantile) / 2)) ** 2
+        for band in (sizes[edge:], sizes[edge // ratio : edge])
     )
-    return floor if 0 < floor <= largest else 0.0
-
-
-def _levels(problem: Problem, outcome: Outcome, basis: str, ratio: int) -> tuple[float, float]:
-    """The variance of the finest coefficients, and of the band before, `ratio` times smaller."""
-    sizes = np.abs(make_basis(basis, problem.layout).analyze(outcome.noisy))
-    edge = len(sizes) // ratio
-    return _quiet_variance(sizes[edge:]), _quiet_variance(sizes[edge // ratio : edge])
-
-
-def _quiet_variance(sizes: Array) -> float:
-    """From the lower third of Gaussian magnitudes: noise is everywhere, and texture is not."""
-    third = len(sizes) // 3
-    return float(np.partition(sizes, third)[third] / 0.4307) ** 2
-
-
-def _below_decay(finest: float, coarser: float, ratio: int) -> float:
-    """The white part of two bands' variances, if the field's own part falls `ratio`-fold."""
-    return min((ratio * finest - coarser) / (ratio - 1), finest)
+    by_chance = 3 * finest * (edge - edge // ratio) ** -0.5
+    return finest, finest - max(coarser - finest - by_chance, 0) / (ratio - 1)

@@ -51,7 +51,8 @@ class Embedding:
 
     def __init__(self, layout: Layout) -> None:
         self.shape: tuple[int, ...] = ()
-        self._cells = self._sources = None
+        self._cells: Array | None = None
+        self._sources: Array | None = None
         extents = np.ptp(layout.positions, axis=0) if not layout.is_full_grid else np.empty(0)
         if layout.shape is not None and layout.is_full_grid:
             self.shape = tuple(side for side in layout.shape if side > 1) or (1,)

@@ -3,7 +3,7 @@
 The state is a guess whose error is independent of the rows, and its residual. Spreading the
 residual back over the nodes then gives the field plus white noise of a known variance, which any
 denoiser can take. Orthonormal rows give VAMP (Rangan, Schniter and Fletcher, 2019), and
-independent signs AMP (Donoho, Maleki and Montanari, 2009). The two differ in three lines.
+independent signs AMP (Donoho, Maleki and Montanari, 2009). They differ only in the next guess.
 """
 
 import math
@@ -24,6 +24,7 @@ Denoiser = Callable[[Array, float], tuple[Array, float]]
 
 _EXACT = 1e-12  # an error variance at which float32 has nothing left to give
 _SHORT_STEP = 0.3
+_USUAL_ERROR = 0.01  # of the field's variance; channel noise below it spoils no comparison
 _SETBACK = 1.15  # an iterate this much noisier than the least noisy one is not kept
 
 
@@ -55,7 +56,7 @@ class Passing:
     ) -> None:
         self.problem, self.rows, self.denoise, self._held = problem, problem.rows, denoise, held
         self.sensor_noise = noise_floor + known_or_zero(problem.sensor_noise)
-        self.iterations, self.converged = 0, False
+        self.converged = False
         self._used = len(self.rows.samples) - (0 if held is None else np.count_nonzero(held))
         self._active = None if held is None else (~held).astype(np.float32)
         self._guess = np.zeros(self.rows.size, np.float32) if start is None else start.guess
@@ -69,8 +70,8 @@ class Passing:
         assert self._best is not None
         return self._best
 
-    def run(self, most: int, tolerance: float, patience: int = 2) -> "Passing":
-        """Go on until `patience` steps in a row lower the noise by less than `tolerance`."""
+    def run(self, most: int, tolerance: float) -> "Passing":
+        """Go on until two steps in a row lower the noise by less than `tolerance`."""
         sensor_noise = self.sensor_noise
         if isinstance(sensor_noise, np.ndarray):
             sensor_noise = float(sensor_noise.min())
@@ -79,7 +80,7 @@ class Passing:
             # Near the sensors' own noise, a cleaner view of the readings gains little.
             gain = 1 - (variance + sensor_noise) / (self._best_variance + sensor_noise)
             self._stalls = self._stalls + 1 if gain < tolerance else 0
-            self.converged = self._stalls >= patience or variance <= _EXACT
+            self.converged = self._stalls >= 2 or variance <= _EXACT
             if not math.isfinite(variance):
                 break
             last = self.converged or count == most
@@ -90,26 +91,31 @@ class Passing:
 
     def result(self, chosen: str) -> Estimate:
         """The best iterate as a field, unless it explains the samples worse than nothing would."""
-        rows, estimate = self.rows, self.best.estimate
-        sound = math.isfinite(estimate @ estimate)
-        # Chips spread any error evenly over the slots, so with them the residual cannot mislead.
-        if sound and isinstance(self.problem.observation.projections, Chips):
-            return Estimate(self.problem.field(estimate), None, chosen, self.converged)
-        noise = np.broadcast_to(rows.noise, len(rows.samples))
-        error, factor = _error_and_noise(rows.samples, noise, rows.noise_is_known)
-        trust = (error / (error + factor * noise)).astype(np.float32)
-        left = rows.samples - rows.forward(self._padded(estimate))
-        if sound and trust @ left**2 <= 1.05 * (trust @ rows.samples**2):
-            return Estimate(self.problem.field(estimate), None, chosen, self.converged)
-        linear = (
-            rows.adjoint(rows.samples * trust)[: self.problem.nodes] if rows.orthonormal else None
-        )
-        return Estimate(self.problem.field(linear), None, "linear", converged=False)
+        problem, rows, estimate = self.problem, self.rows, self.best.estimate
+        # Chips keep the field's energy, so an estimate of about that size has not run away.
+        in_bounds = float(estimate @ estimate) <= 1.2 * problem.nodes
+        if not (in_bounds and isinstance(problem.observation.projections, Chips)):
+            noise = np.broadcast_to(rows.noise, len(rows.samples))
+            error, factor = _error_and_noise(rows.samples, noise, rows.noise_is_known)
+            trust = (error / (error + factor * noise)).astype(np.float32)
+            if not trust @ self._unexplained() ** 2 <= 1.05 * (trust @ rows.samples**2):
+                trust *= 1 if rows.orthonormal else rows.size / (rows.size + len(trust))
+                linear = rows.adjoint(rows.samples * trust)[: problem.nodes]
+                return Estimate(problem.field(linear), chosen="linear", converged=False)
+        return Estimate(problem.field(estimate), chosen=chosen, converged=self.converged)
 
     @cached_property
     def held_back_errors(self) -> Array:
-        """What the best estimate leaves unexplained in the held-back rows, after a run."""
-        return (self.rows.samples - self.rows.forward(self._padded(self.best.estimate)))[self._held]
+        """What the best estimate leaves of the held-back rows; the noisier half count for less."""
+        errors, noise = self._unexplained(), self.rows.noise
+        if isinstance(noise, np.ndarray):
+            usual = np.median(noise) + (_USUAL_ERROR if self.rows.noise_is_known else 0)
+            errors *= np.sqrt(usual / np.maximum(noise, usual))
+        return errors[self._held]
+
+    def _unexplained(self) -> Array:
+        padded = np.pad(self.best.estimate, (0, self.rows.size - self.problem.nodes))
+        return self.rows.samples - self.rows.forward(padded)
 
     def _step(self, weights: float | Array, variance: float, advance: bool) -> None:
         rows, nodes = self.rows, self.problem.nodes
@@ -118,7 +124,6 @@ class Passing:
         view += self._guess
         noisy = view[:nodes]
         estimate, slope, change, freedom = self._denoise_readings(noisy, variance)
-        self.iterations += 1
         self._best_variance = min(variance, self._best_variance)
         if variance <= _SETBACK * self._best_variance:
             self._best = Outcome(estimate, slope, noisy, variance, self._guess, self._residual)
@@ -152,8 +157,9 @@ class Passing:
 
         # A denoiser takes one noise level, so poor sensors lean on the last estimate.
         trust = np.minimum(1 / (total * np.mean(1 / total)), 1).astype(np.float32)
+        level = float(np.mean(trust**2 * total))
         last = np.zeros_like(noisy) if self._best is None else self._best.estimate
-        estimate, slope = self.denoise(last + trust * (noisy - last), np.mean(trust**2 * total))
+        estimate, slope = self.denoise(last + trust * (noisy - last), level)
         kept = (variance / total).astype(np.float32)
         freedom = float(np.mean(kept * (1 - min(slope, 0.999) * trust)))
         return estimate, slope, kept * (estimate - noisy), freedom
@@ -197,9 +203,6 @@ class Passing:
         if rows.orthonormal:
             return weights, float((unseen + precisions @ noises) / total)
         return weights, float(rows.size / total)
-
-    def _padded(self, values: Array) -> Array:
-        return np.pad(values, (0, self.rows.size - len(values)))
 
 
 def _error_and_noise(residual: Array, noise: Array, noise_is_known: bool) -> tuple[float, float]:

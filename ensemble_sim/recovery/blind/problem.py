@@ -6,11 +6,12 @@ import numpy as np
 from scipy.linalg.blas import dnrm2
 
 from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.chips import Chips
 from ensemble_sim.model.observation import Observation
 from ensemble_sim.recovery.blind.rows import Rows, as_rows
 
 _ROUNDING = 1e-13  # what is left of a constant field, as a share of the samples
-_FAINTEST_MEAN = 0.25  # in slots of average strength
+_FAINTEST_MEAN = 0.5  # in slots of average strength
 _ALWAYS_FACTORED, _MOST_FACTORED, _MOST_FACTORED_ENTRIES = 64, 1536, 2**22
 
 
@@ -21,21 +22,25 @@ class Problem:
         self.observation, self.layout = observation, observation.layout
         self.nodes = observation.layout.nodes
         projections, noise = observation.projections, _plain(observation.channel_noise_variance)
-        weights = _relative_weights(noise, observation.centered)
-        samples = observation.centered * weights
+        samples, slots = observation.centered, projections.slots
 
-        # What a field of ones gives, and what a white field of unit variance would.
+        # What a field of ones gives, and the energy that a white one of unit variance would.
         response = projections.forward(np.ones(self.nodes))
-        ones, reach = response * weights, np.sqrt(projections.column_energy().sum())
-        # Where the slots barely hear the mean, least squares would make it up from the rest.
-        strength = max(ones @ ones, _FAINTEST_MEAN * reach**2 / max(projections.slots, 1)) or 1.0
-        self.mean = float(ones @ samples / strength)
-        # BLAS's norm neither overflows nor underflows.
-        rest = dnrm2(samples - self.mean * ones) if projections.slots > 1 else 0.0
-        self.is_flat = rest == 0 or reach == 0 or rest <= _ROUNDING * dnrm2(samples)
-        self.scale = 1.0 if self.is_flat else float(rest / reach)
+        energy = slots if isinstance(projections, Chips) else projections.column_energy().sum()
+        ones, heard, weights = response, samples, np.ones(1)
+        if isinstance(noise, np.ndarray):
+            weights = _slot_weights(noise, samples)
+            ones, heard = response * weights, samples * weights
 
-        self._samples = (observation.centered - self.mean * response) / self.scale
+        # Where the slots barely hear the mean, least squares would make it up from the rest.
+        strength = max(float(ones @ ones), _FAINTEST_MEAN * energy / max(slots, 1)) or 1.0
+        self.mean = float(ones @ heard) / strength
+        # BLAS's norm neither overflows nor underflows.
+        rest = dnrm2(heard - self.mean * ones) if slots > 1 and energy else 0.0
+        self.is_flat = rest == 0 or rest <= _ROUNDING * dnrm2(heard)
+        self.scale = 1.0 if self.is_flat else rest / float(energy) ** 0.5
+
+        self._samples = (samples - self.mean * response) / self.scale
         self._channel_noise = self._scaled(noise)
         self.sensor_noise = self._scaled(_plain(observation.sensor_noise_variance))
         self._mean_variance = 0.0
@@ -62,7 +67,7 @@ class Problem:
         return ((offset - offset.mean()) / self.scale).astype(np.float32)
 
     def field(self, unknown: Array | None = None) -> Array:
-        """Back in the field's units. A mean that drowns in channel noise gives way to the offset."""
+        """In the field's units. A mean that drowns in channel noise gives way to the offset."""
         values = np.zeros(self.nodes) if unknown is None else unknown.astype(np.float64)
         values *= self.scale
         values += self.mean
@@ -84,10 +89,8 @@ def _plain(variance: float | Array | None) -> float | Array | None:
     return largest if (variance == largest).all() else variance
 
 
-def _relative_weights(noise: float | Array | None, samples: Array) -> float | Array:
+def _slot_weights(noise: Array, samples: Array) -> Array:
     """Turns down the slots whose noise is far above a typical sample."""
-    if not isinstance(noise, np.ndarray):
-        return 1.0
     deviations = np.sqrt(noise)
     typical = np.median(deviations) + np.median(np.abs(samples - np.median(samples)))
-    return 1.0 if typical == 0 else typical / np.maximum(deviations, typical)
+    return typical / np.maximum(deviations, typical) if typical else np.ones(len(noise))

@@ -122,7 +122,7 @@ def _singular_rows(projections: Projection, samples: Array, noise: float | Array
 
 
 def _thin_svd(matrix: Array) -> tuple[Array, Array, Array]:
-    """U, s and Vᵀ, null directions dropped. The Gram matrix is the quicker way, where it is safe."""
+    """U, s and Vᵀ without null directions; by the Gram matrix, the quicker way, where safe."""
     if len(matrix) > matrix.shape[1]:
         right, strengths, left = _thin_svd(matrix.T)
         return left.T, strengths, right.T

@@ -6,7 +6,7 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.recovery.blind.denoisers import Blend
 from ensemble_sim.recovery.blind.floor import noise_floor
-from ensemble_sim.recovery.blind.passing import Passing
+from ensemble_sim.recovery.blind.passing import Outcome, Passing
 from ensemble_sim.recovery.blind.priors import Family, families
 from ensemble_sim.recovery.blind.problem import Problem
 
@@ -22,13 +22,19 @@ def decode_blind(observation: Observation) -> Estimate:
     if problem.is_flat:
         return Estimate(problem.field(), chosen="constant")
     finalists, leader = _race(problem)
-    makers = {n: m for f in finalists for n, m in (f.scouts | f.reserves).items()}
-    blend = Blend({name: make() for name, make in makers.items()}, patience=2)
-    floor = noise_floor(problem, leader.best, finalists[0].flat)
-    final = Passing(problem, blend, start=leader.best, noise_floor=floor).run(100, 0.02)
+    blend, final = _blend(problem, finalists, leader.best, 0.0)
+    if floor := noise_floor(problem, final.best, finalists[0].flat):
+        blend, final = _blend(problem, finalists, final.best, floor)
     ranked = sorted(blend.weights, key=blend.weights.__getitem__, reverse=True)
-    chosen = "+".join(name for name in ranked if blend.weights[name] >= _NAMED_WEIGHT)
-    return final.result(chosen)
+    return final.result("+".join(name for name in ranked if blend.weights[name] >= _NAMED_WEIGHT))
+
+
+def _blend(
+    problem: Problem, finalists: list[Family], start: Outcome, floor: float
+) -> tuple[Blend, Passing]:
+    makers = [item for family in finalists for item in (family.scouts | family.reserves).items()]
+    blend = Blend({name: make() for name, make in makers}, patience=2)
+    return blend, Passing(problem, blend, start=start, noise_floor=floor).run(150, 0.02)
 
 
 def _race(problem: Problem) -> tuple[list[Family], Passing]:
@@ -37,7 +43,7 @@ def _race(problem: Problem) -> tuple[list[Family], Passing]:
     every = max(_HELD_EVERY, count // _MOST_HELD)
     held = np.arange(count) % every == every // 2
     entrants = [
-        (family, Passing(problem, make(), held).run(60, 0.03 if family.flat else 0.1))
+        (family, Passing(problem, make(), held=held).run(60, 0.03 if family.flat else 0.1))
         for family in families(problem)
         for make in family.scouts.values()
     ]

@@ -1,0 +1,46 @@
+"""The speed of `amp` against sparse solvers tuned on the truth, at their error or lower."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import ensemble_sim as es
+from analysis.benchmarks.harness import Finding
+from analysis.benchmarks.peers.cases import Case, Score
+from analysis.benchmarks.peers.sparse import fista, sparse_peers
+
+# Side: the speed-up wanted, and how many bases OMP and MCP try (the Lasso tries all).
+SIZES = {32: (10, 4), 64: (25, 2), 128: (50, 1)}
+
+
+def measure(data: Path | None) -> Iterator[Finding]:
+    for side, (wanted, bases) in SIZES.items():
+        for name in ("terrain", "rocket") if side < 128 else ("terrain",):
+            case = Case(name, side)
+            peers = sparse_peers(case, bases)
+            yield from _compare(case, peers, wanted, 5 if side >= 64 else None)
+    for name in ("terrain", "rocket"):
+        case = Case(name, 256, es.Walsh)
+        case.name += ", Walsh"
+        yield from _compare(case, [fista(case)], 25, None)
+
+
+def _compare(
+    case: Case, peers: list[Score], wanted: float, alone: float | None
+) -> Iterator[Finding]:
+    """Each side stops as early as it can: the peer near its best error, `amp` once below that."""
+    best = min(peers, key=lambda peer: peer.mse)
+    settled = case.ours("amp")
+    for iterations in range(1, 30):
+        matched = case.ours({"kind": "amp", "iterations": iterations})
+        if matched.mse <= best.mse:
+            break
+    note = f"amp, {iterations} iterations: {matched}; " + "; ".join(map(str, peers))
+    speed = best.seconds / matched.seconds if matched.mse <= best.mse else 0.0
+    yield Finding(f"{case.name}: speed at the best peer's mse", speed, "×", wanted, note=note)
+    if best.build:
+        speed *= best.solve / best.seconds
+        yield Finding(f"{case.name}: against its solve alone", speed, "×", alone)
+    note = f"{settled}: mse {best.mse / settled.mse:.2g} times lower"
+    yield Finding(
+        f"{case.name}: amp run to the end", best.seconds / settled.seconds, "×", note=note
+    )

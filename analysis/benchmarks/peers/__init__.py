@@ -1,0 +1,1 @@
+"""Other people's solvers, each tuned on the truth, for the decoders' benchmarks."""

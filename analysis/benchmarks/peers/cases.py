@@ -1,0 +1,118 @@
+"""The fields and samples that every solver is handed, and what is recorded of a solver."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+import ensemble_sim as es
+from analysis.benchmarks.harness import side_by_side
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.fields.catalog import as_field
+from ensemble_sim.fields.network import Network
+from ensemble_sim.recovery.catalog import as_decoder
+
+Result = TypeVar("Result")
+
+# A peer is timed at its cheapest setting that comes this near its lowest error.
+NEAR_BEST = 1.03
+
+
+@dataclass(frozen=True)
+class Score:
+    name: str
+    mse: float  # the lowest that any setting reached
+    solve: float  # seconds
+    build: float = 0.0  # seconds to make the dictionary from the chips
+    basis: str = ""
+
+    @property
+    def seconds(self) -> float:
+        return self.solve + self.build
+
+    def __str__(self) -> str:
+        basis = f" ({self.basis})" if self.basis else ""
+        return f"{self.name}{basis} {self.mse:.3g} in {self.seconds:.3g} s"
+
+
+class Case:
+    """A square field of zero mean and unit variance, seen through a quarter as many slots."""
+
+    def __init__(self, name: str, side: int, chips: Any = None, noise: float = 0.0) -> None:
+        self.name = f"{name} {side}×{side}" + (f", sensor noise {noise:g}" if noise else "")
+        self.shape, nodes = (side, side), side**2
+        field = _terrain(side) if name == "terrain" else _photograph(name, side)
+        self.truth = ((field - field.mean()) / field.std()).ravel()
+        self.chips = (chips or es.Rademacher)(seed=side, nodes=nodes, slots=nodes // 4)
+        errors = noise**0.5 * np.random.default_rng(side).standard_normal(nodes)
+        self.samples = (self.chips @ (self.truth + errors)).astype(np.float32)
+
+    @cached_property
+    def matrix(self) -> Array:
+        """In float32, where the peers are quickest. They are not charged for making it."""
+        return self.chips.chips() * np.float32(self.chips.nodes**-0.5)
+
+    def mse(self, estimate: Array) -> float:
+        return float(np.mean((estimate.ravel() - self.truth) ** 2))
+
+    def ours(self, decoder: Any, repeats: int = 3) -> Score:
+        """Our decoder through the public function, told nothing of the noise."""
+        decoder = as_decoder(decoder)
+
+        def decode() -> Any:
+            return es.reconstruct(self.samples, self.chips, shape=self.shape, decoder=decoder)
+
+        estimate = decode()
+        seconds = side_by_side(decode, repeats=repeats, warm=False)[0]
+        return Score(estimate.chosen, self.mse(estimate.field), seconds)
+
+
+def timed(job: Callable[[], Result]) -> tuple[Result, float]:
+    """A job's result and processor time; the best of three if it is short."""
+    start = time.process_time()
+    result = job()
+    seconds = time.process_time() - start
+    if seconds < 0.2:
+        seconds = min(seconds, *side_by_side(job, repeats=2, warm=False))
+    return result, seconds
+
+
+def cheapest_near_best(errors: list[float]) -> int:
+    """The first of a path's settings, which grow ever costlier, whose error is near the lowest."""
+    return next(i for i, error in enumerate(errors) if error <= NEAR_BEST * min(errors))
+
+
+def quickest_to_settle(runs: dict[Any, list[float]]) -> tuple[float, int, Any]:
+    """From each setting's errors by iteration: the lowest, and the count and setting to time.
+
+    The setting ends near the best final error, and the count is where it has come to stay there.
+    """
+    final = min(errors[-1] for errors in runs.values())
+    settled = [
+        (
+            2
+            + max(
+                (i for i, e in enumerate(errors) if abs(e / final - 1) > NEAR_BEST - 1), default=-1
+            ),
+            setting,
+        )
+        for setting, errors in runs.items()
+        if errors[-1] <= NEAR_BEST * final
+    ]
+    return min(map(min, runs.values())), *min(settled)
+
+
+def _terrain(side: int) -> Array:
+    scene = as_field("terrain").stage(Network(grid=(side, side)), seed=0)(0)
+    return next(scene.snapshots()).reshape(side, side)
+
+
+def _photograph(name: str, side: int) -> Array:
+    from skimage import color, data, transform
+
+    image = data.stereo_motorcycle()[0] if name == "motorcycle" else getattr(data, name)()
+    gray = color.rgb2gray(image) if image.ndim == 3 else image.astype(float)
+    return transform.resize(gray, (side, side), anti_aliasing=True)
