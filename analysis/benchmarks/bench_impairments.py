@@ -26,7 +26,7 @@ HELD: dict[str, dict[str, Any]] = {
     "Peak-power limit": {"peak_power": 4e-7},
     "Missed beacons, silent": {"beacon_miss_probability": 0.05},
     "Missed beacons, stale": {"beacon_miss_probability": 0.05, "missed_beacon": "stale"},
-    "Node failure": {"failure_rate": 1e-3},
+    "Failure of 5% of the nodes during the burst": {"failure_rate": 3.2},
     "ADC": {"adc_bits": 8, "adc_range": 4.0},
     "Pilots": {"pilot_slots": 4},
     "CC2420 and its battery": {"radio": {"preset": "cc2420"}},

@@ -4,25 +4,30 @@ Each loop here vectorizes: the generator, Box-Muller, the logarithm and the cosi
 32-bit arithmetic. Phases are 32-bit fractions of a turn, which wrap around exactly.
 """
 
+from typing import Any
+
 import numpy as np
-from numba import float32, int32, uint32, uint64
+from numpy import float32, int32, uint32, uint64
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.jit import REORDER, kernel
 
 TURN = 2.0**32
 
+Scalar = Any  # a NumPy scalar, whose width matters
+
+_LOG_2 = 0.6931471805599453
 _ROTATIONS = (13, 15, 26, 6, 17, 29, 16, 24)
 
 
 @kernel
-def _mix(left: int, right: int, rotation: int) -> tuple[int, int]:
+def _mix(left: Scalar, right: Scalar, rotation: int) -> tuple[Scalar, Scalar]:
     left = uint32(left + right)
     return left, uint32(uint32(right << rotation | right >> 32 - rotation) ^ left)
 
 
 @kernel(forceinline=True)
-def threefry(left: int, right: int, key: int) -> tuple[int, int]:
+def threefry(left: Scalar, right: Scalar, key: Scalar) -> tuple[Scalar, Scalar]:
     """Threefry-2x32 with 13 rounds (Salmon et al., 2011): two random words from two counters."""
     low, high = uint32(key), uint32(key >> uint64(32))
     parity = uint32(low ^ high ^ uint32(0x1BD11BDA))
@@ -40,7 +45,7 @@ def threefry(left: int, right: int, key: int) -> tuple[int, int]:
 
 
 @kernel(fastmath={"contract"}, forceinline=True)
-def _cos(phase: int) -> float:
+def _cos(phase: Scalar) -> Scalar:
     """cos(2π·phase/2³²), as the sine of the distance to a quarter turn. Good to 2e-7."""
     x = float32(0.25) - abs(float32(int32(phase))) * float32(1 / TURN)
     square = x * x
@@ -51,7 +56,7 @@ def _cos(phase: int) -> float:
 
 
 @kernel(fastmath={"contract"}, forceinline=True)
-def _radius(word: int) -> float:
+def _radius(word: Scalar) -> Scalar:
     """√(−2 ln u), for u = (word // 2⁸ + 1) / 2²⁴."""
     bits = np.float32(int32(uint32(word >> uint32(8)) + uint32(1))).view(np.int32)
     exponent = int32(int32(bits - int32(0x3F3504F3)) >> int32(23))  # mantissa in [√½, √2)
@@ -61,14 +66,12 @@ def _radius(word: int) -> float:
     series = float32(2 / 9) * square + float32(2 / 7)
     series = series * square + float32(2 / 5)
     series = series * square + float32(2 / 3)
-    log = ratio * (series * square + float32(2)) + float32(int32(exponent - 24)) * float32(
-        np.log(2)
-    )
+    log = ratio * (series * square + float32(2)) + float32(int32(exponent - 24)) * float32(_LOG_2)
     return np.sqrt(abs(float32(2) * log))
 
 
 @kernel
-def fill_normals(key: int, slot: int, cosines: Array, sines: Array) -> None:
+def fill_normals(key: Scalar, slot: int, cosines: Array, sines: Array) -> None:
     """Box-Muller pairs of standard normals. Pair i comes from the counters (i, slot)."""
     for pair in range(len(cosines)):
         length, angle = threefry(uint32(pair), uint32(slot), key)
@@ -78,7 +81,7 @@ def fill_normals(key: int, slot: int, cosines: Array, sines: Array) -> None:
 
 
 @kernel(fastmath=REORDER)
-def _dot(left: Array, right: Array, total: float) -> float:
+def _dot(left: Array, right: Array, total: Scalar) -> Scalar:
     for index in range(len(left)):
         total += left[index] * right[index]
     return total
@@ -89,14 +92,14 @@ def sum_slots(
     weights: Array,
     first_slot: int,
     values: Array,
-    noise_std: float,
-    noise_key: int,
+    noise_std: Scalar,
+    noise_key: Scalar,
     limits: Array,
     energy: Array,
     phases: Array,
     steps: Array,
-    step_std: float,
-    step_key: int,
+    step_std: Scalar,
+    step_key: Scalar,
     taps: Array,
     sums: Array,
 ) -> None:

@@ -13,6 +13,7 @@ from ensemble_sim.ensemble.fusion import observe
 from ensemble_sim.ensemble.nodes import Nodes
 from ensemble_sim.ensemble.pilots import pilot_weights
 from ensemble_sim.ensemble.round import Delivery
+from ensemble_sim.ensemble.sending import send
 from ensemble_sim.ensemble.setup import Setup
 from ensemble_sim.ensemble.slotwise import make_burst
 from ensemble_sim.ensemble.stale import follows_seed, with_stale_seeds
@@ -49,7 +50,7 @@ class AnalogRounds:
             symbols = pilot_weights(weights, channel.pilot_slots)
             pilot_burst = make_burst(symbols, known, draws, pilot=True)
             timeline.record("pilots", slots=symbols.slots)
-            yield from self._send(pilot_burst, 0, symbols.slots, data=False)
+            yield from send(self.nodes, pilot_burst, 0, symbols.slots, data=False)
             pilots = self._add_noise(pilot_burst.arrivals, "pilot noise")
 
         burst = make_burst(weights, self._senders(truth, readings, budget, boost, ready), draws)
@@ -127,46 +128,8 @@ class AnalogRounds:
                 yield from self.nodes.wait("resync", setup.beacon_slots, listening)
                 burst.resync()
             self.timeline.record("burst", f"slots {start} to {stop - 1}", stop - start)
-            yield from self._send(burst, start, stop, data=True)
+            yield from send(self.nodes, burst, start, stop, data=True)
         yield from self.timeline.reach(slots)
-
-    def _send(self, burst: Burst, slot: int, stop: int, data: bool) -> Activity[None]:
-        """Play slots slot:stop in as few runs as failures, batteries and processes allow."""
-        nodes, timeline = self.nodes, self.timeline
-        reach = stop - slot  # halved to close in on an empty battery, and doubled past it
-        while slot < stop:
-            yield from timeline.reach(slot if data else timeline.slot)
-            span = timeline.undisturbed(min(stop - slot, reach), in_burst=data)
-            span = int(min(span, nodes.next_failure() - timeline.now))
-            sending = burst.senders.ready & nodes.working
-            costs = None
-            if nodes.charge is not None:
-                radiated = burst.radiated(slot, slot + span, sending)
-                costs = self._costs(burst, slot, span, sending, radiated)
-                short = np.flatnonzero(
-                    nodes.working & (sum(costs.values()) > nodes.usable_charge())
-                )
-                if len(short):
-                    if span == 1:
-                        nodes.kill(short, timeline.now, "battery empty")
-                    reach = max(span // 2, 1)
-                    continue
-            radiated = burst.send(slot, slot + span, sending)
-            nodes.pay(costs or self._costs(burst, slot, span, sending, radiated))
-            nodes.fail_by(timeline.now + span)
-            yield timeline.env.timeout(span)
-            slot, reach = slot + span, min(2 * reach, stop)
-
-    def _costs(
-        self, burst: Burst, slot: int, span: int, sending: Array, radiated: Array
-    ) -> dict[str, Array]:
-        hardware, seconds = self.nodes.hardware, self.timeline.slot_duration
-        costs = {"amplifier": radiated * (seconds / hardware.amplifier_efficiency)}
-        if hardware.transmit_power or hardware.sleep_power:
-            active = burst.weights.active_slots(slot, slot + span) * sending
-            costs["transmit"] = active * (hardware.transmit_power * seconds)
-            costs["sleep"] = (span * self.nodes.working - active) * (hardware.sleep_power * seconds)
-        return costs
 
     def _add_noise(self, signal: Array, source: str) -> Array:
         if not (power := self.setup.channel.noise_power):

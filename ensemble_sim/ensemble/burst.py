@@ -5,7 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.chips import Rademacher
+from ensemble_sim.core.partial_columns import partial_forward
 from ensemble_sim.core.projection import Projection
+from ensemble_sim.core.walsh import Walsh
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,10 +63,13 @@ class Burst:
     def send(self, start: int, stop: int, sending: Array) -> Array:
         """Add slots start:stop to the arrivals, and return what each node radiated."""
         sums, radiated = self._sums(start, stop, sending)
-        for shift, tap_sums in zip((1, 0, 2), sums, strict=False):
-            self._padded[start + shift : stop + shift] += tap_sums
+        self._add(start, sums)
         self.radiated_total += float(radiated.sum())
         return radiated
+
+    def _add(self, start: int, sums: list[Array]) -> None:
+        for shift, tap_sums in zip((1, 0, 2), sums, strict=False):
+            self._padded[start + shift :][: len(tap_sums)] += tap_sums
 
     def _sums(self, start: int, stop: int, sending: Array) -> tuple[list[Array], Array]:
         sent = self.amplitudes if sending.all() else self.amplitudes * sending
@@ -78,3 +84,21 @@ class Burst:
         if not sending.all():
             delivered *= sending
         return delivered
+
+
+class ChipBurst(Burst):
+    """A burst of chips, in which nodes that stop part-way cost only their own columns."""
+
+    weights: Rademacher | Walsh
+
+    def send_while_alive(self, start: int, stop: int, slots: Array, power: Array) -> None:
+        """Node i sends, at `power[i]` watts, in the first `slots[i]` of slots start:stop."""
+        lasting = slots == stop - start
+        self.send(start, stop, lasting)
+        if len(dying := np.flatnonzero((slots > 0) & ~lasting)):
+            stops, sent = start + slots[dying].astype(np.int64), self.amplitudes[dying]
+            tapped = (sent if tap is None else sent * tap[dying] for tap in self.taps)
+            self._add(
+                start, [partial_forward(self.weights, dying, x, start, stops) for x in tapped]
+            )
+            self.radiated_total += float(power[dying] @ slots[dying])

@@ -155,7 +155,8 @@ class DigitalRounds:
     ) -> tuple[Observation | None, float]:
         """The fusion center knows the tree, and a packet says how many readings its sums hold."""
         table, rows = gathering.reach_of_sums()
-        whole, partly = table.all(axis=1)[rows], table.any(axis=1)[rows]
+        packets = table.sum(axis=1)[rows]
+        whole, partly = packets == table.shape[1], packets > 0
         if not partly.any():
             return None, 0
         sums = weights.forward(np.where(whole, values, 0.0))

@@ -36,6 +36,10 @@ class Nodes:
             lives = setup.streams.generator("failure").standard_exponential(self.count)
             self.fails_at = np.floor(lives / (rate * timeline.slot_duration))
 
+    @property
+    def mortal(self) -> bool:
+        return self.charge is not None or self.fails_at is not None
+
     def switch(self, which: Array, on: bool) -> None:
         self.switched_on[which] = on
         self.working = self.alive & self.switched_on
@@ -79,19 +83,25 @@ class Nodes:
             if self.charge is not None:
                 self.charge -= joules
 
-    def spend(self, state: str, price: float, start: Array | float, slots: Array | float) -> None:
-        """Working nodes pay `price` joules for each of their slots, or die when they cannot."""
-        if not price:
-            return
+    def last_through(
+        self, price: Array | float, start: Array | float, slots: Array | float
+    ) -> Array:
+        """How many of its slots, at `price` joules each, a working node lasts. Those whose
+        batteries give out first die."""
         slots = self.working * np.asarray(slots, float)
         if self.fails_at is not None:
             slots = np.clip(self.fails_at - start, 0, slots)
         if self.charge is not None:
-            lasts = np.maximum(np.floor(self.usable_charge() / price), 0)
-            drained = np.flatnonzero(lasts < slots)
-            self.kill(drained, (start + lasts)[drained], "battery empty")
-            slots = np.minimum(slots, lasts)
-        self.pay({state: slots * price})
+            charge = np.maximum(self.usable_charge(), 0.0)
+            if len(drained := np.flatnonzero(slots * price > charge)):
+                slots[drained] = charge[drained] // np.broadcast_to(price, self.count)[drained]
+                self.kill(drained, (start + slots)[drained], "battery empty")
+        return slots
+
+    def spend(self, state: str, price: float, start: Array | float, slots: Array | float) -> None:
+        """Working nodes pay `price` joules for each of their slots, for as long as they last."""
+        if price:
+            self.pay({state: self.last_through(price, start, slots) * price})
 
     def take_readings(self, which: Array) -> None:
         self.spend("sensing", self.hardware.sensing_energy, self.timeline.now, which)

@@ -97,7 +97,7 @@ class Setup:
         if channel.fades and channel.fading_cutoff == 0:
             raise InputError(
                 "channel.fading_cutoff: inverting every fade takes infinite mean power; set a "
-                "cutoff above 0, such as 0.1, below which a node stays silent"
+                "cutoff above 0, such as 0.01, below which a node stays silent"
             )
         if inversion(channel).active_share < 1e-9:
             raise InputError(

@@ -1,8 +1,7 @@
 """A trial as one SimPy process: download, then round after round of collection and sleep."""
 
-import inspect
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,8 +27,8 @@ def run_rounds(
     trial = _Trial(setup, plan, trace)
     env = trial.timeline.env
     for process in processes:
-        activity = process(Ensemble(setup, trial.nodes))
-        if not inspect.isgenerator(activity):
+        activity: Any = process(Ensemble(setup, trial.nodes))
+        if not isinstance(activity, Generator):
             raise InputError(
                 "processes: a process must yield events, as in `yield ensemble.until_slot(100)`"
             )

@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.chips import Chips
+from ensemble_sim.core.chips import Chips, Rademacher
 from ensemble_sim.core.projection import Points, Projection
 from ensemble_sim.core.slot_sums import TURN, sum_slots
-from ensemble_sim.ensemble.burst import Burst, Senders, timing_taps
+from ensemble_sim.core.walsh import Walsh
+from ensemble_sim.ensemble.burst import Burst, ChipBurst, Senders, timing_taps
 from ensemble_sim.ensemble.runs import run_starts, running_totals
 from ensemble_sim.ensemble.stale import Spliced
 from ensemble_sim.radio.impairments import Impairments
@@ -40,7 +41,8 @@ def make_burst(
             return Slotwise(weights, senders, amplitudes, limits, draws)
         amplitudes = np.clip(amplitudes, -most, most)
     taps = timing_taps(draws.steady_gain, None if pilot else draws.delay)
-    return Burst(weights, senders, amplitudes, taps)
+    steady = ChipBurst if isinstance(weights, Rademacher | Walsh) else Burst
+    return steady(weights, senders, amplitudes, taps)
 
 
 class _Varying(Burst):
@@ -148,7 +150,7 @@ def _chip_scale(weights: Projection) -> float | None:
 
 def _rows(weights: Projection, start: int, stop: int, signs: bool) -> Array:
     if not signs:
-        return np.require(weights.toarray(start, stop), requirements="CW")
+        return np.require(weights.toarray(start, stop), requirements=["C", "W"])
     if isinstance(weights, Spliced):
         return weights.splice(lambda part: part.chips(start, stop))
     return weights.chips(start, stop)

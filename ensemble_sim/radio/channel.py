@@ -37,7 +37,7 @@ class Channel(Settings):
         4.0, "K of Rician fading: direct over scattered power.", ge=0, le=1e4
     )
     fading_cutoff: float = setting(
-        0.1, "A node inverts a fade whose power gain exceeds this, or else is silent.", ge=0, le=20
+        0.01, "A node inverts a fade whose power gain exceeds this, or else is silent.", ge=0, le=20
     )
     estimation_error: float = setting(
         0.0, "Error power of a node's estimate of its unit-power fade.", ge=0, lt=1

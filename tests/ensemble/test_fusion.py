@@ -17,7 +17,12 @@ IMPAIRMENTS = {
     "fading": {"fading": "rayleigh", "fading_cutoff": 0.3, "estimation_error": 0.1},
     "clipping": {"peak_power": POWER / NODES, "shadowing_std_db": 4.0, "fading": "rician"},
     "stale": {"beacon_miss_probability": 0.2, "missed_beacon": "stale", "noise_power": 1e-5},
-    "failure": {"failure_rate": 2.0, "radio": {"round_period": 0.01}, "noise_power": 1e-4},
+    "failure": {
+        "failure_rate": 2.0,
+        "radio": {"round_period": 0.01},
+        "noise_power": 1e-7,
+        "network": {"sensor_noise_variance": 0.05},
+    },
     "adc": {"adc_bits": 6, "adc_range": 1.5},
     "coarse adc": {"adc_bits": 1},
     "pilots": {"pilot_slots": 2, "phase_error_std": 0.4, "fading": "rayleigh", "noise_power": 1e-5},
@@ -114,6 +119,21 @@ def test_silent_point_samples_are_dropped_unless_the_field_itself_is_quiet():
     sparse = np.where(np.arange(NODES) % 50 == 0, 7.0, 0.0)
     quiet = play_one(make_setup(field=sparse, slots=300, **fading), "points")
     assert quiet.observation.projections.slots == 300
+
+
+def test_in_noise_a_quiet_point_sample_is_kept_but_trusted_less():
+    setup = make_setup(NODES, 500, beacon_miss_probability=0.15, noise_power=POWER / 10)
+    errors, expected = [], []
+    for played in play(setup, "points", rounds=8):
+        seen = played.observation
+        who = seen.projections.indices
+        noise = seen.sensor_noise_variance[who] + seen.channel_noise_variance
+        errors.append(seen.centered / (1 + noise) - played.truth[who])
+        expected.append(noise / (1 + noise))
+    # The best linear estimate from each sample is as good as its declared variance promises.
+    errors, expected = np.concatenate(errors), np.concatenate(expected)
+    for group in (expected < 0.12, expected > 0.2):
+        assert np.mean(errors[group] ** 2) == pytest.approx(expected[group].mean(), rel=0.15)
 
 
 def test_timing_spill_is_equalized_for_coherent_sums():
