@@ -95,7 +95,7 @@ def _rivals(training: Array, slots: int) -> dict[str, Any]:
         with warnings.catch_warnings(action="ignore"):
             model = SSPOR(modes, optimizer, n_sensors=slots).fit(snapshots, seed=0)
         points = es.Points(model.selected_sensors, training.shape[1])
-        scheme = {"kind": _always(points)}
+        scheme: dict[str, Any] = {"kind": _always(points)}
         schemes[f"{name}, our Wiener"] = scheme | {"decoder": "wiener"}
         schemes[f"{name}, Ledoit-Wolf"] = scheme | {"decoder": _wiener(covariance[points.indices])}
     return schemes

@@ -6,9 +6,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.chips import Chips
+from ensemble_sim.core.gaussians import principal_axes
 from ensemble_sim.core.layout import Layout
-from ensemble_sim.core.projection import Points, Projection
+from ensemble_sim.core.projection import Dense, Points, Projection
+from ensemble_sim.learning.gaussian import gaussian_prior
 from ensemble_sim.learning.placement import PlacedPoints
 from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.training import Training
@@ -20,6 +23,7 @@ _HELD_SHARE = 5  # one snapshot in this many
 _MOST_HELD, _FEWEST_HELD = 200, 16
 _WORK = 2**22  # slots × nodes × held-out snapshots
 _DRAWS = 4  # of a random operator
+_LEARNED_SHARE = 0.75  # by chance, under half of a matrix lies along the later snapshots' patterns
 
 
 @dataclass(frozen=True)
@@ -91,7 +95,11 @@ class Validation:
             ("earlier snapshots", first),
             lambda: Training.of(training.snapshots[first:-held], training.sequential),
         )
-        self._conditions, self._draws = conditions, conditions.draws()
+        self._conditions = conditions
+        self._draws = [
+            _unlearned(drawn, self.earlier, training.snapshots[-held:])
+            for drawn in conditions.draws()
+        ]
         affordable = max(_FEWEST_HELD, _WORK // math.prod(self._draws[0].shape))
         self._later = training.snapshots[-held:][:affordable]
 
@@ -121,6 +129,26 @@ class Validation:
             )
             memory = estimate.memory
             yield float(np.square(estimate.field - truth)[read].sum() / max(read.sum(), 1))
+
+
+def _unlearned(weights: Projection, earlier: Training, later: Array) -> Projection:
+    """Weights without what they learned from the validation snapshots.
+
+    With fewer snapshots than nodes, learned weights hold patterns that only the later snapshots
+    have. No new snapshot will match them so well, and it would flatter the untrained decoders.
+    """
+    if not isinstance(weights, Dense) or earlier.count + 2 * len(later) > earlier.nodes:
+        return weights
+    prior = gaussian_prior(earlier)
+
+    def unfamiliar(rows: Array) -> Array:
+        return rows - rows @ prior.components.T @ prior.components
+
+    novel = principal_axes(unfamiliar(np.nan_to_num(later - prior.mean)), len(later))[1]
+    rest = unfamiliar(weights.matrix)
+    if np.square(rest @ novel.T).sum() <= _LEARNED_SHARE * np.square(rest).sum():
+        return weights
+    return Dense(weights.matrix - rest)
 
 
 def can_validate(training: Training) -> bool:

@@ -1,14 +1,17 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import ensemble_sim as es
 from ensemble_sim.core.projection import Dense, Points
 from ensemble_sim.learning.dynamics import tracking_weights
+from ensemble_sim.learning.gaussian import gaussian_prior
 from ensemble_sim.model.training import Training
 from ensemble_sim.recovery import selection
 from ensemble_sim.recovery.kalman import Kalman
 from ensemble_sim.recovery.selection import choose_on_validation
-from ensemble_sim.recovery.validation import Conditions
+from ensemble_sim.recovery.validation import Conditions, Validation
 from ensemble_sim.recovery.wiener import Wiener
 from tests.learning.known_fields import mse, observe, one_spike, play, smooth_series, split
 
@@ -78,6 +81,18 @@ def test_a_cycle_of_weights_is_tracked():
         for decoder in (choosing(least_norm), Kalman())
     )
     assert chosen < 1.1 * tracked
+
+
+def test_weights_learned_from_the_validation_snapshots_do_not_flatter_a_decoder():
+    noise = np.random.default_rng(0).normal(size=(20, 300))
+    training = Training.of(noise, sequential=False)
+    learned = Dense(gaussian_prior(training).components)
+    validation = Validation(training, Conditions.of(observe(noise[0], learned, training)))
+    # These weights span all 20 snapshots, but can tell almost nothing of new white noise.
+    assert (
+        np.mean(list(validation.errors(lambda seen: least_norm(replace(seen, training=None)))))
+        > 0.8
+    )
 
 
 def test_the_choice_is_made_once_for_trials_that_differ_by_chance():
