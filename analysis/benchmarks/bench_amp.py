@@ -27,11 +27,12 @@ def measure(data: Path | None) -> Iterator[Finding]:
 def _compare(
     case: Case, peers: list[Score], wanted: float, alone: float | None
 ) -> Iterator[Finding]:
-    """Each side stops as early as it can: the peer near its best error, `amp` once below that."""
+    """`amp` takes the best peer's basis, and stops at the first iteration below its error."""
     best = min(peers, key=lambda peer: peer.mse)
-    settled = case.ours("amp")
+    decoder = {"kind": "amp", "basis": best.basis}
+    settled = case.ours(decoder)
     for iterations in range(1, 30):
-        matched = case.ours({"kind": "amp", "iterations": iterations})
+        matched = case.ours({**decoder, "iterations": iterations})
         if matched.mse <= best.mse:
             break
     note = f"amp, {iterations} iterations: {matched}; " + "; ".join(map(str, peers))

@@ -10,6 +10,7 @@ from ensemble_sim.core.basis import Basis
 from ensemble_sim.core.shrinkage import shrink
 from ensemble_sim.recovery.blind.passing import Denoiser
 
+_CAUTION = 2.0
 _SMALLEST_BAND = 6  # coefficients; fewer say too little of their prior
 
 
@@ -33,6 +34,11 @@ def _groups(basis: Basis) -> Array:
     inner = basis.band_edges[1:-1]
     sizes = np.diff([0, 1, *inner[inner > _SMALLEST_BAND], basis.nodes])
     return np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+
+
+def constant(noisy: Array, variance: float) -> tuple[Array, float]:
+    """The mean everywhere: all that can be said where noise drowns the field."""
+    return np.full_like(noisy, noisy.mean()), 1 / len(noisy)
 
 
 def uncentered(denoise: Denoiser, offset: Array | None) -> Denoiser:
@@ -65,7 +71,9 @@ class Blend:
         changes = np.stack([estimate - noisy for estimate, _ in results])
         slopes = np.array([slope for _, slope in results])
         overlaps = (changes @ changes.T).astype(np.float64) / (len(noisy) * variance)
-        weights = _least_on_simplex(overlaps + np.eye(len(slopes)) / len(noisy), slopes)
+        # Stein's estimate is itself uncertain, the more so the freer a denoiser is to fit noise.
+        caution = _CAUTION * np.sqrt(slopes * (1 - slopes).clip(0) / len(noisy))
+        weights = _least_on_simplex(overlaps + np.eye(len(slopes)) / len(noisy), slopes + caution)
 
         self.weights = dict(zip(self._denoisers, weights.tolist(), strict=True))
         for name, weight in self.weights.items():

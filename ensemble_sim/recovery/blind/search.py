@@ -4,7 +4,7 @@ import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.model.observation import Estimate, Observation
-from ensemble_sim.recovery.blind.denoisers import Blend
+from ensemble_sim.recovery.blind.denoisers import Blend, constant
 from ensemble_sim.recovery.blind.floor import noise_floor
 from ensemble_sim.recovery.blind.passing import Outcome, Passing
 from ensemble_sim.recovery.blind.priors import Family, families
@@ -33,7 +33,7 @@ def _blend(
     problem: Problem, finalists: list[Family], start: Outcome, floor: float
 ) -> tuple[Blend, Passing]:
     makers = [item for family in finalists for item in (family.scouts | family.reserves).items()]
-    blend = Blend({name: make() for name, make in makers}, patience=2)
+    blend = Blend({name: make() for name, make in makers} | {"constant": constant}, patience=2)
     return blend, Passing(problem, blend, start=start, noise_floor=floor).run(150, 0.02)
 
 
