@@ -38,11 +38,11 @@ VARYING: dict[str, dict[str, Any]] = {
 }
 
 
-def _round(scheme: Any = "rademacher", **changes: Any) -> Callable[[], object]:
+def _round(scheme: Any = "rademacher", scale: int = 1, **changes: Any) -> Callable[[], object]:
     """A whole trial of one round: nothing is kept from one call to the next."""
-    positions = np.random.default_rng(0).uniform(-250, 250, (NODES, 2))
+    positions = np.random.default_rng(0).uniform(-250, 250, (scale * NODES, 2))
     settings = {"noise_power": 3e-14, "network": SENSORS, **changes}
-    setup = make_setup(NODES, SLOTS, positions=positions, **settings)
+    setup = make_setup(scale * NODES, scale * SLOTS, positions=positions, **settings)
     return lambda: play_one(dataclasses.replace(setup), scheme)
 
 
@@ -85,9 +85,13 @@ def measure(data: Path | None) -> Iterator[Finding]:
         yield Finding(f"{name}, over the ideal round", impaired / ideal, "×", at_most=2, note=note)
 
     together = {key: value for changes in HELD.values() for key, value in changes.items()}
-    ideal, both, walsh = side_by_side(_round(), _round(**together), _round("walsh", **together))
-    yield Finding("All of them at once, over the ideal round", both / ideal, "×")
-    yield Finding("All of them on Walsh chips, over Rademacher chips", walsh / both, "×", at_most=1)
+    ideal, impaired = side_by_side(_round(), _round(**together))
+    yield Finding(f"All {len(HELD)} at once, over the ideal round", impaired / ideal, "×")
+
+    together["failure_rate"] = 1e-3
+    small, large = side_by_side(*(_round("walsh", scale, **together) for scale in (1, 8)))
+    name = "All of them on Walsh chips: time for 8 times the nodes and the slots"
+    yield Finding(name, large / small, "×", at_most=16, note="a matrix would take 64 times")
 
     for name, changes in VARYING.items():
         ours, theirs = side_by_side(

@@ -87,6 +87,16 @@ def _dot(left: Array, right: Array, total: Scalar) -> Scalar:
     return total
 
 
+@kernel(fastmath=REORDER)
+def _turn_and_sum(weight: Array, values: Array, phases: Array, steps: Array) -> Scalar:
+    total = values.dtype.type(0)
+    for i in range(len(values)):
+        phase = uint32(phases[i] + steps[i])
+        phases[i] = phase
+        total += values.dtype.type(weight[i]) * values[i] * _cos(phase)
+    return total
+
+
 @kernel(fastmath={"contract"})
 def sum_slots(
     weights: Array,
@@ -112,8 +122,21 @@ def sum_slots(
     half = (count + 1) // 2
     normals = np.zeros(2 * half, np.float32)
     signal = np.empty_like(values)
+    plain = len(phases) > 0 and len(energy) == 0 and len(taps) == 1  # drift alone takes one pass
+    if plain:
+        for i in range(count):
+            signal[i] = values[i] * taps[0, i]
     for row in range(len(weights)):
         weight = weights[row]
+        if len(phases) and step_std > 0:
+            fill_normals(step_key, first_slot + row, normals[:half], normals[half:])
+            for i in range(count):
+                step = step_std * normals[i]
+                half_step = int32((step - np.rint(step)) * float32(TURN / 2))
+                phases[i] += uint32(half_step) << uint32(1)
+        if plain:
+            sums[row, 0] = _turn_and_sum(weight, signal, phases, steps)
+            continue
         if len(energy):
             if noise_std > 0:
                 fill_normals(noise_key, first_slot + row, normals[:half], normals[half:])
@@ -125,12 +148,6 @@ def sum_slots(
         else:
             for i in range(count):
                 signal[i] = values.dtype.type(weight[i]) * values[i]
-        if len(phases) and step_std > 0:
-            fill_normals(step_key, first_slot + row, normals[:half], normals[half:])
-            for i in range(count):
-                step = step_std * normals[i]
-                half_step = int32((step - np.rint(step)) * float32(TURN / 2))
-                phases[i] += uint32(half_step) << uint32(1)
         for i in range(len(phases)):
             phase = uint32(phases[i] + steps[i])
             phases[i] = phase

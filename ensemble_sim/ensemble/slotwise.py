@@ -5,13 +5,12 @@ import math
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.chips import Chips, Rademacher
+from ensemble_sim.core.chips import Chips
 from ensemble_sim.core.projection import Points, Projection
 from ensemble_sim.core.slot_sums import TURN, sum_slots
-from ensemble_sim.core.walsh import Walsh
 from ensemble_sim.ensemble.burst import Burst, ChipBurst, Senders, timing_taps
 from ensemble_sim.ensemble.runs import run_starts, running_totals
-from ensemble_sim.ensemble.stale import Spliced
+from ensemble_sim.ensemble.stale import Spliced, parts_of
 from ensemble_sim.radio.impairments import Impairments
 
 _BLOCK_BYTES = 2**26
@@ -41,7 +40,7 @@ def make_burst(
             return Slotwise(weights, senders, amplitudes, limits, draws)
         amplitudes = np.clip(amplitudes, -most, most)
     taps = timing_taps(draws.steady_gain, None if pilot else draws.delay)
-    steady = ChipBurst if isinstance(weights, Rademacher | Walsh) else Burst
+    steady = ChipBurst if ChipBurst.serves(weights) else Burst
     return steady(weights, senders, amplitudes, taps)
 
 
@@ -144,7 +143,7 @@ def _fixed_point(turns: Array) -> Array:
 
 def _chip_scale(weights: Projection) -> float | None:
     """The magnitude of weights that can be had as one-byte signs."""
-    parts = weights.parts if isinstance(weights, Spliced) else [weights]
+    parts = parts_of(weights)
     return parts[0].scale if all(isinstance(part, Chips) for part in parts) else None
 
 

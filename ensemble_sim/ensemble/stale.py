@@ -1,6 +1,7 @@
 """Nodes that missed a beacon, and send with the weights of an earlier seed."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -78,3 +79,7 @@ class Spliced(Projection):
 
     def active_slots(self, start: int = 0, stop: int | None = None) -> Array:
         return self.splice(lambda part: part.active_slots(start, stop))
+
+
+def parts_of(weights: Projection) -> list[Any]:
+    return weights.parts if isinstance(weights, Spliced) else [weights]

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from ensemble_sim.core.walsh import Walsh
 from tests.ensemble.setups import gaussian_field, make_setup, play
 
 CHANNEL = {
@@ -52,9 +53,9 @@ SCHEMES = [
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("scheme", SCHEMES, ids=str)
-def test_results_are_finite(scheme, cases=25):
+def test_results_are_finite(scheme):
     generator = np.random.default_rng(0)
-    for trial in range(cases):
+    for trial in range(25):
         chosen = {
             key: options[generator.integers(len(options))] for key, options in CHANNEL.items()
         }
@@ -72,3 +73,13 @@ def test_results_are_finite(scheme, cases=25):
                 assert min(np.min(variance) for variance in numbers[-2:]) >= 0
             assert played.metrics["outage"] == (seen is None)
             assert all(np.isfinite(part).all() for part in numbers), settings
+
+
+def test_walsh_chips_are_never_written_out_while_impairments_hold_for_a_round(monkeypatch):
+    monkeypatch.setattr(Walsh, "chips", lambda *_: pytest.fail("the chips were written out"))
+    varying = ("frequency_offset_std", "linewidth", "gap_rates")
+    settings = {key: options[0] for key, options in CHANNEL.items() if key not in varying}
+    settings |= {"failure_rate": 200.0, "resync_interval": 40}
+    (played,) = play(make_setup(300, 100, **settings), "walsh")
+    assert 0 < played.metrics["alive_nodes"] < 250
+    assert played.received.any()

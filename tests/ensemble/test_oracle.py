@@ -63,6 +63,7 @@ def test_ideal_round():
         ("rademacher", {}, 1e-12),
         ("rademacher", {"missed_beacon": "stale", "fading": "rician"}, 1e-12),
         ("rademacher", DRIFT, 1e-5),
+        ("rademacher", {**DRIFT, "timing_error": 0.0, "peak_power": None}, 1e-5),
         ("rademacher", {**DRIFT, "missed_beacon": "stale", "sensor_noise": "slot"}, 1e-5),
         ("walsh", {}, 1e-12),
         ("walsh", {"missed_beacon": "stale"}, 1e-12),
