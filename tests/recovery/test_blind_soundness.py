@@ -152,3 +152,19 @@ def test_a_matrix_too_large_to_factor_is_refused():
     rows = Points(np.arange(20_000), 100_000)
     with pytest.raises(InputError, match="too large to factor"):
         es.reconstruct(np.arange(20_000.0), rows, decoder="amp")
+
+
+@decoders
+@both_chips
+@pytest.mark.parametrize(("slots", "good"), [(400, slice(150)), (1300, slice(600, 750))])
+def test_slots_drowned_in_stated_noise_are_as_good_as_absent(slots, good, chips, decoder):
+    field, projections = photograph((16, 32)) + 3, chips(0, 512, slots)
+    variances = np.geomspace(10, 1e12, slots)
+    variances[good] = 1e-3
+    samples = sampled(field, projections, channel=variances)
+
+    def decode(rows, matrix):
+        options = {"shape": field.shape, "channel_noise_variance": variances[rows]}
+        return mse(es.reconstruct(samples[rows], matrix, decoder=decoder, **options), field)
+
+    assert decode(slice(None), projections) < 1.5 * decode(good, projections.toarray()[good])

@@ -106,10 +106,10 @@ class Passing:
 
     @cached_property
     def held_back_errors(self) -> Array:
-        """What the best estimate leaves of the held-back rows; the noisier half count for less."""
+        """What the best estimate leaves of the held-back rows; the noisier ones count for less."""
         errors, noise = self._unexplained(), self.rows.noise
         if isinstance(noise, np.ndarray):
-            usual = np.median(noise) + (_USUAL_ERROR if self.rows.noise_is_known else 0)
+            usual = np.quantile(noise, 0.25) + (_USUAL_ERROR if self.rows.noise_is_known else 0)
             errors *= np.sqrt(usual / np.maximum(noise, usual))
         return errors[self._held]
 
@@ -209,7 +209,7 @@ def _error_and_noise(residual: Array, noise: Array, noise_is_known: bool) -> tup
     """The most likely (error, factor), where residual j has variance error + factor · noise[j]."""
     squares = np.square(residual, dtype=np.float64) + 1e-20
     if noise_is_known:
-        error = squares.mean()
+        error = min(squares.mean(), 2.0)  # the unknown's variance is about 1
         for _ in range(8):
             weights = (error / (error + noise)) ** 2
             error = max(weights @ (squares - noise) / weights.sum(), error / 100)

@@ -31,6 +31,7 @@ class Problem:
         if isinstance(noise, np.ndarray):
             weights = _slot_weights(noise, samples)
             ones, heard = response * weights, samples * weights
+            energy = energy * np.mean(weights**2)
 
         # Where the slots barely hear the mean, least squares would make it up from the rest.
         strength = max(float(ones @ ones), _FAINTEST_MEAN * energy / max(slots, 1)) or 1.0
@@ -90,7 +91,8 @@ def _plain(variance: float | Array | None) -> float | Array | None:
 
 
 def _slot_weights(noise: Array, samples: Array) -> Array:
-    """Turns down the slots whose noise is far above a typical sample."""
+    """Turns down the slots whose noise is far above the samples of the quietest ones."""
     deviations = np.sqrt(noise)
-    typical = np.median(deviations) + np.median(np.abs(samples - np.median(samples)))
-    return typical / np.maximum(deviations, typical) if typical else np.ones(len(noise))
+    quiet = np.argsort(noise, kind="stable")[: max(len(noise) // 10, 5)]
+    typical = np.median(deviations[quiet] + np.abs(samples[quiet]))
+    return typical / np.maximum(deviations, typical) if typical else (noise == 0).astype(float)

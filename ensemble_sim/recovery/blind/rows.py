@@ -10,7 +10,10 @@ from ensemble_sim.core.chips import Rademacher
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.projection import Projection
 from ensemble_sim.core.walsh import Walsh
+from ensemble_sim.recovery.noise import known_or_zero
 
+_LEAST_NOISE = 1e-12  # what rounding adds to samples of about unit variance
+_LOW_NOISE = 1e-3
 _SPARE_SLOTS = 8  # slots beyond the rank that suffice to measure the channel noise
 _MOST_ENTRIES, _MOST_WORK = 2**29, 2**42
 _GRAM_CONDITION = 1e9  # past this the Gram matrix has lost the weak directions
@@ -45,7 +48,7 @@ def as_rows(
             projections.adjoint,
             samples.astype(np.float32),
             projections.nodes,
-            0.0 if noise is None else noise,
+            known_or_zero(noise),
             orthonormal=False,
         )
     return _singular_rows(projections, samples, noise)
@@ -61,30 +64,43 @@ def check_factorable(slots: int, nodes: int) -> None:
 
 
 def _walsh_rows(chips: Walsh, samples: Array, noise: float | Array | None) -> Rows:
-    if chips.slots > chips.size:
-        chips, samples, noise = _one_block(chips, samples, noise)
-    padded, share = Walsh(chips.seed, chips.size, chips.slots), chips.nodes / chips.size
-    # On orthogonal rows, unknown channel noise cannot be told from sensor noise, nor need it be.
-    variance = 0.0 if noise is None else noise * share
-    scaled = (samples * share**0.5).astype(np.float32)
-    return Rows(padded.forward, padded.adjoint, scaled, chips.size, variance)
+    size, start = chips.size, 0
+    if chips.slots > size:
+        variances = np.broadcast_to(known_or_zero(noise), chips.slots)
+        # Least squares is safe only where the good slots alone determine every node.
+        ranked = np.sort(variances)[: 2 * chips.nodes]
+        if ranked[-1] <= 30 * ranked[len(ranked) // 10] + _LOW_NOISE:
+            weights = 1 / np.maximum(variances, ranked[-1] / 4 + _LEAST_NOISE)
+            chips, samples, noise = _merged_blocks(chips, samples, weights, noise is not None)
+        else:
+            worths = np.add.reduceat(1 / (variances + _LOW_NOISE), np.arange(0, chips.slots, size))
+            start = size * int(worths.argmax())
+            samples, noise = samples[start : start + size], variances[start : start + size]
+
+    stop, share = start + len(samples), chips.nodes / size
+    padded = Walsh(chips.seed, size, stop)
+    return Rows(
+        lambda values: padded.forward(values, start),
+        lambda residual: padded.adjoint(np.pad(residual, (start, 0)) if start else residual),
+        (samples * share**0.5).astype(np.float32),
+        size,
+        # On orthogonal rows unknown channel noise looks like sensor noise, and is learned as that.
+        known_or_zero(noise) * share,
+    )
 
 
-def _one_block(
-    chips: Walsh, samples: Array, noise: float | Array | None
+def _merged_blocks(
+    chips: Walsh, samples: Array, weights: Array, noise_is_known: bool
 ) -> tuple[Walsh, Array, float]:
     """Several blocks of slots as a single, less noisy one, by weighted least squares."""
     from scipy.sparse.linalg import LinearOperator, cg
 
-    variances = np.broadcast_to(0.0 if noise is None else noise, chips.slots)
-    floor = 1e-6 * np.median(variances) or 1e-12
-    weights = 1 / (variances + floor)
     normal = LinearOperator(
         (chips.nodes, chips.nodes), lambda x: chips.adjoint(weights * chips.forward(x)), dtype=float
     )
     readings = cg(normal, chips.adjoint(weights * samples), rtol=1e-9, maxiter=100)[0]
     spare, typical = chips.slots - chips.nodes, 1 / weights.mean()
-    if noise is None and spare >= _SPARE_SLOTS:
+    if not noise_is_known and spare >= _SPARE_SLOTS:
         typical = np.square(samples - chips.forward(readings)).sum() / spare
     block = Walsh(chips.seed, chips.nodes, chips.size)
     return block, block.forward(readings), float(typical) * chips.size / chips.slots
@@ -95,8 +111,7 @@ def _singular_rows(projections: Projection, samples: Array, noise: float | Array
     check_factorable(*projections.shape)
     matrix, typical = projections.toarray(), noise
     if isinstance(noise, np.ndarray):
-        typical = float(np.median(noise))
-        weights = (noise + (1e-6 * typical or 1e-12)) ** -0.5
+        weights = (noise + _LEAST_NOISE) ** -0.5
         matrix, samples, typical = matrix * weights[:, None], samples * weights, 1.0
     elif noise == 0:
         # With no noise the rows' lengths mean nothing, and equal ones lose the least to rounding.
