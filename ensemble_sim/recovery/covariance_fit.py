@@ -21,6 +21,7 @@ _MOST = np.array([5.0, 9.0, 20.0, 2.0, 2.0, 2.0])
 _LONGEST_STEP = np.array([3.0, 1.0, 3.0, 0.7, 0.5, 0.5])
 # A weak prior, so that a handful of samples still gives a sensible fit.
 _PRIOR_PRECISION = np.array([20.0, 1.0, 10.0, 1.0, 0.15, 0.15]) ** -2
+_TEMPERING = np.array([1, 1, 1, 1, 2, 2])  # a lone bump is most easily taken for anisotropy
 
 _MOST_STEPS = 30
 _SETTLED = 0.1  # a gain in log-likelihood that is not worth another step
@@ -103,6 +104,12 @@ class _Likelihood:
         self._log_side = math.log(max(np.ptp(samples.positions, axis=1).max() / self._spacing, 1))
         self._signal = max(np.mean(samples.values**2) - np.median(samples.noise), 0.05)
 
+        # Where a few samples hold most of the surprise, as around a bump on a flat field, the
+        # likelihood rests on those few. The prior then counts for more.
+        squares = self._innovations(self._starts(None)[0])[0] ** 2
+        dispersion = max(1.0, squares.var() / (2 * squares.mean() ** 2 + 1e-300))
+        self._precision = _PRIOR_PRECISION * dispersion**_TEMPERING
+
     def covariance(self, parameters: Array) -> Covariance:
         return Covariance.of(parameters, self._spacing, self._dimensions)
 
@@ -117,7 +124,7 @@ class _Likelihood:
         def attempt(parameters: Array) -> _Point:
             parameters = np.minimum(np.maximum(parameters, least), most)
             errors, deviations = self._innovations(parameters)
-            penalty = _PRIOR_PRECISION.dot((parameters - favored) ** 2)
+            penalty = self._precision.dot((parameters - favored) ** 2)
             cost = float((errors.dot(errors) + penalty) / 2 + np.log(deviations).sum())
             return _Point(parameters, errors, deviations, cost if math.isfinite(cost) else math.inf)
 
@@ -170,8 +177,8 @@ class _Likelihood:
             np.log(growth) / widths,
         )
         gradient = of_errors.dot(here.errors) + of_spread.dot(1 - here.errors**2)
-        gradient += (_PRIOR_PRECISION * (here.parameters - favored))[free]
+        gradient += (self._precision * (here.parameters - favored))[free]
         information = of_errors.dot(of_errors.T) + 2 * of_spread.dot(of_spread.T)
         return gradient, information + np.diag(
-            _PRIOR_PRECISION[free] + 0.1 / _LONGEST_STEP[free] ** 2
+            self._precision[free] + 0.1 / _LONGEST_STEP[free] ** 2
         )
