@@ -17,7 +17,7 @@ _FOLDS = 4
 _TRIES = 6  # for each first center
 _MEAN_STEPS, _PLANE_STEPS = 3, 2
 _BLUR = 0.01  # the background holds at least this much of a whole field, in amplitude
-_MOST_PARTITIONS, _ENOUGH_COMPONENTS = 3, 192
+PARTITIONS = 3
 _CATCH_ALL_WEIGHT = 1e-3
 
 
@@ -84,8 +84,7 @@ def _fit(training: Training, clusters: int) -> MixturePrior:
     rank = min(_RANK, len(basis), -(-len(points) // clusters))
 
     # The borders of one partition are arbitrary, so several are laid over each other.
-    seeds = range(min(_MOST_PARTITIONS, -(-_ENOUGH_COMPONENTS // clusters)))
-    partitions = [_partition(points, clusters, rank, seed) for seed in seeds]
+    partitions = [_partition(points, clusters, rank, seed) for seed in range(PARTITIONS)]
     fits = [_planes(points, labels, rank) for labels in partitions]
     misses = centered - (points - _held_out_misses(points, partitions[0], rank)) @ basis
     random = np.random.default_rng(0)

@@ -1,9 +1,10 @@
 """An observation as a linear model of the field, and a Gaussian seen through that model."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,8 +18,9 @@ from ensemble_sim.recovery.noise import known_or_zero, sample_covariance
 
 Prepared = TypeVar("Prepared")
 ROUNDING = 1e-12  # of a variance: no error bar claims more than the arithmetic gives
-_REUSED = 8  # operators that a decoder keeps its work for: enough for a cycle of weight sets
-_REUSED_ENTRIES = 2**22  # past this many slots × nodes it keeps the last alone
+# Work is kept for the latest operators: enough for a cycle of weight sets, unless they are large.
+_FEWEST_KEPT, _MOST_KEPT = 2, 24
+_KEPT_ENTRIES = 2**23  # slots × nodes, over all of them
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +55,9 @@ class Measurement:
         return self.projections.toarray()
 
     @cached_property
-    def _identity(self) -> tuple[bytes, ...]:
+    def _identity(self) -> tuple[Hashable, ...]:
         parts = (fingerprint(self.projections), self.by_node, self.by_slot)
-        return tuple(np.asarray(part, dtype=np.float64).tobytes() for part in parts)
+        return type(self.projections), *(np.asarray(part, float).tobytes() for part in parts)
 
     def __hash__(self) -> int:
         return hash(self._identity)
@@ -76,14 +78,18 @@ def _probe(nodes: int) -> Array:
 
 def reused(
     training: Training,
-    purpose: object,
+    purpose: Hashable,
     prepare: Callable[[Measurement], Prepared],
     measurement: Measurement,
 ) -> Prepared:
     """`prepare(measurement)`, kept for later rounds and trials. `purpose` must identify it."""
-    slots, nodes = measurement.projections.shape
-    kept = _REUSED if slots * nodes <= _REUSED_ENTRIES else 1
-    return training.remember((purpose, kept), lambda: lru_cache(kept)(prepare))(measurement)
+    kept: dict[tuple[Hashable, Measurement], Any] = training.remember("prepared", dict)
+    key = purpose, measurement
+    prepared = kept[key] = kept.pop(key, None) or prepare(measurement)
+    sizes = [math.prod(old.projections.shape) for _, old in kept]
+    while len(sizes) > _MOST_KEPT or (len(sizes) > _FEWEST_KEPT and sum(sizes) > _KEPT_ENTRIES):
+        del kept[next(iter(kept))], sizes[0]
+    return prepared
 
 
 class View:

@@ -7,7 +7,7 @@ import numpy as np
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.evidence import weigh_components
 from ensemble_sim.learning.gaussian import gaussian_prior
-from ensemble_sim.learning.mixture import MixturePrior, mixture_prior
+from ensemble_sim.learning.mixture import PARTITIONS, MixturePrior, mixture_prior
 from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.settings import setting
 from ensemble_sim.model.training import Training
@@ -48,7 +48,7 @@ class Mixture(TrainedDecoder):
         return Estimate(*sight.posterior(samples), details=details)
 
     def memory(self, nodes: int, slots: int) -> float:
-        components = max(self.clusters or 0, _SIZES[-1])
+        components = PARTITIONS * (self.clusters or _SIZES[-1])
         return 2 * trained_memory(nodes, slots) + 400.0 * components * (min(slots, nodes) + 256)
 
 

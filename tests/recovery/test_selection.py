@@ -110,6 +110,26 @@ def test_the_choice_is_made_once_for_trials_that_differ_by_chance():
     assert 0 < totals[0] == totals[-1]
 
 
+def test_the_order_of_trials_changes_no_number():
+    snapshots = smooth_series(150, 20, correlation=0.8)
+
+    def fields(order):
+        training, test = split(snapshots, 3)
+        rounds = {
+            trial: play(
+                choosing(least_norm),
+                test,
+                lambda t, trial=trial: Points(np.arange(trial, 20, 3 + trial), 20),
+                training,
+                channel=0.01 * 1.2**trial,
+            )
+            for trial in order
+        }
+        return [rounds[trial][-1].field for trial in sorted(order)]
+
+    assert np.array_equal(fields([0, 1, 2, 3]), fields([3, 2, 1, 0]))
+
+
 @pytest.mark.parametrize(
     ("first", "second"),
     [

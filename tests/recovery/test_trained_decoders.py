@@ -321,6 +321,13 @@ def test_work_for_a_fixed_operator_is_done_once(decoder, monkeypatch):
     assert len(made) == 2
 
 
+def test_kept_work_is_bounded(monkeypatch):
+    monkeypatch.setattr(measurement, "_KEPT_ENTRIES", 5 * 4 * NODES)
+    training = Training.of(TRAINING.snapshots)
+    play(Wiener(), TEST[:9], lambda t: es.Rademacher(t, NODES, 4), training)
+    assert len(training.remember("prepared", dict)) == 5
+
+
 @every_decoder
 def test_without_training_the_message_says_what_to_do(decoder):
     with pytest.raises(InputError, match=rf'"{decoder.kind}" decoder.*field\.train'):
