@@ -79,6 +79,11 @@ def test_auto_halves_amps_error_on_a_photograph_with_either_chips(shape):
         )
 
 
+def test_with_few_slots_patches_still_beat_the_cosines():
+    field = photograph((96, 96))
+    assert error(field, 300, chips=es.Walsh) < 0.85 * error(field, 300, "amp", chips=es.Walsh)
+
+
 @pytest.mark.parametrize("dimensions", [2, 3])
 def test_scattered_nodes_do_about_as_well_as_a_tuned_gaussian_process(dimensions):
     positions = np.random.default_rng(0).random((600, dimensions))

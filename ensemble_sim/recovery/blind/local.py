@@ -1,6 +1,9 @@
 """The priors that look at a node's neighbors: wavelets at every shift, patches, and segments."""
 
+import math
+
 import numpy as np
+from scipy.fft import dctn, idctn
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.patches import PatchMixture
@@ -33,7 +36,7 @@ class Undecimated:
 class Patches:
     """Gives each overlapping patch of a grid the texture that suits it."""
 
-    def __init__(self, shape: tuple[int, ...], side: int, stride: int) -> None:
+    def __init__(self, shape: tuple[int, ...], side: int, stride: int = 1) -> None:
         self._shape, self._mixture = shape, PatchMixture(side, stride)
 
     def __call__(self, noisy: Array, variance: float) -> tuple[Array, float]:
@@ -41,6 +44,21 @@ class Patches:
         overstated = variance * (1 + 0.18 / (1 + 10 * variance**2))
         estimate, slope = self._mixture(noisy.reshape(self._shape), overstated)
         return estimate, _with_margin(slope, 0.04)
+
+
+class CoarsePatches:
+    """Patches of the grid's lowest frequencies, resampled at `coarse`. The rest is dropped."""
+
+    def __init__(self, shape: tuple[int, ...], coarse: tuple[int, ...]) -> None:
+        self._shape, self._coarse, self._patches = shape, coarse, Patches(coarse, 4)
+
+    def __call__(self, noisy: Array, variance: float) -> tuple[Array, float]:
+        (rows, columns), share = self._coarse, math.prod(self._coarse) / len(noisy)
+        spectrum = dctn(noisy.reshape(self._shape), norm="ortho")[:rows, :columns]
+        small = idctn(spectrum, norm="ortho") * np.float32(share**0.5)
+        estimate, slope = self._patches(small, variance * share)
+        spectrum = dctn(estimate.reshape(self._coarse), norm="ortho") * np.float32(share**-0.5)
+        return idctn(spectrum, s=self._shape, norm="ortho").ravel(), slope * share
 
 
 class Segments:

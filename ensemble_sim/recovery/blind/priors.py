@@ -1,19 +1,27 @@
 """Which priors suit which layout."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ensemble_sim.core.bases import make_basis
 from ensemble_sim.recovery.blind.denoisers import InBasis, uncentered
 from ensemble_sim.recovery.blind.irregular import Embedding, Polynomials
-from ensemble_sim.recovery.blind.local import HAAR, SYMLET, Patches, Segments, Undecimated
+from ensemble_sim.recovery.blind.local import (
+    HAAR,
+    SYMLET,
+    CoarsePatches,
+    Patches,
+    Segments,
+    Undecimated,
+)
 from ensemble_sim.recovery.blind.passing import Denoiser
 from ensemble_sim.recovery.blind.problem import Problem
 from ensemble_sim.recovery.blind.sparse import Sparse
 
 Makers = dict[str, Callable[[], Denoiser]]
 
-_NODES_FOR_EVERY_PATCH = 2**18
+_CELLS_FOR_WIDE_PATCHES = 2**18
 
 
 @dataclass(frozen=True)
@@ -44,9 +52,22 @@ def families(problem: Problem) -> list[Family]:
 
     if not layout.is_full_grid:
         smooth.scouts["polynomials"] = lambda: Polynomials(layout)
-    if len(shape) == 2 and min(shape) >= 4:
-        stride = 1 if layout.nodes <= _NODES_FOR_EVERY_PATCH else 2
-        smooth.reserves["patches"] = lambda: adapt(Patches(shape, 4, stride))
-    if len(shape) == 2 and min(shape) >= 14 and layout.nodes <= _NODES_FOR_EVERY_PATCH:
-        smooth.reserves["wide-patches"] = lambda: adapt(Patches(shape, 7, 3))
+    if len(shape) == 2:
+        share = problem.observation.projections.slots / layout.nodes
+        smooth.reserves.update(_patch_priors(embedding, share))
     return [smooth, sparse]
+
+
+def _patch_priors(embedding: Embedding, slots_a_node: float) -> Makers:
+    """A patch's mean passes unshrunk, so the fewer the slots, the more a patch must cover."""
+    shape, adapt = embedding.shape, embedding.adapt
+    coarse = tuple(int(side * (4 * slots_a_node) ** 0.5) for side in shape)
+    small = math.prod(shape) <= _CELLS_FOR_WIDE_PATCHES
+    makers: Makers = {}
+    if min(shape) >= 4 and slots_a_node > (1 / 16 if small else 1 / 8):
+        makers["patches"] = lambda: adapt(Patches(shape, 4))
+    if min(shape) >= 14 and slots_a_node > 1 / 32 and small:
+        makers["wide-patches"] = lambda: adapt(Patches(shape, 7, stride=3))
+    if min(coarse) >= 8 and slots_a_node <= 1 / 8:
+        makers["coarse-patches"] = lambda: adapt(CoarsePatches(shape, coarse))
+    return makers
