@@ -169,3 +169,20 @@ def test_unstated_noise_is_not_magnified_by_an_ill_conditioned_matrix():
     samples = sampled(field, matrix, channel=1e-6)
     assert np.mean((np.linalg.lstsq(matrix, samples)[0] - field) ** 2) > 1e4
     assert mse(es.reconstruct(samples, matrix), field) < 0.5 * field.var()
+
+
+@pytest.mark.parametrize("decoder", ["auto", "amp"])
+def test_knowing_which_sensors_are_perfect_helps(decoder):
+    field, chips = photograph(), es.Walsh(0, 1024, 1024)
+    variances = 0.05 * (np.random.default_rng(0).random(1024) < 0.5)
+    samples = sampled(field, chips, sensor=variances)
+    by_node, on_average = (
+        mse(
+            es.reconstruct(
+                samples, chips, shape=(32, 32), decoder=decoder, sensor_noise_variance=v
+            ),
+            field,
+        )
+        for v in (variances, variances.mean())
+    )
+    assert by_node < 0.9 * on_average

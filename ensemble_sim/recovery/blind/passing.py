@@ -25,6 +25,7 @@ Denoiser = Callable[[Array, float], tuple[Array, float]]
 _EXACT = 1e-12  # an error variance at which float32 has nothing left to give
 _SHORT_STEP = 0.3
 _USUAL_ERROR = 0.01  # of the field's variance; channel noise below it spoils no comparison
+_POOR_SENSOR = 0.05  # of the field's variance
 _SETBACK = 1.15  # an iterate this much noisier than the least noisy one is not kept
 
 
@@ -155,14 +156,23 @@ class Passing:
                 change *= np.float32(variance / total)
             return estimate, slope, change, max(1 - slope, 1e-3) * variance / total
 
-        # A denoiser takes one noise level, so poor sensors lean on the last estimate.
-        trust = np.minimum(1 / (total * np.mean(1 / total)), 1).astype(np.float32)
+        # A denoiser takes one noise level: poor sensors lean on the last estimate to reach it,
+        # and good ones keep more of their own reading.
+        trust = np.minimum((2 * np.quantile(total, 0.25) + _POOR_SENSOR) / total, 1)
         level = float(np.mean(trust**2 * total))
-        last = np.zeros_like(noisy) if self._best is None else self._best.estimate
-        estimate, slope = self.denoise(last + trust * (noisy - last), level)
-        kept = (variance / total).astype(np.float32)
-        freedom = float(np.mean(kept * (1 - min(slope, 0.999) * trust)))
-        return estimate, slope, kept * (estimate - noisy), freedom
+        estimate = np.zeros_like(noisy) if self._best is None else self._best.estimate
+        for _ in range(12 if self._best is None and trust.min() < 0.5 else 1):
+            leaning = estimate + trust * (noisy - estimate)
+            estimate, slope = self.denoise(leaning.astype(np.float32), level)
+        doubt = np.minimum(total / level, 1)
+        change, kept = doubt * (estimate - noisy), variance / total
+        freedom = float(np.mean(kept * doubt * (1 - min(slope, 0.999) * trust)))
+        return (
+            (noisy + change).astype(np.float32),
+            slope,
+            (kept * change).astype(np.float32),
+            freedom,
+        )
 
     def _move_toward(self, guess: Array, residual: Array, weights: float | Array) -> None:
         """Damping: of all mixes of the old state and the new, take the one of least residual."""
