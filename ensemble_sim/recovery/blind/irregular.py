@@ -70,7 +70,7 @@ class Embedding:
         cells, sources = self._cells, self._sources
         if cells is None or sources is None:
             return denoise
-        probe = np.random.default_rng(0).choice(np.float32([-1, 1]), len(cells))
+        probe = np.random.default_rng(0).choice([-1, 1], len(cells)).astype(np.float32)
 
         def on_nodes(noisy: Array, variance: float) -> tuple[Array, float]:
             estimate, slope = denoise(noisy[sources], variance)
