@@ -94,7 +94,7 @@ class Field:
             "times": self._times_text(),
             "range": _span(np.array(self.value_range), f" {self.units}".rstrip()),
             "gaps": f"{np.count_nonzero(gaps):,} ({gaps.mean():.2%} of the readings); "
-            f"nodes with none: {whole:,}",
+            f"nodes with no gap: {whole:,}",
         }
         return {heading: text for heading, text in facts.items() if text}
 

@@ -51,8 +51,10 @@ def curves(
         for scheme, rows in part.groupby("scheme", sort=False):
             handles[scheme] = _curve(axes, rows, x, y, schemes.index(scheme))
         axes.set(title=title, xlabel=labels[x], ylabel=labels[y], yscale=scale_for(table[y], 20))
+        if pd.api.types.is_integer_dtype(table[x]):
+            axes.locator_params(axis="x", integer=True)
         if pd.api.types.is_numeric_dtype(table[x]) and x not in ("round", "time"):
-            set_x_scale(axes, table[x])
+            set_x_scale(axes, part[x])
         axes.grid(alpha=0.25)
     legend(figure, list(handles.values()), handles)
     return figure
@@ -66,9 +68,9 @@ def _curve(axes: Axes, rows: pd.DataFrame, x: str, y: str, index: int) -> object
     # On a logarithmic axis a band that reaches zero would fill the panel.
     low, high = np.maximum(rows[f"{y}_low"], rows[y] / 10), rows[f"{y}_high"]
     if len(rows) > _MARKED_POINTS:
-        style["marker"] = None
+        style |= {"marker": None, "linewidth": 0.9}
     if numeric and len(rows) > 1:
-        axes.fill_between(places, low, high, color=style["color"], alpha=0.18, linewidth=0)
+        axes.fill_between(places, low, high, color=style["color"], alpha=0.12, linewidth=0)
     else:
         axes.vlines(places, low, high, color=style["color"])
         style["linestyle"] = "none"

@@ -16,6 +16,7 @@ from ensemble_sim.plots.style import COLORS, literal, panels, styled, with_unit
 
 _KILOMETERS_FROM = 5000.0  # m
 _FITTED_NODES = 500
+_THINNEST = 0.15  # height over width; a thinner strip is stretched to this
 
 
 def map_scale(layout: Layout) -> tuple[float, str]:
@@ -32,7 +33,7 @@ def is_line(layout: Layout) -> bool:
 def paint(axes: Axes, layout: Layout, values: Array, **colors: Any) -> Any:
     """A grid as an image, a grid bent by a map projection as a mesh, and anything else as dots."""
     places = layout.positions / map_scale(layout)[0]
-    axes.set_aspect("equal")
+    axes.set_aspect("equal" if _aspect(layout) > _THINNEST else "auto")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(3))
     if layout.shape and len(layout.shape) == 2 and min(layout.shape) > 1:
@@ -69,11 +70,20 @@ def _cell_corners(places: Array, cells: Array, shape: tuple[int, ...]) -> list[A
     ]
 
 
-def _panel_size(layout: Layout) -> tuple[float, float]:
+def _aspect(layout: Layout) -> float:
     width, height = np.ptp(layout.positions, axis=0)[:2]
-    aspect = float(np.clip(height / width if width else 1.0, 0.15, 1.5))
-    across = 2.6 if aspect > 0.4 else 4.5
-    return across, across * aspect * 0.85 + 0.5
+    return float(np.clip(height / width if width else 1.0, _THINNEST, 1.5))
+
+
+def _map_panels(layout: Layout, kinds: int, schemes: int) -> tuple[Figure, Any, dict[str, Any]]:
+    """Axes as kinds × schemes, and where color bars go. Wide maps are stacked by scheme."""
+    if (aspect := _aspect(layout)) > 0.4:
+        figure, grid = panels(kinds, schemes, (2.5, 2.2 * aspect + 0.3))
+        figure.set_figwidth(figure.get_figwidth() + 1.0)
+        return figure, grid, {"location": "right", "shrink": 0.9}
+    figure, grid = panels(schemes, kinds, (4.2, 4.0 * aspect + 0.35))
+    figure.set_figheight(figure.get_figheight() + 1.2)
+    return figure, grid.T, {"location": "bottom", "shrink": 0.8, "aspect": 30}
 
 
 def label_map(axes: Axes, layout: Layout) -> None:
@@ -101,8 +111,7 @@ def reconstructions(
     ]
     if spreads := [std.max() for std in bars if std is not None]:
         rows.append(("error bar, 1σ", "cividis", Normalize(0, max(spreads) or 1.0), [None, *bars]))
-    figure, grid = panels(len(rows), 1 + len(fields), _panel_size(layout))
-    figure.set_figwidth(figure.get_figwidth() + 0.8)
+    figure, grid, color_bar = _map_panels(layout, len(rows), 1 + len(fields))
     for row, (name, cmap, norm, maps) in zip(grid, rows, strict=True):
         for axes, values in zip(row, maps, strict=True):
             if values is None:
@@ -111,7 +120,7 @@ def reconstructions(
                 drawn = paint(axes, layout, values, cmap=cmap, norm=norm)
                 if axes is not grid[0, 0]:
                     axes.set(xticks=[], yticks=[])
-        figure.colorbar(drawn, ax=list(row), label=with_unit(name, units), shrink=0.9)
+        figure.colorbar(drawn, ax=list(row), label=with_unit(name, units), **color_bar)
     for axes, title in zip(grid[0], ["truth", *titles], strict=True):
         axes.set_title(title)
     label_map(grid[0, 0], layout)

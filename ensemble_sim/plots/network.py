@@ -20,6 +20,7 @@ def topology(examples: Mapping[str, Mapping[str, Array]]) -> Figure:
     spent = np.concatenate([example["node_energy"] for example in examples.values()])
     spent = spent[spent > 0] if spent.any() else np.ones(1)
     logarithmic = scale_for(spent) == "log"
+    spent = np.maximum(spent, spent.max() * 1e-4)  # idle nodes would use up the color scale
     norm = (
         LogNorm(spent.min(), spent.max(), clip=True) if logarithmic else Normalize(0, spent.max())
     )
@@ -36,20 +37,22 @@ def topology(examples: Mapping[str, Mapping[str, Array]]) -> Figure:
         axes.plot(*places[-1], "*", color=COLORS[1], markersize=11, markeredgecolor="white")
         axes.set_title(literal(scheme))
         label_map(axes, layout)
-    figure.colorbar(drawn, ax=all_axes, label="energy in one round (J); ★ is the fusion center")
+    figure.colorbar(
+        drawn, ax=all_axes, aspect=40, label="energy in one round (J); ★ is the fusion center"
+    )
     return figure
 
 
 @styled()
 def timeline(examples: Mapping[str, Mapping[str, Array]]) -> Figure:
     """One round's events: a bar for what lasts, and a tick for what is instant."""
-    figure, grid = panels(len(examples), 1, (7.0, 1.9))
+    figure, grid = panels(len(examples), 1, (7.0, 1.5))
     for index, (axes, (scheme, example)) in enumerate(
         zip(grid[:, 0], examples.items(), strict=True)
     ):
         names, color = example["event_names"], COLORS[index % len(COLORS)]
         starts, lengths = 1e3 * example["event_times"], 1e3 * example["event_durations"]
-        lanes = list(dict.fromkeys(names))
+        lanes = [name for name in dict.fromkeys(names) if name != "sleep"]  # it would dwarf all
         for lane, name in enumerate(lanes):
             own = names == name
             spans = list(zip(starts[own], lengths[own], strict=True))

@@ -14,7 +14,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 from ensemble_sim.core.arrays import Array
 
 # Okabe and Ito's palette, which color-blind readers can tell apart; markers differ too.
-COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#888888")
 _MARKERS = "os^Dv<>P"
 _STYLE: dict[Any, Any] = {
     "font.size": 9,

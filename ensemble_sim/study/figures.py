@@ -13,7 +13,7 @@ from ensemble_sim.model.catalog import suggest
 from ensemble_sim.plots import curves, heatmap, maps, network, required
 from ensemble_sim.plots.style import with_unit
 from ensemble_sim.study.folder import write_whole
-from ensemble_sim.study.intervals import mean_interval
+from ensemble_sim.study.intervals import student_width
 from ensemble_sim.study.requirements import DENSITY_KEYS
 
 if TYPE_CHECKING:
@@ -81,18 +81,29 @@ def _split(table: pd.DataFrame, keys: list[str]) -> tuple[pd.DataFrame, list[str
     return table, keys
 
 
-def _fields(results: "Results") -> Any:
-    first = next(iter(_examples(results).values()))
+def _of_examples(draw: Callable[["Results", dict[str, Any]], Any]) -> Callable[..., Any]:
+    """A figure of the first round at one sweep point: the middle one of those `where` leaves."""
+
+    def figure(results: "Results", where: Where = None) -> Any:
+        table = _select(results.summary(), where)
+        points = [point for point in table["point"].unique() if point in results.examples]
+        if not points:
+            raise InputError("this figure needs a first round, and none was kept at that point")
+        point = points[len(points) // 2]
+        drawn = draw(results, results.examples[point])
+        if keys := _varying(results, results.summary()):
+            drawn.suptitle(curves.facets(table[table["point"] == point], keys)[0][0], fontsize=9)
+        return drawn
+
+    return figure
+
+
+def _fields(results: "Results", examples: dict[str, Any]) -> Any:
+    first = next(iter(examples.values()))
     shape = tuple(first["shape"].tolist()) if "shape" in first else None
-    estimates = {name: (one["estimate"], one.get("std")) for name, one in results.examples.items()}
+    estimates = {name: (one["estimate"], one.get("std")) for name, one in examples.items()}
     layout = Layout(first["positions"], shape, first.get("cells"))
     return maps.reconstructions(layout, first["truth"], estimates, results.manifest["field_units"])
-
-
-def _examples(results: "Results") -> dict[str, Any]:
-    if not results.examples:
-        raise InputError("this figure needs a finished first trial, and there is none")
-    return results.examples
 
 
 def _error(results: "Results", x: str | None = None, y: str = "mse", where: Where = None) -> Any:
@@ -160,9 +171,8 @@ def _time(results: "Results", x: str = "round", y: str = "mse", where: Where = N
     table = _select(results.rounds, where)
     table, split = _split(table, _varying(results, table))
     groups = table.groupby(["point", "scheme", *split, "round"], sort=False)
-    means = groups[_column(table, y)].agg(lambda values: mean_interval(values.to_numpy()))
-    mean, width = np.array(means.tolist()).T
-    rows = means.index.to_frame(index=False)
+    rows = groups[_column(table, y)].agg(["mean", "std", "count"]).reset_index()
+    mean, width = rows["mean"], student_width(rows["std"], rows["count"])
     rows = rows.assign(**{y: mean, f"{y}_low": mean - width, f"{y}_high": mean + width})
     if x != "round":
         rows[x] = groups[_column(table, x)].mean().to_numpy()
@@ -175,10 +185,10 @@ _KINDS: dict[str, Callable[..., Any]] = {
     "success": _success,
     "error": _error,
     "time": _time,
-    "fields": _fields,
+    "fields": _of_examples(_fields),
     "energy": lambda results, x="energy", **options: _error(results, x=x, **options),
-    "topology": lambda results: network.topology(_examples(results)),
-    "timeline": lambda results: network.timeline(_examples(results)),
+    "topology": _of_examples(lambda _, examples: network.topology(examples)),
+    "timeline": _of_examples(lambda _, examples: network.timeline(examples)),
 }
 
 
@@ -194,15 +204,15 @@ def fitting_kinds(results: "Results") -> list[str]:
     swept = len(_varying(results, summary))
     # With an ideal radio at equal power, every scheme spends the same and there is nothing to see.
     circuits = bool((summary["energy"] > 1.01 * summary["radiated_energy"]).any())
-    routed = any("parents" in example for example in results.examples.values())
-    drawn = [example["truth"] for example in results.examples.values()]
+    drawn = [example for at_point in results.examples.values() for example in at_point.values()]
+    routed = any("parents" in example for example in drawn)
     fits = {
         "required": not results.required.empty,
         "heatmap": swept > 1,
         "success": swept > 1 and "met_goal" in summary,
         "error": swept > 0 or not drawn,
         "time": not results.rounds.empty,
-        "fields": bool(drawn) and not np.isnan(drawn[0]).all(),
+        "fields": bool(drawn) and not any(np.isnan(one["truth"]).all() for one in drawn),
         "energy": circuits or routed,
         "topology": bool(drawn) and (circuits or routed),
         "timeline": bool(drawn) and (circuits or routed),

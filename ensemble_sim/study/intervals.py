@@ -1,6 +1,7 @@
 """Means with 95% intervals."""
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
@@ -8,6 +9,11 @@ from scipy.special import stdtrit
 from ensemble_sim.core.arrays import Array
 
 _RESAMPLES = 2000
+
+
+def student_width(std: Any, count: Any) -> Any:
+    """The half-width of the interval of a mean of `count` independent values."""
+    return stdtrit(count - 1, 0.975) * std / count**0.5
 
 
 def mean_interval(values: Array) -> tuple[float, float]:
@@ -28,7 +34,7 @@ def mean_interval(values: Array) -> tuple[float, float]:
     if np.ptp(values[known]) == 0:
         return float(values[known][0]), 0.0
     if values.ndim == 1:
-        return mean, float(stdtrit(count - 1, 0.975) * values[known].std(ddof=1) / count**0.5)
+        return mean, float(student_width(values[known].std(ddof=1), count))
     return mean, _block_bootstrap(np.where(known, values - mean, 0.0) * values.size / count)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.study.folder import write_table, write_whole
 from ensemble_sim.study.store import FILE_NAME, Store
@@ -17,7 +18,7 @@ class Results:
     """All that a run found. docs/results.md lists the columns.
 
     `trials` and `rounds` are DataFrames of measurements; `required`, `exponents` and `search`
-    are a search's, and empty without one. `examples` holds each scheme's first round as arrays.
+    are a search's, and empty without one. `examples[point][scheme]` is a first round's arrays.
     `computed` counts the trials that this call ran rather than found in the store.
     """
 
@@ -29,9 +30,10 @@ class Results:
         self.required = pd.DataFrame(found.get("required"))
         self.exponents = pd.DataFrame(found.get("exponents"))
         self.search = pd.DataFrame(found.get("search"))
-        first = (case for case in self.manifest["cases"] if case["point"] == 0)
-        examples = {case["scheme"]: store.example(case["key"]) for case in first}
-        self.examples = {scheme: arrays for scheme, arrays in examples.items() if arrays}
+        self.examples: dict[int, dict[str, dict[str, Array]]] = {}
+        for case in self.manifest["cases"]:
+            if arrays := store.example(case["key"]):
+                self.examples.setdefault(case["point"], {})[case["scheme"]] = arrays
 
     def __repr__(self) -> str:
         schemes = ", ".join(self.trials["scheme"].unique())
