@@ -24,7 +24,7 @@ FRESH = [
 
 def measure(data: Path | None) -> Iterator[Finding]:
     for group, fields in (("fields it was developed on", DEVELOPED_ON), ("fresh fields", FRESH)):
-        gains = []
+        gains, speeds = [], []
         for name, side, noise in fields:
             case = Case(name, side, noise=noise)
             peers = [*sparse_peers(case, bases=2), total_variation(case)]
@@ -33,6 +33,7 @@ def measure(data: Path | None) -> Iterator[Finding]:
             note = f"auto: {ours}; " + "; ".join(map(str, peers))
             yield Finding(f"{case.name}: best peer's mse over auto's", gains[-1], "×", 1, note=note)
             note = f"{best.name}; its solve alone: {best.solve / ours.seconds:.3g} ×"
-            speed = best.seconds / ours.seconds
-            yield Finding(f"{case.name}: its time over auto's", speed, "×", 1, note=note)
+            speeds.append(best.seconds / ours.seconds)
+            yield Finding(f"{case.name}: its time over auto's", speeds[-1], "×", 1, note=note)
         yield Finding(f"Geometric mean of the mse ratio, {group}", geometric_mean(gains), "×", 1.3)
+        yield Finding(f"Geometric mean of the time ratio, {group}", geometric_mean(speeds), "×", 1)

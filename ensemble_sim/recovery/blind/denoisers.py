@@ -10,7 +10,7 @@ from ensemble_sim.core.basis import Basis
 from ensemble_sim.core.shrinkage import shrink
 from ensemble_sim.recovery.blind.passing import Denoiser
 
-_CAUTION = 2.0
+_FEW_VALUES = 50
 _SMALLEST_BAND = 6  # coefficients; fewer say too little of their prior
 
 
@@ -71,8 +71,8 @@ class Blend:
         changes = np.stack([estimate - noisy for estimate, _ in results])
         slopes = np.array([slope for _, slope in results])
         overlaps = (changes @ changes.T).astype(np.float64) / (len(noisy) * variance)
-        # Stein's estimate is itself uncertain, the more so the freer a denoiser is to fit noise.
-        caution = _CAUTION * np.sqrt(slopes * (1 - slopes).clip(0) / len(noisy))
+        # Where few values stand out of the noise, Stein's estimate is itself unsure: lean simple.
+        caution = 2 * np.sqrt((slopes * len(noisy)).clip(0, _FEW_VALUES)) / len(noisy)
         weights = _least_on_simplex(overlaps + np.eye(len(slopes)) / len(noisy), slopes + caution)
 
         self.weights = dict(zip(self._denoisers, weights.tolist(), strict=True))

@@ -34,7 +34,7 @@ def _blend(
 ) -> tuple[Blend, Passing]:
     makers = [item for family in finalists for item in (family.scouts | family.reserves).items()]
     blend = Blend({name: make() for name, make in makers} | {"constant": constant}, patience=2)
-    return blend, Passing(problem, blend, start=start, noise_floor=floor).run(150, 0.02)
+    return blend, Passing(problem, blend, start=start, noise_floor=floor).run(150, 0.03)
 
 
 def _race(problem: Problem) -> tuple[list[Family], Passing]:
