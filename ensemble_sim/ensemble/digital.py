@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -60,7 +61,9 @@ class DigitalRounds:
         yield from nodes.wait("beacon", setup.beacon_slots, setup.beacon_slots, f"seed {seed}")
 
         spent, rebuilt = nodes.spent_awake(), self.plan.multihop and self._tree_is_broken()
+        start = self.timeline.now
         routes = yield from self._route(rebuilt)
+        routing_slots = self.timeline.now - start
         routing_energy = nodes.spent_awake() - spent
         routed = routes.depths > 0
         unreachable = np.count_nonzero(nodes.working & ~routed)
@@ -86,7 +89,7 @@ class DigitalRounds:
         observe = self._observe_sums if sums else self._observe_readings
         observation, delivered = observe(gathering, weights, values, variance)
         traffic = medium.traffic
-        metrics = {
+        metrics: dict[str, Any] = {
             "radiated_power": traffic.radiated / (traffic.slots or 1.0),
             "peak_node_power": traffic.peak_power,
             "transmissions": traffic.transmissions,
@@ -98,9 +101,8 @@ class DigitalRounds:
             "routing_energy": routing_energy,
         }
         received = observation.samples if observation else np.empty(0)
-        return Delivery(
-            received, observation, {name: float(x) for name, x in metrics.items()}, routes.parents
-        )
+        metrics = {name: float(value) for name, value in metrics.items()}
+        return Delivery(received, observation, metrics, routes.parents, routing_slots)
 
     def _longest_packet(self) -> int:
         plan, link = self.plan, self.link

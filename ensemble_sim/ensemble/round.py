@@ -15,6 +15,7 @@ class Delivery:
     observation: Observation | None
     metrics: dict[str, float]
     parents: Array | None = None
+    routing_slots: int = 0  # spent building a tree, before any reading was taken
 
 
 @dataclass(frozen=True, eq=False)

@@ -75,7 +75,7 @@ class _Trial:
             "download_energy": download_energy,
             **delivery.metrics,
             "channel_uses": float(busy),
-            "latency": busy * timeline.slot_duration,
+            "latency": (busy - delivery.routing_slots) * timeline.slot_duration,
             "time": timeline.now * timeline.slot_duration,
             "alive_nodes": float(np.count_nonzero(nodes.alive)),
             "outage": float(delivery.observation is None),

@@ -137,6 +137,15 @@ def test_the_tree_is_rebuilt_when_a_relay_goes():
     assert relay not in played[2].parents
 
 
+def test_building_a_tree_is_paid_for_once_and_is_not_latency():
+    radio = {"beacon_bits": 10, "receive_power": 0.05, "transmit_power": 0.03}
+    first, second = (one.metrics for one in play(make_setup(radio=radio), "tree", 2))
+    assert first["routing_energy"] == pytest.approx(64 * 10 * SLOT * (0.05 + 0.03 + POWER))
+    assert first["energy"] - second["energy"] == pytest.approx(first["routing_energy"])
+    assert first["channel_uses"] - second["channel_uses"] == 64 * 10
+    assert first["latency"] == second["latency"]
+
+
 def test_a_process_cuts_tdma_short_between_packets():
     def blackout(ensemble):
         yield ensemble.until_slot(100)
