@@ -100,12 +100,16 @@ def test_scattered_nodes_do_about_as_well_as_a_tuned_gaussian_process(dimensions
     assert mse(es.reconstruct(samples, chips, positions=positions), field) < 2.5 * tuned
 
 
-def test_a_masked_grid_does_about_as_well_as_a_full_one():
+def test_a_masked_grid_does_as_well_as_a_full_one_with_the_same_slots():
     field = photograph((40, 40))
     mask = np.hypot(*np.indices(field.shape) - 19.5) < 19
-    chips = es.Rademacher(0, mask.sum(), mask.sum() // 4)
-    masked = mse(es.reconstruct(chips @ field[mask], chips, mask=mask), field[mask])
-    assert masked < 2 * error(field, 400)
+    masked, full = [], []
+    for seed in range(3):
+        some, every = es.Rademacher(seed, mask.sum(), 280), es.Rademacher(seed, 1600, 280)
+        masked.append(mse(es.reconstruct(some @ field[mask], some, mask=mask), field[mask]))
+        whole = es.reconstruct(every @ field.ravel(), every, shape=field.shape).field
+        full.append(np.mean((whole - field.ravel())[mask.ravel()] ** 2))
+    assert np.mean(masked) < np.mean(full)
 
 
 def test_nodes_along_a_line_may_come_in_any_order():
