@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from ensemble_sim.plots.curves import cell_label, facets
 from ensemble_sim.plots.style import scale_for, styled, wrapped_panels
 
-_LABELED_TICKS = 10
+_LABELED_TICKS = 9
 
 
 @styled()

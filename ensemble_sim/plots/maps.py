@@ -47,7 +47,14 @@ def paint(axes: Axes, layout: Layout, values: Array, **colors: Any) -> Any:
                 return axes.pcolormesh(x, y, image, rasterized=True, **colors)
             extent = (x[0, 0], x[0, -1], y[0, 0], y[-1, 0])
             axes.set(xlim=sorted(extent[:2]), ylim=sorted(extent[2:]))
-            return axes.imshow(image, origin="lower", extent=extent, interpolation="none", **colors)
+            return axes.imshow(
+                image,
+                aspect=axes.get_aspect(),
+                origin="lower",
+                extent=extent,
+                interpolation="none",
+                **colors,
+            )
     size = float(np.clip(6000 / layout.nodes, 0.5, 45))
     return axes.scatter(
         places[:, 0], places[:, 1], size, values, linewidths=0, rasterized=True, **colors
