@@ -34,8 +34,10 @@ def run_rounds(
             )
         env.process(activity)
     for index, truth in zip(range(rounds), setup.scene.snapshots(), strict=False):
-        played: Any = env.run(env.process(trial.play(index, truth)))
-        yield played
+        playing: Any = env.process(trial.play(index, truth))
+        while not playing.processed:  # env.run would keep the round's arrays in a reference cycle
+            env.step()
+        yield playing.value
 
 
 class _Trial:

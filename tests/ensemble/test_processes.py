@@ -1,5 +1,8 @@
 """Traces, and users' own SimPy processes."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 
@@ -102,3 +105,13 @@ def test_mistakes_in_a_process_are_reported():
         play_one(make_setup(), processes=[out_of_range])
     with pytest.raises(InputError, match="must yield"):
         play_one(make_setup(), processes=[lambda ensemble: None])
+
+
+def test_a_finished_trial_is_freed_without_the_garbage_collector():
+    play_one(make_setup())  # compiling holds on to its callers
+    gc.disable()
+    try:
+        energy = weakref.ref(play_one(make_setup()).node_energy)
+        assert energy() is None
+    finally:
+        gc.enable()
