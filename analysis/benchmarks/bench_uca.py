@@ -20,12 +20,13 @@ FIELDS: dict[str, dict[str, Any]] = {
     "narrow hot spots": {"kind": "hotspots", "width": 6.0},
     "a smooth Gaussian field": {"kind": "gaussian", "length": 50.0, "time_correlation": 0.0},
 }
-# Four ±1 chips give 64 nodes only 16 signatures. Real-valued random rows are the harder rival.
+# Four ±1 chips give 64 nodes only 16 signatures. Real-valued random rows are the harder rival;
+# each round takes one of six sets, since the decoder prepares for every new dense matrix.
 SCHEMES = {
     "UCA": "uca",
     "PCA": "pca",
     "Rademacher": "rademacher",
-    "random orthonormal rows": lambda seed, _: random_orthonormal(4, 64, seed),
+    "random orthonormal rows": lambda seed, _: random_orthonormal(4, 64, seed % 6),
 }
 
 
