@@ -101,7 +101,7 @@ def measure(data: Path | None) -> Iterator[Finding]:
         yield Finding(f"{name}, against float32 NumPy", theirs / ours, "×", at_least=3, note=note)
 
     for radio in ("ideal", "cc2420"):
-        job = _round("tree", radio={"preset": radio}, **LOSS)
+        job = _round("tree", 1, radio={"preset": radio}, **LOSS)
         (seconds,) = side_by_side(job, repeats=2)
         name = f"Tree round of 10,000 nodes, routing included ({radio} radio)"
         yield Finding(name, seconds, "s", at_most=1)
