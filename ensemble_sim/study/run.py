@@ -20,7 +20,8 @@ from ensemble_sim.study.progress import announce_compiling, progress_report, say
 from ensemble_sim.study.requirements import search_tables
 from ensemble_sim.study.results import Results
 from ensemble_sim.study.runner import Runner
-from ensemble_sim.study.search import search_all
+from ensemble_sim.study.search import expected_probes, search_all
+from ensemble_sim.study.trial import one_blas_thread
 
 MAX_WORKERS = 1024
 _WORKER_BYTES = 3e8  # the interpreter and its libraries
@@ -52,7 +53,8 @@ def run(
     if progress:
         announce_compiling()
     cases = cases_of(scenario)
-    check_study(scenario, cases)
+    with one_blas_thread():  # the checks draw fields that the trials then use
+        check_study(scenario, cases)
     manifest = manifest_of(scenario, cases)
     folder = None if out is None else Path(out).expanduser()
 
@@ -69,11 +71,14 @@ def run(
                 store, pool, stack.enter_context(progress_report(progress)), larger_pool
             )
             stack.callback(runner.close)
+            runner.foreseen = expected_probes(cases) if scenario.search else 0
             runner.complete((case, case.scenario.trials) for case in cases)
             if scenario.search:
                 store.set_notes(
                     search=search_tables(manifest, search_all(cases, store, runner.complete))
                 )
+                runner.foreseen = 0
+                runner.report()
         results = Results(store, computed=runner.done)
         if folder:
             results.save(folder, figures)

@@ -47,7 +47,11 @@ class Runner:
         self._pace: dict[tuple[int, str], float] = {}  # seconds a trial, by point and scheme
         self._recent: deque[float] = deque(maxlen=5)
         self.done = 0
+        self.foreseen = 0  # trials in all, where more will be asked for than have been
         self._total = 0
+
+    def report(self) -> None:
+        self._report(self.done, max(self._total, self.foreseen))
 
     def close(self) -> None:
         for future in self._running:
@@ -69,19 +73,19 @@ class Runner:
                 self._waiting.append(_Work(case, missing, keep_example))
                 self._total += len(missing)
         while self._waiting or self._running:
-            self._report(self.done, self._total)
+            self.report()
             self._grow_if_worthwhile()
             self._submit()
             finished, _ = wait(self._running, timeout=0.2, return_when=FIRST_COMPLETED)
             for future in finished:
                 if future in self._running:
                     self._collect(future)
-        self._report(self.done, self._total)
+        self.report()
 
     def _grow_if_worthwhile(self) -> None:
         # The median passes over the trials that compiled or learned something.
         if self._larger_pool and len(self._recent) >= 3 and not self._running:
-            left = self._total - self.done
+            left = max(self._total, self.foreseen) - self.done
             if left > 1 and left * statistics.median(self._recent) > _WORTH_WORKERS_SECONDS:
                 self._pool.close()
                 self._pool, self._larger_pool = self._larger_pool(), None

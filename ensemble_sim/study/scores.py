@@ -15,7 +15,14 @@ from ensemble_sim.scenario.goals import Goal
 NINETY_PERCENT = 1.6448536269514722  # standard deviations on either side
 
 # How a round's figure carries over to its trial. Any other is averaged.
-SUMMED = ("energy", "channel_uses", "transmissions")  # by the end of the name
+SUMMED = (
+    "energy",
+    "channel_uses",
+    "transmissions",
+    "values_sent",
+    "lost_readings",
+    "builds",
+)  # by the end of the name
 LARGEST = {"peak_node_power"}
 LATEST = {"time", "alive_nodes", "first_death"}
 

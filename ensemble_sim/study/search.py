@@ -171,6 +171,11 @@ class _Seeker:
         return rows
 
 
+def expected_probes(cases: list[Case]) -> int:
+    """About how many trials a study with a search runs in all."""
+    return sum(4 * case.scenario.trials + 6 * _PILOT_TRIALS for case in cases)
+
+
 def search_all(
     cases: list[Case], store: Store, complete: Callable[[list[Wanted]], None]
 ) -> list[Requirement]:

@@ -14,7 +14,7 @@ from ensemble_sim.recovery.reconstruct import chosen_decoder
 from ensemble_sim.scenario.files import Source, load
 from ensemble_sim.study.cases import Case
 from ensemble_sim.study.checks import check_case
-from ensemble_sim.study.trial import estimate_of, play, setup_of
+from ensemble_sim.study.trial import estimate_of, one_blas_thread, play, setup_of
 
 
 class Simulated:
@@ -45,7 +45,8 @@ class Simulated:
         """Decode with the scheme's decoder, or another. `previous` is the estimate of the round
         before, for a decoder that tracks."""
         chosen = self._decoder if decoder is None else chosen_decoder(decoder)
-        return estimate_of(self._played, self._setup, chosen, previous and previous.memory)
+        with one_blas_thread():
+            return estimate_of(self._played, self._setup, chosen, previous and previous.memory)
 
 
 def simulate_rounds(
@@ -71,10 +72,12 @@ def simulate_rounds(
     if processes:
         scenario = scenario.replace({"processes": (*scenario.processes, *processes)})
     case = Case.of(scenario, scheme)
-    check_case(case)
-    setup = setup_of(case, trial)
+    with one_blas_thread():
+        check_case(case)
+        setup = setup_of(case, trial)
+        rounds = play(case, setup, trace)
     decoder = scenario.schemes[scheme].decoder
-    return (Simulated(played, setup, decoder) for played in play(case, setup, trace))
+    return (Simulated(played, setup, decoder) for played in rounds)
 
 
 def simulate(

@@ -1,10 +1,15 @@
 """One trial: lay the field out, play its rounds, decode each, and score them."""
 
+import functools
+import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any
+
+import threadpoolctl
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.ensemble.setup import Setup
@@ -33,6 +38,17 @@ class Outcome:
     rounds: dict[str, list[Any]] | None = None
     example: dict[str, Array] | None = None
     error: str = ""
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """More would oversubscribe the cores, and BLAS's sums vary with the thread count."""
+    return _libraries(len(sys.modules)).limit(limits=1)
+
+
+@functools.lru_cache(maxsize=1)
+def _libraries(_modules_loaded: int) -> threadpoolctl.ThreadpoolController:
+    """Finding the loaded libraries is slow, so look again only after an import."""
+    return threadpoolctl.ThreadpoolController()
 
 
 def setup_of(case: Case, trial: int) -> Setup:

@@ -1,7 +1,6 @@
 """What runs on a worker: a few trials of one case."""
 
 import functools
-import sys
 import tempfile
 import threading
 import time
@@ -11,13 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
-import threadpoolctl
 
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.scenario.keys import input_files
 from ensemble_sim.scenario.scenario import Scenario
 from ensemble_sim.study.cases import Case
-from ensemble_sim.study.trial import Outcome, run_trial
+from ensemble_sim.study.trial import Outcome, one_blas_thread, run_trial
 
 _KEPT_STUDIES = 2
 _KEPT_CASES = 256
@@ -99,8 +97,7 @@ def run_batch(case: Case, trials: Sequence[int], keep_example: bool, seconds: fl
     """Run trials in order, and hand back those that are done once `seconds` have passed."""
     start = time.perf_counter()
     outcomes = []
-    # A threaded BLAS would oversubscribe the cores, and its sums vary with the thread count.
-    with _libraries(len(sys.modules)).limit(limits=1):
+    with one_blas_thread():
         for trial in trials:
             try:
                 outcomes.append(run_trial(case, trial, keep_example and trial == 0))
@@ -110,9 +107,3 @@ def run_batch(case: Case, trials: Sequence[int], keep_example: bool, seconds: fl
             if time.perf_counter() - start > seconds:
                 break
     return Batch(outcomes, time.perf_counter() - start)
-
-
-@functools.lru_cache(maxsize=1)
-def _libraries(_modules_loaded: int) -> threadpoolctl.ThreadpoolController:
-    """Finding the loaded libraries is slow, so look again only after an import."""
-    return threadpoolctl.ThreadpoolController()
