@@ -156,6 +156,14 @@ class Dense(Projection):
         return product.astype(np.float32) if columns.dtype == np.float32 else product
 
 
+class Drawn(Dense):
+    """One matrix of a family; `draw(seed)` gives any other."""
+
+    def __init__(self, matrix: Array, draw: Callable[[int], Projection]) -> None:
+        super().__init__(matrix)
+        self.draw = draw
+
+
 class Points(Projection):
     """Slot j holds the reading of node `indices[j]` alone. A node may be picked more than once."""
 

@@ -1,6 +1,7 @@
 """The Gaussian that training snapshots suggest, without a nodes × nodes matrix."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -31,6 +32,14 @@ class GaussianPrior(Covariance):
     variances: Array
     filled: Array
     gap_rates: Array
+
+    @cached_property
+    def reach(self) -> Array:
+        """Each node's squared covariance with all nodes, each counted when it has a reading."""
+        present = 1 - self.gap_rates
+        overlap = (self.loadings * present) @ self.loadings.T
+        shared = np.einsum("ij,ij->j", overlap @ self.loadings, self.loadings)
+        return shared + present * self.residual * (2 * self.node_variances - self.residual)
 
 
 def gaussian_prior(training: Training) -> GaussianPrior:

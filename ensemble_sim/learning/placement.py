@@ -100,10 +100,7 @@ class _Sensors:
         self._rows = np.zeros((most, 2 * len(self.present) + most))
         # For each node's reading: its variance, and its squared covariance with the whole field.
         self._variances = prior.node_variances + sensor_noise
-        loadings, residual = prior.loadings, prior.residual
-        overlap = (loadings * self.present) @ loadings.T
-        self._reach = np.einsum("ij,ij->j", overlap @ loadings, loadings)
-        self._reach += self.present * residual * (2 * prior.node_variances - residual)
+        self._reach = prior.reach.copy()
 
     def benefits(self) -> Array:
         """The squared error that one more sample of each node would remove."""

@@ -33,6 +33,7 @@ class Observation:
     channel_noise_variance: float | Array | None = None
     training: Training | None = None
     memory: Any = None
+    mean_square: Array | None = None  # each node's, about its offset, as declared in advance
 
     @cached_property
     def samples(self) -> Array:
