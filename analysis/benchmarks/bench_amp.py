@@ -27,7 +27,8 @@ def measure(data: Path | None) -> Iterator[Finding]:
 def _compare(
     case: Case, peers: list[Score], wanted: float, alone: float | None
 ) -> Iterator[Finding]:
-    """`amp` takes the best peer's basis, and stops at the first iteration below its error."""
+    """`amp` takes the best peer's basis. It is timed with its default settings, which see no truth
+    and go on to a lower error, and again stopped at the first iteration below the peer's error."""
     best = min(peers, key=lambda peer: peer.mse)
     decoder = {"kind": "amp", "basis": best.basis}
     settled = case.ours(decoder)
@@ -35,13 +36,10 @@ def _compare(
         matched = case.ours({**decoder, "iterations": iterations})
         if matched.mse <= best.mse:
             break
-    note = f"amp, {iterations} iterations: {matched}; " + "; ".join(map(str, peers))
-    speed = best.seconds / matched.seconds if matched.mse <= best.mse else 0.0
-    yield Finding(f"{case.name}: speed at the best peer's mse", speed, "×", wanted, note=note)
-    if best.build:
-        speed *= best.solve / best.seconds
-        yield Finding(f"{case.name}: against its solve alone", speed, "×", alone)
-    note = f"{settled}: mse {best.mse / settled.mse:.2g} times lower"
-    yield Finding(
-        f"{case.name}: amp run to the end", best.seconds / settled.seconds, "×", note=note
-    )
+    for how, ours in (("default settings", settled), ("stopped at the peer's mse", matched)):
+        speed = best.seconds / ours.seconds if ours.mse <= best.mse else 0.0
+        note = f"mse {best.mse / ours.mse:.2g} times lower than {best}"
+        yield Finding(f"{case.name}, {how}", speed, "×", wanted, note=note)
+        if best.build and alone:
+            speed *= best.solve / best.seconds
+            yield Finding("The same, against the solve alone", speed, "×", alone)

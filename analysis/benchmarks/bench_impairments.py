@@ -86,7 +86,9 @@ def measure(data: Path | None) -> Iterator[Finding]:
 
     together = {key: value for changes in HELD.values() for key, value in changes.items()}
     ideal, impaired = side_by_side(_round(), _round(**together))
-    yield Finding(f"All {len(HELD)} at once, over the ideal round", impaired / ideal, "×")
+    yield Finding(
+        f"All {len(HELD)} at once, over the ideal round", impaired / ideal, "×", at_most=2
+    )
 
     together["failure_rate"] = 1e-3
     small, large = side_by_side(*(_round("walsh", scale, **together) for scale in (1, 8)))

@@ -35,6 +35,7 @@ class Field:
     units: str = ""
     dropped: Mapping[str, int] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    rows_may_be_snapshots: bool = False  # a bare matrix, taken for one image
 
     def __post_init__(self) -> None:
         values = np.atleast_2d(np.ma.asarray(self.values, np.float64).filled(np.nan))

@@ -1,5 +1,6 @@
 """Decode samples that come from anywhere."""
 
+import functools
 import math
 from typing import Any
 
@@ -142,4 +143,9 @@ def _layout(nodes: int, shape: Any, positions: ArrayLike | None, mask: ArrayLike
         raise InputError(
             f"shape {sides} holds {math.prod(sides)} nodes, but the projections have {nodes}"
         )
+    return _grid(sides)
+
+
+@functools.lru_cache(maxsize=1)
+def _grid(sides: tuple[int, ...]) -> Layout:
     return Layout(grid_positions(sides), sides)

@@ -10,7 +10,7 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.chips import Chips
 from ensemble_sim.core.gaussians import principal_axes
 from ensemble_sim.core.layout import Layout
-from ensemble_sim.core.projection import Dense, Points, Projection
+from ensemble_sim.core.projection import Dense, Drawn, Points, Projection
 from ensemble_sim.learning.gaussian import gaussian_prior
 from ensemble_sim.learning.placement import PlacedPoints
 from ensemble_sim.model.observation import Estimate, Observation
@@ -53,6 +53,13 @@ class Conditions:
 
             def draws() -> list[Projection]:
                 return [kind(seed, nodes, slots) for seed in range(_DRAWS)]
+
+        elif isinstance(projections, Drawn):
+            draw = projections.draw
+            operator = (Drawn, fingerprint(draw(0)).tobytes())
+
+            def draws() -> list[Projection]:
+                return [draw(seed) for seed in range(_DRAWS)]
 
         elif isinstance(projections, Points) and not isinstance(projections, PlacedPoints):
             heard = len(np.unique(projections.indices))

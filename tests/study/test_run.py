@@ -4,6 +4,7 @@ import pytest
 from scipy import stats
 
 import ensemble_sim as es
+from ensemble_sim.recovery import mixture
 from tests.small import small
 
 
@@ -54,7 +55,7 @@ def test_a_node_with_no_reading_is_left_out_of_the_error():
         "slots": 3,
         "trials": 1,
         "field": {"kind": "array", "values": values.reshape(20, 3, 3), "train": 0.5},
-        "schemes": {"zero": {"kind": "points", "decoder": lambda observation: np.zeros(9)}},
+        "schemes": {"zero": {"kind": "rademacher", "decoder": lambda observation: np.zeros(9)}},
     }
     results = es.run(scenario)
     assert results.rounds["mse"][5] == pytest.approx(np.mean(values[15, 4:] ** 2))
@@ -111,3 +112,16 @@ def test_users_names_stay_text(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
     labels = [text.get_text() for text in results.plot("error").legends[0].get_texts()]
     assert labels == ["=1+1", r"\$x^\$", *names[2:]]
+
+
+def test_a_decoder_tunes_itself_once_to_a_users_random_weights(monkeypatch):
+    races, race = [], mixture.race_sizes
+    monkeypatch.setattr(mixture, "race_sizes", lambda on: races.append(on) or race(on))
+
+    def gaussian(seed, briefing):
+        return np.random.default_rng(seed).normal(size=(briefing.slots, 64))
+
+    changes = {"field": {"kind": "hotspots", "train": 50}, "channel.noise_power": 0, "rounds": 3}
+    results = run({**changes, "schemes": {"own": {"kind": gaussian, "decoder": "mixture"}}})
+    assert results.rounds["mse"].nunique() == 12
+    assert len(races) == 1
