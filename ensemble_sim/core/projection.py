@@ -1,4 +1,4 @@
-"""The matrix of weights that maps n readings to k slots, and its two plainest forms."""
+"""The matrix of weights that maps n readings to k slots, and its plainest forms."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable

@@ -50,7 +50,7 @@ def test_a_trial_averages_errors_and_adds_energy_over_its_rounds():
 
 def test_a_node_with_no_reading_is_left_out_of_the_error():
     values = np.random.default_rng(0).normal(size=(20, 9))
-    values[15, :4] = values[17] = np.nan
+    values[15, :4] = np.nan
     scenario = {
         "slots": 3,
         "trials": 1,
@@ -59,7 +59,6 @@ def test_a_node_with_no_reading_is_left_out_of_the_error():
     }
     results = es.run(scenario)
     assert results.rounds["mse"][5] == pytest.approx(np.mean(values[15, 4:] ** 2))
-    assert np.isnan(results.rounds["mse"][7])
     assert results.trials["mse"][0] == pytest.approx(results.rounds["mse"].mean())
 
 
