@@ -31,7 +31,7 @@ def as_field(choice: Any) -> FieldSettings:
     """A field from its kind, a table of its settings, recorded values or a function of position."""
     if isinstance(choice, FieldSettings):
         return choice
-    if isinstance(choice, Path):
+    if isinstance(choice, Path) or (isinstance(choice, str) and Path(choice).suffix):
         choice = {"path": choice}
     elif isinstance(choice, Field | list | tuple) or hasattr(choice, "__array__"):
         choice = {"values": choice}

@@ -1,5 +1,6 @@
 """A recording as a study's field: split in time order, and laid on the network."""
 
+import dataclasses
 import functools
 import itertools
 import math
@@ -48,6 +49,25 @@ class RecordedField(FieldSettings):
     @abstractmethod
     def recording(self) -> Field: ...
 
+    def _recording_on(self, network: Network) -> Field:
+        """A bare matrix is an image, unless the study treats its rows as snapshots."""
+        field = self.recording()
+        if not field.rows_may_be_snapshots or field.shape is None:
+            return field
+        rows, columns = field.shape
+        node_a_column = network.count == columns
+        if self.train:
+            grid = network.grid if node_a_column else None
+            return _rows_as_snapshots(field, grid or (columns,))
+        if node_a_column and rows != columns:
+            raise InputError(
+                f"the field's {rows:,} × {columns:,} values may be snapshots of the network's "
+                f"{columns:,} nodes, or one image; for snapshots set field.positions, or "
+                f"field.shape = {list(network.grid or [columns])}, and for an image "
+                f"field.shape = [{rows}, {columns}]"
+            )
+        return field
+
     def training_count(self, snapshots: int) -> int:
         train = _USUAL_SHARE if self.train is None else self.train
         count = (
@@ -68,7 +88,7 @@ class RecordedField(FieldSettings):
         return count
 
     def outline(self, network: Network) -> Outline:
-        field = self.recording()
+        field = self._recording_on(network)
         resampling = Resampling(field.layout, network)
         nodes, count = resampling.count(), self.training_count(field.snapshots)
         notes = list(field.remarks)
@@ -83,7 +103,7 @@ class RecordedField(FieldSettings):
         return Outline(nodes, memory, field.units, rounds, tuple(notes))
 
     def stage(self, network: Network, seed: int) -> Callable[[int], Scene]:
-        field = self.recording()
+        field = self._recording_on(network)
         resampling = Resampling(field.layout, network)
         count = self.training_count(field.snapshots)
         past, held_out = field.values[:count], field.values[count:]
@@ -120,3 +140,15 @@ class RecordedField(FieldSettings):
             positions, middle = (positions - low) * scale, (high - low) / 2 * scale
         x, y = network.fusion_center or (*middle.tolist(), 0.0)[:2]
         return Deployment(positions, layout.shape, layout.cells, fusion_center=(x, y))
+
+
+@functools.lru_cache(maxsize=1)
+def _rows_as_snapshots(image: Field, shape: tuple[int, ...]) -> Field:
+    from ensemble_sim.fields.read import read_field
+
+    matrix = np.full(image.shape or (), np.nan)
+    matrix.flat[slice(None) if image.cells is None else image.cells] = image.values[0]
+    # Fill values are gaps by now, so the extremes that are left must not be suspected again.
+    field = read_field(matrix, shape=shape, units=image.units, genuine=image.value_range)
+    note = "with no positions, the columns are laid out in order, as evenly spaced nodes"
+    return dataclasses.replace(field, variable=image.variable, notes=(note,))

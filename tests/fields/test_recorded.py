@@ -184,3 +184,30 @@ def test_a_file_is_read_once_until_it_changes(tmp_path):
     assert as_field(path).recording() is as_field({"path": path, "offset": 1.0}).recording()
     np.save(path, VALUES[:5])
     assert as_field(path).recording().shape == (5, 6)
+
+
+@pytest.mark.parametrize(
+    ("network", "shape"), [({}, (6,)), ({"nodes": 6}, (6,)), ({"grid": (2, 3)}, (2, 3))]
+)
+def test_the_rows_of_a_bare_matrix_are_snapshots_if_it_is_trained_on(network, shape, tmp_path):
+    values = VALUES.copy()
+    values[3, 1], values[16, 2] = np.nan, -9999
+    np.save(tmp_path / "rows.npy", values)
+    expected = np.where(values == -9999, np.nan, values)
+    for source in ({"values": values}, {"path": tmp_path / "rows.npy"}):
+        scene = stage({**source, "train": 0.7}, **network)(0)
+        np.testing.assert_array_equal(scene.known.training.snapshots, expected[:14])
+        np.testing.assert_array_equal(rounds(scene), expected[14:])
+        assert scene.deployment.shape == shape
+
+
+@pytest.mark.parametrize("network", [{"nodes": 6}, {"grid": (2, 3)}])
+def test_a_matrix_with_a_column_a_node_is_never_shrunk_as_an_image_unasked(network):
+    with pytest.raises(InputError, match=r"field\.shape = \[20, 6\]"):
+        stage(VALUES, **network)
+    assert stage({"values": VALUES, "shape": (20, 6)}, **network)(0).deployment.nodes == 6
+    assert stage(VALUES[:6], **network)(0).deployment.nodes == 6
+
+
+def test_a_file_name_alone_is_a_field():
+    assert as_field("t2m.nc") == as_field({"kind": "file", "path": "t2m.nc"})

@@ -27,22 +27,25 @@ def from_array(array: Array, places: Places | None, keys: ReadKeys) -> Recording
             "or snapshots × rows × columns"
         )
     nodes = len(places.coordinates) if places else math.prod(keys.shape or array.shape[-2:])
-    notes = []
+    bare = array.ndim == 2 and not (places or keys.shape)
     if array.shape[-1] == nodes and (places or keys.shape):
         shape = keys.shape
     elif math.prod(array.shape[-2:]) == nodes and keys.shape in (None, array.shape[-2:]):
         shape = array.shape[-2:]
-        if array.ndim == 2 and not (places or keys.shape):
-            notes.append(
-                f"read as one snapshot on a grid of {shape[0]:,} × {shape[1]:,}; if its rows are "
-                "snapshots, give positions or shape"
-            )
     elif array.ndim == 2 and len(array) == nodes and places:
         array, shape = array.T, keys.shape
     else:
         given = "positions" if places else f"shape = {list(keys.shape or ())}"
         raise InputError(f"has the shape {array.shape}, but {given} has {nodes:,} nodes")
-    return Recording(as_float(array).reshape(-1, nodes), places, shape, notes=notes)
+    recording = Recording(as_float(array).reshape(-1, nodes), places, shape)
+    if bare:
+        # max_gaps has no meaning for an image, and would be lost in reading it again as rows.
+        recording.rows_may_be_snapshots = keys.max_gaps == 1
+        recording.notes.append(
+            f"read as one snapshot on a grid of {len(array):,} × {array.shape[1]:,}; if its rows "
+            "are snapshots, give positions or shape"
+        )
+    return recording
 
 
 def from_npz(path: Path, stations: Stations | None, keys: ReadKeys) -> Recording:

@@ -61,6 +61,7 @@ class Recording:
     variable: str = ""
     units: str = ""
     notes: list[str] = field(default_factory=list)
+    rows_may_be_snapshots: bool = False
 
 
 def check_size(shape: tuple[int, ...]) -> None:
@@ -112,6 +113,7 @@ def finish(recording: Recording, keys: ReadKeys) -> Field:
         units=keys.units or recording.units,
         dropped=dropped,
         notes=tuple(notes),
+        rows_may_be_snapshots=recording.rows_may_be_snapshots,
     )
 
 
