@@ -11,13 +11,12 @@ from ensemble_sim.schemes.base import SchemeSettings
 
 
 def random_points(seed: int, nodes: int, slots: int, replacement: bool = False) -> Points:
-    """Without replacement, no node sends twice before every node has sent once."""
+    """Without replacement, no node sends twice before every node has sent once. More slots only
+    add senders, so a sweep or a search over slots runs on common draws."""
     generator = np.random.default_rng(seed)
     if replacement:
         return Points(generator.integers(nodes, size=slots), nodes)
-    return Points(
-        np.resize(generator.choice(nodes, min(nodes, slots), replace=False), slots), nodes
-    )
+    return Points(np.resize(generator.permutation(nodes)[:slots], slots), nodes)
 
 
 class PointSampling(SchemeSettings):
