@@ -102,6 +102,7 @@ def observation_of(
         one_if_alike(held_noise),
         one_if_alike(fresh_noise),
         known.training,
+        mean_square=known.mean_square,
     )
 
 

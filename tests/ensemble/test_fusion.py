@@ -140,3 +140,10 @@ def test_timing_spill_is_equalized_for_coherent_sums():
     setup = make_setup(field=np.ones(4096), slots=8, timing_error=0.4)
     observation = play_one(setup, "matched").observation
     np.testing.assert_allclose(observation.centered, [64] + [0] * 7, atol=0.7)
+
+
+def test_the_decoder_is_told_the_declared_mean_square():
+    setup = make_setup(16)
+    weights = Dense(np.ones((setup.slots, 16)))
+    seen = play_one(setup, Plan(lambda *_: weights)).observation
+    np.testing.assert_array_equal(seen.mean_square, setup.scene.known.mean_square)
