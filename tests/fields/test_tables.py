@@ -303,3 +303,29 @@ def test_broken_tables_get_one_clear_message(read, text, message):
 def test_one_station_cannot_have_two_positions(read):
     with pytest.raises(InputError, match="two positions"):
         read(LONG, STATIONS + "s1,0,0\n")
+
+
+@pytest.mark.parametrize(
+    ("dates", "keys"),
+    [
+        (["31012020", "01022020", "02022020"], {}),
+        (["1312020", "2012020", "2022020"], {}),
+        (["31012020", "1022020", "2022020"], {"time_format": "%d%m%Y"}),
+        (["310120", "10220", "20220"], {"time_format": "%d%m%y"}),
+    ],
+)
+def test_digits_that_end_in_the_year_are_dates(dates, keys, tmp_path):
+    path = tmp_path / "wide.csv"
+    path.write_text("date,A,B\n" + "".join(f"{date},{i},5\n" for i, date in enumerate(dates)))
+    field = read_field(path, positions=[[0, 0], [1, 1]], **keys)
+    assert field.values[:, 0].tolist() == [0, 1, 2]
+    np.testing.assert_array_equal(field.times, np.datetime64("2020-01-31") + np.arange(3))
+
+
+def test_hours_that_start_again_are_not_sorted(tmp_path):
+    path = tmp_path / "wide.csv"
+    path.write_text("hour,A,B\n22,1,2\n23,3,4\n0,5,6\n1,7,8\n")
+    with pytest.raises(InputError, match=r'"0" \(line 4\), where the count starts again'):
+        read_field(path, positions=[[0, 0], [1, 1]])
+    path.write_text("hour,A,B\n3,1,2\n2,3,4\n1,5,6\n0,7,8\n")
+    assert read_field(path, positions=[[0, 0], [1, 1]]).values[:, 0].tolist() == [7, 5, 3, 1]

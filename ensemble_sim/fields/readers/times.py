@@ -33,6 +33,8 @@ def row_times(table: Table, columns: list[int], keys: ReadKeys) -> tuple[Array, 
         raise InputError(f"has a row with no time ({table.where(int(np.argmax(codes < 0)))})")
     try:
         times = _read(cells, keys, table.decimal)
+        if len(columns) == 1 and role_of(table.heading(columns[0])) in CALENDAR_PARTS[1:]:
+            _check_no_restart(times, codes)
     except SpellingError as error:
         where = table.where(int(np.argmax(codes == error.index)))
         cell = str(cells[error.index]).strip()[:40]
@@ -46,6 +48,15 @@ def read_times(values: Array, keys: ReadKeys) -> Array:
     column = Table(pd.DataFrame({0: values}), None, lambda row: f"entry {row + 1}")
     times, ranks = row_times(column, [0], keys)
     return times[ranks]
+
+
+def _check_no_restart(times: Array, codes: Array) -> None:
+    """Sorted, the hours 22, 23, 0, 1 would put the end of a recording before its start."""
+    if times.dtype.kind == "M" or (np.diff(codes) < 0).any():
+        return
+    back = np.flatnonzero(np.diff(times) < 0) + 1
+    if len(back) == 1 and times[back[0]] <= 1 and times[-1] < times[0] and len(times) > 2:
+        raise SpellingError(back[0], "where the count starts again; give whole dates, or sort")
 
 
 def _joined(table: Table, columns: list[int]) -> tuple[Array, pd.Index]:
@@ -98,15 +109,18 @@ def _parsed(cells: pd.Index, keys: ReadKeys, decimal: str) -> Array:
     if cells.dtype.kind == "m":
         return cells.to_numpy() / _SECOND
     if cells.dtype.kind in "iuf" and not keys.time_format:
-        return from_numbers(cells.to_numpy())
+        return _from_digits(cells.to_numpy(), keys)
     texts = [str(cell).strip() for cell in cells.tolist()]
     if keys.time_format:
+        if all(map(str.isdigit, texts)):  # stored as numbers, they have lost any leading zero
+            width = len(re.sub("%.", "..", keys.time_format.replace("%Y", "....")))
+            texts = [text.zfill(width) for text in texts]
         return _from_text(texts, [keys.time_format], None)
     if kind_of(texts[0]) == "number" and not re.fullmatch(r"\d{8} \d+", texts[0]):
         numbers = [parse_number(text, decimal) for text in texts]
         if None in numbers:
             raise SpellingError(numbers.index(None), "where other times are numbers")
-        return from_numbers(np.array(numbers))
+        return _from_digits(np.array(numbers), keys)
     if CLOCK.fullmatch(texts[0]):
         return _from_clock(texts)
     day_first = _day_first(texts, keys.day_first)
@@ -115,6 +129,18 @@ def _parsed(cells: pd.Index, keys: ReadKeys, decimal: str) -> Array:
         warnings.simplefilter("ignore", UserWarning)
         guess = guess_datetime_format(texts[0], dayfirst=bool(day_first))
     return _from_text(texts, [*formats, *filter(None, [guess]), "mixed"], day_first)
+
+
+def _from_digits(numbers: Array, keys: ReadKeys) -> Array:
+    """As `from_numbers`, but 31012020 is a date too: as a number it would sort out of order."""
+    if ((numbers >= 10**6) & (numbers < 32 * 10**6) & (numbers % 1 == 0)).all():
+        whole = numbers.astype(np.int64)
+        first, second, year = whole // 10**6, whole // 10**4 % 100, whole % 10**4
+        in_calendar = (second >= 1) & (second <= 31) & (np.minimum(first, second) <= 12)
+        if (in_calendar & (year >= 1700) & (year <= 2300)).all():
+            dates = [f"{a:02}/{b:02}/{c}" for a, b, c in zip(first, second, year, strict=True)]
+            return _parsed(pd.Index(dates, dtype=object), keys, ".")
+    return from_numbers(numbers)
 
 
 def from_numbers(numbers: Array) -> Array:
