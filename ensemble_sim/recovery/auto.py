@@ -1,8 +1,12 @@
 """The default decoder, which picks its method from what it is handed."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 
+import numpy as np
+
+from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.bases import BasisRows
 from ensemble_sim.core.projection import Points
 from ensemble_sim.model.observation import Estimate, Observation
@@ -32,10 +36,33 @@ class Auto(DecoderSettings):
 
 
 def untrained(observation: Observation) -> Estimate:
-    """The best estimate that uses no training data."""
+    """The best estimate that uses no training data.
+
+    A prior learned from samples of pure noise is as large as that noise. So where the field's
+    size is declared, the estimate gives way to the offset as the noise outgrows it.
+    """
     projections = observation.projections
-    if isinstance(projections, Points):
-        return DECODERS.build("kriging")(observation)
     if isinstance(projections, BasisRows):
-        return DECODERS.build({"kind": "linear", "shrink": True})(observation)
-    return decode_either_way(observation, decode_blind, partial(Amp().decode_in, basis="pixel"))
+        # No coefficient can hold more than the whole field's energy.
+        trust = 1 / (1 + _noise_over_signal(observation) / projections.nodes)
+        heard = replace(observation, centered=observation.centered * trust)
+        return DECODERS.build({"kind": "linear", "shrink": True})(heard)
+    if isinstance(projections, Points):
+        estimate = DECODERS.build("kriging")(observation)
+    else:
+        sparse = partial(Amp().decode_in, basis="pixel")
+        estimate = decode_either_way(observation, decode_blind, sparse)
+    ratios = _noise_over_signal(observation)
+    if not np.all(ratios):
+        return estimate
+    doubt = 1 / (1 + np.sum(1 / ratios))
+    return replace(estimate, field=estimate.field - doubt * (estimate.field - observation.offset))
+
+
+def _noise_over_signal(observation: Observation) -> Array:
+    """Each slot's channel noise over its expected signal power; 0 where either is unknown."""
+    projections, noise = observation.projections, observation.channel_noise_variance
+    if observation.mean_square is None or noise is None or not np.any(noise):
+        return np.zeros(projections.slots)
+    signal = projections.column_energy() @ observation.mean_square / projections.slots
+    return np.broadcast_to(noise / signal if signal else 0.0, projections.slots)

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse.linalg import LinearOperator
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.layout import Layout, grid_positions
-from ensemble_sim.core.projection import Dense, Projection
+from ensemble_sim.core.projection import Dense, Points, Projection
 from ensemble_sim.model.messages import explained
 from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.protocols import Decoder
@@ -81,12 +82,17 @@ def decode(decoder: Decoder, observation: Observation) -> Estimate:
 
 
 def as_projection(matrix: Any) -> Projection:
-    """One of our operators as it is; any other matrix, dense or sparse, held in full."""
+    """One of our operators as it is, and any other matrix or operator held in full. A matrix
+    whose rows each hold a single 1 takes point samples."""
     if isinstance(matrix, Projection):
         return matrix
+    if isinstance(matrix, LinearOperator):
+        matrix = (matrix.T @ np.eye(matrix.shape[0])).T
     dense = _finite("projections", matrix.toarray() if hasattr(matrix, "toarray") else matrix)
     if dense.ndim != 2 or dense.size == 0:
         raise InputError(f"projections must be a slots × nodes matrix, not of shape {dense.shape}")
+    if np.count_nonzero(dense) == len(dense) and (dense.max(axis=1) == 1).all():
+        return Points(dense.argmax(axis=1), dense.shape[1])
     return Dense(dense)
 
 

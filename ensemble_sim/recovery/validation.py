@@ -41,6 +41,7 @@ class Conditions:
     channel_noise: float | None
     draws: Callable[[], list[Projection]] = field(compare=False)
     layout: Layout = field(compare=False)
+    mean_square: Array | None = field(compare=False)
 
     @classmethod
     def of(cls, observation: Observation) -> "Conditions":
@@ -83,6 +84,7 @@ class Conditions:
             None if channel is None else _rounded(noise),
             draws,
             observation.layout,
+            observation.mean_square,
         )
 
 
@@ -131,7 +133,8 @@ class Validation:
                     sensor,
                     channel,
                     self.earlier,
-                    memory,
+                    memory=memory,
+                    mean_square=conditions.mean_square,
                 )
             )
             memory = estimate.memory

@@ -84,6 +84,9 @@ class Scenario(Settings):
 
     @classmethod
     def from_table(cls, table: Mapping[str, Any]) -> "Scenario":
+        sweep = table.get("sweep")
+        if isinstance(sweep, Mapping) and isinstance(sweep.get("slots"), list | tuple | np.ndarray):
+            table = {"slots": next(iter(sweep["slots"]), 1), **table}
         with explained(homes=_HOMES):
             return cls.model_validate(table)
 

@@ -16,6 +16,7 @@ class SchemeSettings(Settings):
     """A scheme's settings, which are also the scheme."""
 
     sampling: ClassVar[Sampling] = "weights"
+    uses_slots: ClassVar[bool] = True
 
     kind: str
     slots: int | None = setting(

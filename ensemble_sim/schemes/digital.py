@@ -17,6 +17,7 @@ class _Collection(DigitalLink, SchemeSettings):
     """Quantized readings travel as they are. A round lasts as long as its packets take."""
 
     sampling: ClassVar[Sampling] = "points"
+    uses_slots: ClassVar[bool] = False
     multihop: ClassVar[bool]
 
     reporters: int | None = setting(

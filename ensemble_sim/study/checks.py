@@ -80,6 +80,11 @@ def _check_search(case: Case) -> None:
             "search: on a noiseless channel the error does not depend on power; set "
             'channel.noise_power, such as "-90 dBm", or search.vary = "slots"'
         )
+    if search and search.vary == "slots" and not case.scenario.schemes[case.scheme].uses_slots:
+        raise InputError(
+            f"search.vary: schemes.{case.scheme} takes as many slots as its packets need; "
+            "remove it, or sweep its reporters"
+        )
 
 
 @contextlib.contextmanager

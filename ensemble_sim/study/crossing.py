@@ -39,6 +39,11 @@ class Requirement:
     probes: Sequence[Probe] = ()
 
 
+def is_cliff(fails: Probe, meets: Probe) -> bool:
+    """Whether the error falls too fast between two probes to be interpolated."""
+    return fails.mean > 2 * meets.mean
+
+
 def interpolate(probes: list[Probe], target: float, floor: float, whole: bool) -> Requirement:
     """The interval holds the values at which the mean error's own interval covers the target."""
     values = [probe.value for probe in probes]
@@ -50,6 +55,10 @@ def interpolate(probes: list[Probe], target: float, floor: float, whole: bool) -
         )
         for side in (0, -1, 1)
     )
+    meets = next(index for index, probe in enumerate(probes) if probe.mean <= target)
+    if meets and is_cliff(probes[meets - 1], probes[meets]):
+        value = probes[meets].value  # nothing between the two is known to meet the target
+        high = max(high, value)
     if whole:
         value, low, high = (
             max(1.0, float(np.ceil(x - 1e-9))) if x == x else x for x in (value, low, high)

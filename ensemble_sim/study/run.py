@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Callable
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,7 @@ def run(
     scheduler's address. The numbers are the same wherever trials run.
     """
     scenario = load(scenario)
-    if workers is not None and not (isinstance(workers, int) and 1 <= workers <= MAX_WORKERS):
+    if workers is not None and not (isinstance(workers, Integral) and 1 <= workers <= MAX_WORKERS):
         raise InputError(f"workers must be a whole number from 1 to {MAX_WORKERS}, not {workers}")
     if executor is not None and scheduler is not None:
         raise InputError("give an executor or a scheduler, not both")

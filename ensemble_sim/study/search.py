@@ -16,12 +16,13 @@ from ensemble_sim.core.errors import InputError
 from ensemble_sim.scenario.goals import Search
 from ensemble_sim.study.cases import Case
 from ensemble_sim.study.checks import check_case
-from ensemble_sim.study.crossing import Probe, Requirement, interpolate
+from ensemble_sim.study.crossing import Probe, Requirement, interpolate, is_cliff
 from ensemble_sim.study.intervals import mean_interval
 from ensemble_sim.study.store import Store
 
 _PILOT_TRIALS = 3
 _POWER_STEP = 10**0.2  # 2 dB
+_FINEST_POWER_STEP = 1.01
 _POWER_RUNGS = 100  # on either side of the first guess
 _SLOT_STEP = 2**0.25
 _EXTRA_RUNGS = 8  # tried on each side for the ends of the interval
@@ -102,8 +103,7 @@ class _Seeker:
                 probe = yield from self._probe(end, trials)
                 if not abs(probe.mean - target) <= probe.width or end + step not in self._rungs:
                     break
-        if self.search.vary == "slots":
-            yield from self._refine_slots(rung)
+        yield from self._refine(rung)
         probes = sorted(self.probes.values(), key=lambda probe: probe.value)
         return interpolate(probes, target, floor, whole=self.search.vary == "slots")
 
@@ -128,15 +128,23 @@ class _Seeker:
             stride *= 2
         return meets
 
-    def _refine_slots(self, rung: int) -> Generator[Wanted, None, None]:
-        """Halve the gap between two rungs down to one slot, since error can fall as a cliff."""
-        values = self.ladder.values
-        fails, meets = values[rung - 1] if rung else 0, values[rung]
-        while meets - fails > 1:
-            values.append((fails + meets) // 2)
-            probe = yield from self._probe(len(values) - 1, self.case.scenario.trials)
+    def _refine(self, rung: int) -> Generator[Wanted, None, None]:
+        """Halve the gap below `rung`: down to one slot, or in power while the error is a cliff."""
+        values, trials = self.ladder.values, self.case.scenario.trials
+        if not rung:
+            return
+        fails, meets = self.probes[rung - 1], self.probes[rung]
+        while (middle := self._between(fails, meets)) is not None:
+            values.append(middle)
+            probe = yield from self._probe(len(values) - 1, trials)
             met = probe.mean <= self.search.target_mse
-            fails, meets = (fails, probe.value) if met else (probe.value, meets)
+            fails, meets = (fails, probe) if met else (probe, meets)
+
+    def _between(self, fails: Probe, meets: Probe) -> float | None:
+        if self.search.vary == "slots":
+            return (fails.value + meets.value) // 2 if meets.value - fails.value > 1 else None
+        worth_halving = is_cliff(fails, meets) and meets.value > _FINEST_POWER_STEP * fails.value
+        return math.sqrt(fails.value * meets.value) if worth_halving else None
 
     def _probe(self, rung: int, trials: int) -> Generator[Wanted, None, Probe]:
         if rung in self.probes:

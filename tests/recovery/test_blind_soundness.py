@@ -168,3 +168,17 @@ def test_slots_drowned_in_stated_noise_are_as_good_as_absent(slots, good, chips,
         return mse(es.reconstruct(samples[rows], matrix, decoder=decoder, **options), field)
 
     assert decode(slice(None), projections) < 1.5 * decode(good, projections.toarray()[good])
+
+
+@pytest.mark.parametrize("scheme", ["rademacher", "walsh", "matched", "points"])
+def test_a_drowned_field_gives_way_to_the_offset(scheme):
+    scenario = {
+        "trials": 5,
+        "slots": 32,
+        "field": "terrain",
+        "network": {"nodes": 144},
+        "channel": {"noise_power": "-90 dBm"},
+        "schemes": {"it": scheme},
+        "sweep": {"power.total": ["-110 dBm", "-130 dBm"]},
+    }
+    assert es.run(scenario, workers=1).summary()["nmse"].max() < 1.5  # the offset gives 1

@@ -40,3 +40,14 @@ def test_a_users_decoder_gets_a_users_matrix():
 
     estimate = es.reconstruct(matrix @ field, matrix, shape=(3, 4), decoder=least_squares)
     np.testing.assert_allclose(estimate.field, field)
+
+
+def test_a_matrix_that_picks_nodes_is_decoded_as_point_samples():
+    field = np.sin(np.arange(257) / 20)
+    estimate = es.reconstruct(field[::4], np.eye(257)[::4])
+    assert np.mean((estimate.field - field) ** 2) < 1e-4
+
+
+def test_any_linear_operator_serves():
+    ours, scaled = (es.reconstruct(np.arange(8), each, decoder="linear") for each in (P, P * 2.0))
+    np.testing.assert_allclose(2 * scaled.field, ours.field, atol=1e-6)

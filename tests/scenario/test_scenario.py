@@ -92,6 +92,12 @@ def test_a_file_as_typed_reads_as_the_clean_one(tmp_path):
     assert es.load(tmp_path / "typed.toml") == small()
 
 
+def test_slots_may_be_given_by_the_sweep_alone_and_a_list_as_an_array():
+    scenario = small({"slots": None, "sweep.slots": [8, 16], "network.fusion_center": np.ones(2)})
+    assert [case.slots for case in cases_of(scenario)] == [8, 8, 16, 16]
+    assert scenario.network.fusion_center == (1.0, 1.0)
+
+
 def test_quoted_and_nested_sweep_keys_are_the_same():
     nested = small({"sweep": {"network": {"nodes": np.array([16, 32])}}})
     assert nested.sweep == small({"sweep": {"network.nodes": [16, 32]}}).sweep

@@ -22,7 +22,7 @@ def means(scenario, **schemes):
 
 def test_placement_beats_chance_with_honest_error_bars():
     found = means(
-        SMOOTH,
+        {**SMOOTH, "trials": 200},
         greedy={"kind": "placed", "decoder": "wiener"},
         qr={"kind": "placed", "method": "qr", "decoder": "wiener"},
         chance={"kind": "points", "decoder": "wiener"},

@@ -69,3 +69,12 @@ def test_power_against_density_follows_the_theory():
     total, sending_node = results.plot().axes
     assert (total.get_ylabel(), total.get_yscale()) == ("total power (W)", "log")
     assert "theory −2" in sending_node.get_legend().get_texts()[1].get_text()
+
+
+def test_the_power_found_on_a_cliff_meets_the_target():
+    scenario = small({"schemes": {"digital": "tdma"}, "trials": 2, "search.target_mse": 1.0})
+    total = es.run(scenario, workers=1).required["total"][0]
+    around = scenario.replace({"search": None, "sweep.power.total": [total / 1.02, total]})
+    assert (es.run(around, workers=1).summary()["mse"] <= 1).tolist() == [False, True]
+    with pytest.raises(es.InputError, match="as many slots as its packets need"):
+        es.run(scenario.replace({"search.vary": "slots"}))
