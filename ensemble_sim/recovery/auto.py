@@ -15,6 +15,7 @@ from ensemble_sim.recovery.base import DecoderSettings
 from ensemble_sim.recovery.blind.balancing import decode_either_way
 from ensemble_sim.recovery.blind.search import decode_blind
 from ensemble_sim.recovery.catalog import DECODERS
+from ensemble_sim.recovery.noise import known_or_zero
 
 
 class Auto(DecoderSettings):
@@ -60,9 +61,11 @@ def untrained(observation: Observation) -> Estimate:
 
 
 def _noise_over_signal(observation: Observation) -> Array:
-    """Each slot's channel noise over its expected signal power; 0 where either is unknown."""
-    projections, noise = observation.projections, observation.channel_noise_variance
-    if observation.mean_square is None or noise is None or not np.any(noise):
+    """Each slot's known noise over its expected signal power; 0 if no size is declared."""
+    projections, sizes = observation.projections, observation.mean_square
+    energy = projections.column_energy() / projections.slots
+    if sizes is None or not (signal := energy @ sizes):
         return np.zeros(projections.slots)
-    signal = projections.column_energy() @ observation.mean_square / projections.slots
-    return np.broadcast_to(noise / signal if signal else 0.0, projections.slots)
+    held = np.sum(energy * known_or_zero(observation.sensor_noise_variance))
+    noise = held + known_or_zero(observation.channel_noise_variance)
+    return np.broadcast_to(noise / signal, projections.slots)

@@ -25,6 +25,10 @@ def tables(results: Results) -> Iterator[Table]:
     if "lifetime" in summary:
         columns["lifetime (s)"] = _interval("lifetime")
     columns |= {"energy (J)": _interval("energy"), "trials": _cell("trials")}
+    if "alive_nodes" in summary and (summary["alive_nodes"] < summary["nodes"]).any():
+        columns["nodes alive"] = _cell("alive_nodes")
+    if "outage" in summary and summary["outage"].any():
+        columns["outage"] = _cell("outage")
     if summary["failed"].any():
         columns["failed"] = _cell("failed")
     if results.required.empty or summary["failed"].any():

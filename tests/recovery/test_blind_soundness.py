@@ -171,7 +171,8 @@ def test_slots_drowned_in_stated_noise_are_as_good_as_absent(slots, good, chips,
 
 
 @pytest.mark.parametrize("scheme", ["rademacher", "walsh", "matched", "points"])
-def test_a_drowned_field_gives_way_to_the_offset(scheme):
+@pytest.mark.parametrize("by_channel", [True, False])
+def test_a_drowned_field_gives_way_to_the_offset(scheme, by_channel):
     scenario = {
         "trials": 5,
         "slots": 32,
@@ -179,6 +180,8 @@ def test_a_drowned_field_gives_way_to_the_offset(scheme):
         "network": {"nodes": 144},
         "channel": {"noise_power": "-90 dBm"},
         "schemes": {"it": scheme},
-        "sweep": {"power.total": ["-110 dBm", "-130 dBm"]},
+        "sweep": {"power.total": ["-110 dBm", "-130 dBm"]}
+        if by_channel
+        else {"channel.phase_error_std": [2.5, 3.0]},
     }
     assert es.run(scenario, workers=1).summary()["nmse"].max() < 1.5  # the offset gives 1
