@@ -51,12 +51,12 @@ class PatchMixture:
                 batch = slice(first, first + _BATCH)
                 noise[:, batch], doubt[batch] = model.posterior(patches[:, batch], self._shares)
             # Patches that are sure of themselves count for more.
-            noise = (noise / doubt).reshape(side, side, -1, across)
+            weighted = (noise / doubt).reshape(side, side, -1, across)
             counts = np.stack([1 / doubt, np.ones_like(doubt)]).reshape(2, -1, across)
             for i, j in itertools.product(range(side), repeat=2):
-                rows = slice(top * stride + i, (top + noise.shape[2] - 1) * stride + i + 1, stride)
+                rows = slice(top * stride + i, (top + counts.shape[1] - 1) * stride + i + 1, stride)
                 columns = slice(j, j + (across - 1) * stride + 1, stride)
-                removed[rows, columns] += noise[i, j]
+                removed[rows, columns] += weighted[i, j]
                 totals[:, rows, columns] += counts
 
         inner = np.s_[: noisy.shape[0], : noisy.shape[1]]

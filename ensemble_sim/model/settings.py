@@ -56,14 +56,13 @@ def key_name(written: str) -> str:
 
 def _as_meant(value: Any, annotation: Any) -> Any:
     """Read 1e6 as a count where only a count will do, and "Grid" as the choice "grid"."""
+    forms = (annotation, *get_args(annotation))
     if isinstance(value, float) and value.is_integer() and annotation in (int, int | None):
         return int(value)
-    if isinstance(value, np.ndarray) and tuple in map(
-        get_origin, (annotation, *get_args(annotation))
-    ):
+    if isinstance(value, np.ndarray) and any(get_origin(form) is tuple for form in forms):
         return _plain(value.tolist())
     if isinstance(value, str):
-        for option in (annotation, *get_args(annotation)):
+        for option in forms:
             if get_origin(option) is Literal and value.lower() in get_args(option):
                 return value.lower()
     return value

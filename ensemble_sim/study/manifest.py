@@ -47,7 +47,7 @@ def _cell(case: Case, key: str, typed: Any) -> Any:
     value, _ = look_up(case.scenario, key)
     if isinstance(value, int | float):
         return value
-    plain = writable(typed)
+    plain = "unset" if typed is None else writable(typed)
     return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
 
 

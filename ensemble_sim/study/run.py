@@ -51,6 +51,8 @@ def run(
         raise InputError(f"workers must be a whole number from 1 to {MAX_WORKERS}, not {workers}")
     if executor is not None and scheduler is not None:
         raise InputError("give an executor or a scheduler, not both")
+    if executor is not None and not hasattr(executor, "submit"):
+        raise InputError("executor must be an executor or a Dask client; an address is scheduler=")
     if progress:
         announce_compiling()
     cases = cases_of(scenario)

@@ -19,7 +19,8 @@ from ensemble_sim.study.trial import Outcome
 from ensemble_sim.study.worker import Batch
 
 _DEATHS_ALLOWED = 3
-_EXAMPLE_NODES = 500_000  # in a larger sweep, only the first point keeps a round for the figures
+# In a larger sweep, only the first point keeps a round for the figures.
+_EXAMPLES, _EXAMPLE_NODES = 200, 500_000
 _WORTH_WORKERS_SECONDS = 6.0  # work left that repays starting worker processes
 
 
@@ -64,7 +65,8 @@ class Runner:
         for case, count in wanted:
             if count > most.get(case.key, (case, 0))[1]:
                 most[case.key] = case, count
-        all_fit = sum(case.outline.nodes for case, _ in most.values()) <= _EXAMPLE_NODES
+        nodes = sum(case.outline.nodes for case, _ in most.values())
+        all_fit = len(most) <= _EXAMPLES and nodes <= _EXAMPLE_NODES
         for case, count in most.values():
             keep_example = (all_fit or case.point == 0) and not case.changes
             stored = self._store.stored_trials(case.key)

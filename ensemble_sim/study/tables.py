@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +13,8 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.study.intervals import mean_interval
 from ensemble_sim.study.manifest import Manifest
 from ensemble_sim.study.store import Store
+
+Columns = dict[str, Array]
 
 _ROWS_AT_ONCE = 2000
 _FIRST_COLUMNS = ["mse", "nmse", "snr_db", "energy", "radiated_energy", "peak_node_power"]
@@ -34,7 +37,7 @@ def read_tables(store: Store, manifest: Manifest) -> tuple[pd.DataFrame, pd.Data
         stored = store.trials(case["key"], case["trials"])
         while batch := list(itertools.islice(stored, _ROWS_AT_ONCE)):
             rows = [{"trial": trial, **row, "error": error} for trial, error, row, _ in batch]
-            trials.append(pd.DataFrame(rows).assign(**labels))
+            trials.append(pd.DataFrame([labels | row for row in rows]))
             played = [
                 pd.DataFrame({"trial": trial, "round": range(len(columns["mse"])), **columns})
                 for trial, _, _, columns in batch
@@ -56,42 +59,47 @@ def _joined(parts: list[pd.DataFrame], first: list[str], last: list[str]) -> pd.
     return table.reindex(columns=first + middle + last)
 
 
-def _by_case(table: pd.DataFrame, manifest: Manifest) -> Iterator[pd.DataFrame]:
-    rows = table.groupby(["point", "scheme"], sort=False).indices
+def _by_case(table: pd.DataFrame, manifest: Manifest) -> Iterator[Columns]:
+    """Each case's numbers, as arrays: slicing a DataFrame costs more than a small trial."""
+    columns = {name: table[name].to_numpy(float) for name in table.select_dtypes("number")}
+    groups = table.groupby(["point", "scheme"], sort=False).indices
     for case in manifest["cases"]:
-        yield table.iloc[rows.get((case["point"], case["scheme"]), [])]
+        rows = groups.get((case["point"], case["scheme"]), [])
+        yield defaultdict(lambda: np.zeros(0), {k: values[rows] for k, values in columns.items()})
 
 
-def _over_time(rounds: pd.DataFrame, name: str) -> Array:
-    return rounds[name].to_numpy(float).reshape(rounds["trial"].nunique(), -1)
+def _over_time(played: Columns, name: str) -> Array:
+    """Trials × rounds."""
+    return played[name].reshape(-1, int(played["round"].max(initial=0)) + 1)
 
 
 def summarize(trials: pd.DataFrame, rounds: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
     """A row for each case: the mean of each figure over the trials that finished."""
     figures = [name for name in trials if name not in (*_LABELS, *manifest["swept"])]
+    marked = trials.assign(error=(trials["error"] != "").astype(float))
     rows = []
     for case, attempted, played in zip(
-        manifest["cases"], _by_case(trials, manifest), _by_case(rounds, manifest), strict=True
+        manifest["cases"], _by_case(marked, manifest), _by_case(rounds, manifest), strict=True
     ):
-        finished = attempted[attempted["error"] == ""]
-        row = {**labels_of(case), "trials": len(finished), "failed": len(attempted) - len(finished)}
-        intervals = {name: mean_interval(finished[name].to_numpy(float)) for name in figures}
-        if "first_death" in finished and finished["first_death"].isna().any():
+        finished = attempted["error"] == 0
+        row = {**labels_of(case), "trials": finished.sum(), "failed": (~finished).sum()}
+        intervals = {name: mean_interval(attempted[name]) for name in figures}
+        if "first_death" in figures and np.isnan(attempted["first_death"][finished]).any():
             # A mean over only the trials that saw a death would be too early.
             intervals["first_death"] = math.nan, math.nan
-        if case["shares_snapshots"] and len(played):
+        if case["shares_snapshots"] and finished.any():
             intervals |= _intervals_over_time(intervals, played)
         for name, (mean, width) in intervals.items():
-            low = -math.inf if name in _SIGNED or mean < 0 else 0.0
-            high = 1.0 if name in _SHARES else math.inf
-            bounds = np.clip([mean - width, mean + width], low, high)
-            row |= {name: mean, f"{name}_low": bounds[0], f"{name}_high": bounds[1]}
+            least = -math.inf if name in _SIGNED or mean < 0 else 0.0
+            most = 1.0 if name in _SHARES else math.inf
+            low, high = max(mean - width, least), min(mean + width, most)  # NaN stays NaN
+            row |= {name: mean, f"{name}_low": low, f"{name}_high": high}
         rows.append(row)
     return pd.DataFrame(rows)
 
 
 def _intervals_over_time(
-    intervals: dict[str, tuple[float, float]], played: pd.DataFrame
+    intervals: dict[str, tuple[float, float]], played: Columns
 ) -> dict[str, tuple[float, float]]:
     """The same means, with the widths that a block bootstrap gives them."""
     series = {
@@ -111,21 +119,24 @@ def _intervals_over_time(
 
 def compare(trials: pd.DataFrame, rounds: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
     """Each pair of schemes at each point: the mean of mse − the other's mse, on the same draws."""
-    errors = [
-        (
-            case,
-            played.pivot(index="trial", columns="round", values="mse")
-            if case["shares_snapshots"]
-            else finished.set_index("trial")["mse"].dropna(),
+    errors = []
+    for case, attempted, played in zip(
+        manifest["cases"], _by_case(trials, manifest), _by_case(rounds, manifest), strict=True
+    ):
+        scored = ~np.isnan(attempted["mse"])
+        numbers, mse = attempted["trial"][scored], attempted["mse"][scored]
+        errors.append(
+            (case, numbers, _over_time(played, "mse") if case["shares_snapshots"] else mse)
         )
-        for case, finished, played in zip(
-            manifest["cases"], _by_case(trials, manifest), _by_case(rounds, manifest), strict=True
-        )
-    ]
     rows = []
     for _, at_point in itertools.groupby(errors, lambda entry: entry[0]["point"]):
-        for (case, ours), (other, theirs) in itertools.combinations(at_point, 2):
-            ours, theirs = (part.to_numpy(float) for part in ours.align(theirs, join="inner"))
+        for (case, our_trials, ours), (other, their_trials, theirs) in itertools.combinations(
+            at_point, 2
+        ):
+            _, left, right = np.intersect1d(our_trials, their_trials, return_indices=True)
+            if not len(left):
+                continue
+            ours, theirs = ours[left], theirs[right]
             difference, width = mean_interval(ours - theirs)
             baseline = mean_interval(theirs)[0]
             rows.append(

@@ -124,3 +124,15 @@ def test_a_decoder_tunes_itself_once_to_a_users_random_weights(monkeypatch):
     results = run({**changes, "schemes": {"own": {"kind": gaussian, "decoder": "mixture"}}})
     assert results.rounds["mse"].nunique() == 12
     assert len(races) == 1
+
+
+def test_trials_on_a_recording_get_their_interval_from_time():
+    walk = np.random.default_rng(0).normal(size=(200, 3, 3)).cumsum(axis=0)
+    unmoved = {"kind": "rademacher", "decoder": lambda observation: observation.offset}
+    schemes = {"chips": unmoved, "points": {"kind": "points", "decoder": "linear"}}
+    results = run({"field": {"values": walk}, "network": {}, "slots": 4, "schemes": schemes})
+    row, pair = results.summary().iloc[0], results.compare().iloc[0]
+    assert results.trials.query("scheme == 'chips'")["mse"].nunique() == 1
+    assert row["mse_high"] > 1.1 * row["mse"]
+    assert pair["difference"] == pytest.approx(row["mse"] - results.summary()["mse"][1])
+    assert pair["difference_low"] < pair["difference"] < pair["difference_high"]

@@ -219,10 +219,10 @@ def _error_and_noise(residual: Array, noise: Array, noise_is_known: bool) -> tup
     """The most likely (error, factor), where residual j has variance error + factor · noise[j]."""
     squares = np.square(residual, dtype=np.float64) + 1e-20
     if noise_is_known:
-        error = min(squares.mean(), 2.0)  # the unknown's variance is about 1
+        error = min(float(squares.mean()), 2.0)  # the unknown's variance is about 1
         for _ in range(8):
             weights = (error / (error + noise)) ** 2
-            error = max(weights @ (squares - noise) / weights.sum(), error / 100)
+            error = max(float(weights @ (squares - noise) / weights.sum()), error / 100)
         return float(error), 1.0
     ratios = np.append(0.0, np.geomspace(0.03 / noise.max(), 1e3 / noise.min(), 40))
     shapes = 1 + ratios[:, np.newaxis] * noise
