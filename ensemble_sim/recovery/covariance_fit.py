@@ -15,12 +15,18 @@ _BLOCK = 64  # samples whose joint likelihood is exact; blocks count as independ
 _MOST_BLOCKS = 128
 
 # These follow the parameters of `Covariance.of`.
-_PLACE = 3
+_RANGE, _PLACE = 1, 3
 _LEAST = np.array([-40.0, -2.0, -20.0, 0.0, -2.0, -2.0])
 _MOST = np.array([5.0, 9.0, 20.0, 2.0, 2.0, 2.0])
 _LONGEST_STEP = np.array([3.0, 1.0, 3.0, 0.7, 0.5, 0.5])
 # A weak prior, so that a handful of samples still gives a sensible fit.
 _PRIOR_PRECISION = np.array([20.0, 1.0, 10.0, 1.0, 0.15, 0.15]) ** -2
+# Flat in the field's standard deviation rather than in its log. Otherwise a field that the noise
+# hides is fitted as no field at all, with error bars to match.
+_PRIOR_SLOPE = np.array([0.5, 0, 0, 0, 0, 0])
+# In spacings, the favored range is the whole side to this power.
+_REACH_ON_A_LINE, _REACH = 0.75, 0.5
+_NARROW_PRECISION = 4.0  # of the log range of narrow bumps, which is near one spacing
 _TEMPERING = np.array([1, 1, 1, 1, 2, 2])  # a lone bump is most easily taken for anisotropy
 
 _MOST_STEPS = 30
@@ -35,6 +41,7 @@ _STRIPED = 0.5  # the anisotropy above which they are tried too: stripes look ro
 # this much a sample of each other share the estimate.
 _CLOSE = 0.1
 _LEAST_SHARE = 0.3  # of the best family's weight
+_CLEAR = 0.7  # log-likelihood a sample, which halves the error in predicting it
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,16 +53,23 @@ class Fit:
     surprise: float  # the usual variance of a sample, given the earlier ones of its block
 
 
-def fit_covariances(samples: Samples, family: str | None) -> list[Fit]:
-    """The likeliest covariances for values of about unit size, the best first."""
-    likelihood = _Likelihood(samples)
+def fit_covariances(samples: Samples, family: str | None, narrow: bool) -> list[Fit]:
+    """The likeliest covariances for values of about unit size, the best first.
+
+    `narrow` says that the field's features are known to be about as wide as the samples' spacing.
+    """
+    likelihood = _Likelihood(samples, narrow)
     found = [likelihood.maximize(family)]
     close = 1 + _CLOSE * likelihood.count
     place, *anisotropy = found[0].parameters[_PLACE:]
     if family is None and (place > _SMOOTH_ENOUGH or math.hypot(*anisotropy) > _STRIPED):
-        found.append(likelihood.maximize("multiquadric", anisotropy))
-        if found[1].cost < found[0].cost + close:
-            found.append(likelihood.maximize("gaussian", anisotropy))
+        smooth = likelihood.maximize("multiquadric", anisotropy)
+        gain = found[0].cost - smooth.cost
+        # On a line the smoothest kernels ring in the gaps near a jump, so they must win clearly.
+        if len(samples.positions) > 1 or gain > _CLEAR * likelihood.count:
+            found.append(smooth)
+            if gain > -close:
+                found.append(likelihood.maximize("gaussian", anisotropy))
     found.sort(key=lambda point: point.cost)
     weights = np.exp([(found[0].cost - point.cost) / close for point in found])
     weights = weights[weights >= _LEAST_SHARE]
@@ -80,7 +94,7 @@ class _Point:
 class _Likelihood:
     """The likelihood of compact blocks spread over all the samples."""
 
-    def __init__(self, samples: Samples) -> None:
+    def __init__(self, samples: Samples, narrow: bool) -> None:
         curve = ZCurve(samples.positions)
         codes = curve.codes(samples.positions)
         order = np.argsort(codes, kind="stable")
@@ -102,6 +116,7 @@ class _Likelihood:
         hops = np.linalg.norm(np.diff(self._blocks.positions), axis=0)
         self._spacing = float(np.median(hops[hops > 0])) if hops.any() else 1.0
         self._log_side = math.log(max(np.ptp(samples.positions, axis=1).max() / self._spacing, 1))
+        self._reach = 0.0 if narrow else _REACH_ON_A_LINE if self._dimensions == 1 else _REACH
         self._signal = max(np.mean(samples.values**2) - np.median(samples.noise), 0.05)
 
         # Where a few samples hold most of the surprise, as around a bump on a flat field, the
@@ -109,6 +124,8 @@ class _Likelihood:
         squares = self._innovations(self._starts(None)[0])[0] ** 2
         dispersion = max(1.0, squares.var() / (2 * squares.mean() ** 2 + 1e-300))
         self._precision = _PRIOR_PRECISION * dispersion**_TEMPERING
+        if narrow:
+            self._precision[_RANGE] *= _NARROW_PRECISION
 
     def covariance(self, parameters: Array) -> Covariance:
         return Covariance.of(parameters, self._spacing, self._dimensions)
@@ -125,6 +142,7 @@ class _Likelihood:
             parameters = np.minimum(np.maximum(parameters, least), most)
             errors, deviations = self._innovations(parameters)
             penalty = self._precision.dot((parameters - favored) ** 2)
+            penalty -= 2 * _PRIOR_SLOPE.dot(parameters)
             cost = float((errors.dot(errors) + penalty) / 2 + np.log(deviations).sum())
             return _Point(parameters, errors, deviations, cost if math.isfinite(cost) else math.inf)
 
@@ -152,9 +170,10 @@ class _Likelihood:
         return best
 
     def _starts(self, family: str | None) -> list[Array]:
-        """A middling range, which the prior favors; a short one; a smooth field; a noisy one."""
+        """What the prior favors; a short range; a smooth field; some noise; much noise."""
         starts = []
-        for reach, place, nugget in [(0.5, 0.6, -2), (0.0, 0.4, -2), (0.6, 1.5, -4), (0.6, 1, 2)]:
+        others = [(0.0, 0.4, -2), (0.6, 1.5, -4), (0.3, 0.8, -0.5), (0.6, 1, 2)]
+        for reach, place, nugget in [(self._reach, 0.6, -2), *others]:
             place = place if family is None else FAMILIES.index(family)
             log_range = reach * self._log_side
             drop = correlation_drops(math.exp(-log_range))[round(place)]
@@ -177,7 +196,7 @@ class _Likelihood:
             np.log(growth) / widths,
         )
         gradient = of_errors.dot(here.errors) + of_spread.dot(1 - here.errors**2)
-        gradient += (self._precision * (here.parameters - favored))[free]
+        gradient += (self._precision * (here.parameters - favored) - _PRIOR_SLOPE)[free]
         information = of_errors.dot(of_errors.T) + 2 * of_spread.dot(of_spread.T)
         return gradient, information + np.diag(
             self._precision[free] + 0.1 / _LONGEST_STEP[free] ** 2

@@ -14,6 +14,7 @@ from ensemble_sim.model.settings import setting
 from ensemble_sim.recovery.base import DecoderSettings
 from ensemble_sim.recovery.covariance import Samples
 from ensemble_sim.recovery.covariance_fit import Fit, fit_covariances
+from ensemble_sim.recovery.envelope import find_envelope
 from ensemble_sim.recovery.neighborhoods import MOST_NEIGHBORS, Neighborhoods
 from ensemble_sim.recovery.sampled_nodes import gather_by_node
 
@@ -21,7 +22,7 @@ _NEEDS_POINTS = (
     'decoder "kriging" interpolates point samples, and these slots hold sums over nodes; '
     'use the decoder "auto", or a scheme such as "points"'
 )
-_DROWNED = 0.8  # the noise's share of what neighbors cannot predict, above which samples are pooled
+_DROWNED = 0.9  # the noise's share of what neighbors cannot predict, above which samples are pooled
 _FEWEST_TO_POOL = 400
 _MOST_POOLED = 6
 
@@ -67,28 +68,37 @@ class Kriging(DecoderSettings):
             )
 
         positions = _spanned_axes(observation.layout.positions)
+        level_doubt = level_variance / scale**2
+        envelope = find_envelope(positions, heard.nodes, heard.values, heard.noise)
+        size = np.full(observation.layout.nodes, scale)
+        if envelope:
+            level, size = envelope.floor, envelope.size
+            size = size * np.sqrt(np.mean(((heard.values - level) / size[heard.nodes]) ** 2))
+        unit = size[heard.nodes]
         samples = Samples(
-            positions[:, heard.nodes], (heard.values - level) / scale, heard.noise / scale**2
+            positions[:, heard.nodes], (heard.values - level) / unit, heard.noise / unit**2
         )
         variances = (observation.sensor_noise_variance, observation.channel_noise_variance)
         noise_is_known = all(variance is not None for variance in variances)
-        fits, used = self._fit(samples, noise_is_known)
+        fits, used = self._fit(samples, noise_is_known, narrow=envelope is not None)
         posteriors, most_neighbors = [], 0
         for fit in fits:
             neighborhoods = Neighborhoods(fit.covariance, used, positions)
             neighbors = self.neighbors or neighborhoods.enough_neighbors()
             mean, variance = neighborhoods.posterior(neighbors)
             # The level's own error shows as far as the samples leave a node undecided.
-            variance *= 1 + level_variance / scale**2 / fit.covariance.variance
+            variance *= 1 + level_doubt / fit.covariance.variance
             if noise_is_known and used is samples:
-                _add_fine_detail(mean, variance, heard.nodes, samples, fit.covariance.nugget)
+                _add_fine_detail(mean, variance, heard.nodes, samples, _detail(fit, used))
+            elif noise_is_known:
+                variance += _detail(fit, used)
             posteriors.append((fit.weight, mean, variance))
             most_neighbors = max(most_neighbors, neighbors)
         mean = sum(weight * own for weight, own, _ in posteriors)
         variance = sum(weight * (spread + (own - mean) ** 2) for weight, own, spread in posteriors)
         return Estimate(
-            observation.offset + level + scale * mean,
-            scale * np.sqrt(variance),
+            observation.offset + level + size * mean,
+            size * np.sqrt(variance),
             f"kriging ({fits[0].covariance.family})",
             details={
                 "kriging_range": fits[0].covariance.range,
@@ -96,13 +106,16 @@ class Kriging(DecoderSettings):
             },
         )
 
-    def _fit(self, samples: Samples, noise_is_known: bool) -> tuple[list[Fit], Samples]:
-        """Fit, and pool the samples for as long as the noise hides the field at their spacing."""
+    def _fit(
+        self, samples: Samples, noise_is_known: bool, narrow: bool
+    ) -> tuple[list[Fit], Samples]:
+        """Fit, and pool the samples for as long as noise hides a wide field at their spacing."""
         while True:
-            fits = fit_covariances(samples, None if self.kernel == "auto" else self.kernel)
+            fits = fit_covariances(samples, None if self.kernel == "auto" else self.kernel, narrow)
             unstated = 0.0 if noise_is_known else fits[0].covariance.nugget
             noise = np.median(samples.noise) + unstated
-            if len(samples.values) < _FEWEST_TO_POOL or noise < _DROWNED * fits[0].surprise:
+            drowned = noise >= _DROWNED * fits[0].surprise
+            if narrow or not drowned or len(samples.values) < _FEWEST_TO_POOL:
                 return fits, samples
             samples = _pool(samples, unstated)
 
@@ -137,6 +150,13 @@ def _pool(samples: Samples, unstated_noise: float) -> Samples:
         weights**2 * (samples.noise + unstated_noise),
     )
     return Samples(*(np.add.reduceat(term, edges[:-1], axis=-1) for term in terms))
+
+
+def _detail(fit: Fit, samples: Samples) -> float:
+    """The nugget, discounted where the known noise could be that much larger by chance."""
+    nugget = fit.covariance.nugget
+    chance = 2 * np.median(samples.noise) * np.sqrt(2 / len(samples.noise))  # two standard errors
+    return nugget / (1 + (chance / nugget) ** 2)
 
 
 def _add_fine_detail(

@@ -64,7 +64,7 @@ def test_the_posterior_equals_the_dense_formulas(coefficients, formula):
 @pytest.mark.parametrize(("noise", "told"), [(0, True), (0.1, True), (0.1, False), (3, True)])
 def test_near_the_true_covariance_with_honest_error_bars(fields, noise, told):
     rng, ours, best, covered = np.random.default_rng(1), [], [], []
-    for field in fields:
+    for field in [*fields] * 3:  # neighbors err together, so coverage needs many draws
         picked = rng.choice(len(GRID), 450, replace=False)
         values = field[picked] + rng.normal(0, noise**0.5, 450)
         estimate = krige(values, picked, GRID, noise if told else None)
@@ -74,7 +74,7 @@ def test_near_the_true_covariance_with_honest_error_bars(fields, noise, told):
         best.append(np.mean((oracle - field) ** 2))
         unheard = np.delete(np.arange(len(GRID)), picked)
         covered.append((abs(estimate.field - field) < 1.645 * estimate.std)[unheard])
-    assert np.mean(ours) < 1.15 * np.mean(best)
+    assert np.mean(ours) < 1.12 * np.mean(best)
     assert 0.83 < np.mean(covered) < 0.96
 
 
@@ -90,6 +90,64 @@ def test_terrain_is_within_a_tenth_of_the_best_radial_basis():
     ]
     best = min(np.mean((peer - field) ** 2) for peer in peers)
     assert mse(krige(field[picked], picked, GRID), field) < 1.1 * best
+
+
+def bump(positions, center, width):
+    return np.exp(-((positions - center) ** 2).sum(axis=1) / (2 * width**2))
+
+
+def best_radial_basis(field, picks, positions):
+    spacing = len(picks[0]) ** -0.5
+    kernels = ("thin_plate_spline", "quintic", "multiquadric", "inverse_multiquadric", "gaussian")
+    fits = (
+        [RBFInterpolator(positions[p], field[p], None, 1e-10, kernel, 0.5 / spacing) for p in picks]
+        for kernel in kernels
+    )
+    return min(np.mean([(fit(positions) - field) ** 2 for fit in draws]) for draws in fits)
+
+
+@pytest.mark.parametrize(
+    ("center", "width", "slots", "scattered"),
+    [
+        ((0.4, 0.6), 0.08, 90, False),
+        ((0.9, 0.15), 0.08, 90, False),
+        ((0.3, 0.5), 0.07, 120, True),
+        ((0.5, 0.5), 0.12, 350, False),  # well resolved
+    ],
+)
+def test_a_bump_on_a_flat_field_is_near_the_best_radial_basis(center, width, slots, scattered):
+    rng = np.random.default_rng(0)
+    positions = rng.random(GRID.shape) if scattered else GRID
+    field = bump(positions, center, width)
+    picks = [rng.choice(len(GRID), slots, replace=False) for _ in range(6)]
+    ours = np.mean([mse(krige(field[p], p, positions, 0.0), field) for p in picks])
+    assert ours < 1.1 * best_radial_basis(field, picks, positions)
+
+
+def test_a_dip_in_other_units_is_a_bump():
+    field = bump(GRID, (0.4, 0.6), 0.08)
+    picked = np.random.default_rng(0).choice(len(GRID), 90, replace=False)
+    plain = krige(field[picked], picked, GRID, 0.0)
+    moved = krige(290 - 50 * field[picked], picked, 1e3 * GRID + 7, 0.0)
+    np.testing.assert_allclose((290 - moved.field) / 50, plain.field, atol=1e-3)
+
+
+@pytest.mark.parametrize("told", [True, False])
+def test_a_noisy_floor_does_not_flatten_a_bump(told):
+    rng, field = np.random.default_rng(0), bump(GRID, (0.4, 0.6), 0.08)
+    picked = rng.choice(len(GRID), 200, replace=False)
+    estimate = krige(field[picked] + rng.normal(0, 0.01, 200), picked, GRID, 1e-4 if told else None)
+    assert mse(estimate, field) < 0.01 * field.var()
+
+
+@pytest.mark.parametrize(("slots", "noise"), [(60, 3), (200, 20), (600, 30)])
+def test_error_bars_hold_when_noise_hides_the_field(fields, slots, noise):
+    rng, covered = np.random.default_rng(0), []
+    for field in [*fields] * 3:
+        picked = rng.choice(len(GRID), slots, replace=False)
+        estimate = krige(field[picked] + rng.normal(0, noise**0.5, slots), picked, GRID, noise)
+        covered.append(abs(estimate.field - field) < 1.645 * estimate.std)
+    assert 0.83 < np.mean(covered) < 0.97
 
 
 def test_stripes_are_followed():
@@ -160,6 +218,18 @@ def test_any_layout_gives_a_sound_answer(nodes, slots, dimensions, places, noise
     estimate = krige(field[picked], picked, positions, noise)
     assert np.abs(estimate.field).max() < 2 * np.abs(field).max()
     assert estimate.std is None or np.isfinite(estimate.std).all()
+
+
+@pytest.mark.parametrize("stretch", [(1,), (1, 1e-9), (1, 1), (1, 1, 1)])
+@pytest.mark.parametrize("gap", [0, 1e7])
+def test_spikes_on_thin_or_distant_clusters_give_a_sound_answer(stretch, gap):
+    positions = np.random.default_rng(0).random((400, len(stretch))) * stretch
+    positions[::2] += gap
+    field, picked = 1.0 * (np.arange(400) % 67 == 0), np.arange(200)
+    estimate = krige(field[picked], picked, positions, 0.0)
+    np.testing.assert_allclose(estimate.field[picked], field[picked], atol=1e-3)
+    assert np.abs(estimate.field).max() < 2
+    assert np.isfinite(estimate.std).all()
 
 
 def test_a_large_problem_does_not_depend_on_the_number_of_threads(monkeypatch):
