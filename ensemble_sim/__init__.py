@@ -19,6 +19,7 @@ _EXPORTS = {
     "Walsh": "core.walsh",
     "Points": "core.projection",
     "Projection": "core.projection",
+    "Layout": "core.layout",
     "make_basis": "core.bases",
     "read_field": "fields.read",
     "Field": "model.field",

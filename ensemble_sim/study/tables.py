@@ -102,7 +102,7 @@ def _intervals_over_time(
     intervals: dict[str, tuple[float, float]], played: Columns
 ) -> dict[str, tuple[float, float]]:
     """The same means, with the widths that a block bootstrap gives them."""
-    series = {
+    series: Columns = {
         name: _over_time(played, name)
         for name in ("mse", "signal_power", "coverage", "energy", "radiated_energy")
         if name in played
