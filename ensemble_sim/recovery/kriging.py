@@ -125,7 +125,7 @@ def _level(values: Array, noise: Array) -> tuple[float, float]:
     doubt = noise + 1.5 * np.median(np.abs(values - np.median(values))) ** 2
     weights = doubt.min() / doubt if doubt.all() else np.ones(len(values))
     weights /= weights.sum()
-    return values[0] + weights @ (values - values[0]), weights**2 @ noise
+    return float(values[0] + weights @ (values - values[0])), float(weights**2 @ noise)
 
 
 def _spanned_axes(positions: Array) -> Array:
