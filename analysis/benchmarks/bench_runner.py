@@ -1,13 +1,16 @@
 """What the runner and the store add to the trials, and what a second worker gains."""
 
+import multiprocessing
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
 import ensemble_sim as es
+from analysis.benchmarks.bench_command import seconds as command_seconds
 from analysis.benchmarks.harness import Finding, in_fresh_process
 from ensemble_sim.study.cases import Case
 from ensemble_sim.study.trial import run_trial
@@ -55,3 +58,12 @@ def measure(data: Path | None) -> Iterator[Finding]:
     )
     two, _ = stored_run(TRIALS, 2)
     yield Finding("Two workers against one", one / two, "×", at_least=1.7, note=f"{two:.0f} s")
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        together = [pool.submit(bare_seconds_a_trial) for _ in range(2)]
+        pace = sum(1 / loop.result() for loop in together)
+    yield Finding(
+        "Two bare loops against one", pace * bare / TRIALS, "×", note="the machine's limit"
+    )
+    one, two = (command_seconds("run", "power-vs-density", "--workers", n) for n in "12")
+    note = f"{two:.0f} s against {one:.0f} s, start-up and figures included"
+    yield Finding("Two workers against one, `power-vs-density`", one / two, "×", note=note)

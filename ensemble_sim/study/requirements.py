@@ -9,7 +9,7 @@ import numpy as np
 from ensemble_sim.study.crossing import Requirement
 from ensemble_sim.study.intervals import mean_interval
 from ensemble_sim.study.manifest import Manifest
-from ensemble_sim.study.tables import labels_of
+from ensemble_sim.study.reading import labels_of
 
 Rows = list[dict[str, Any]]
 DENSITY_KEYS = ("network.nodes", "network.grid")

@@ -10,8 +10,9 @@ import pandas as pd
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.study.folder import write_table, write_whole
+from ensemble_sim.study.reading import read_tables
 from ensemble_sim.study.store import FILE_NAME, Store
-from ensemble_sim.study.tables import compare, read_tables, summarize
+from ensemble_sim.study.summary import compare, summarize
 
 
 class Results:

@@ -14,8 +14,7 @@ from ensemble_sim.core.errors import InputError
 from ensemble_sim.study.cases import Case
 from ensemble_sim.study.pools import BATCH_SECONDS, Pool
 from ensemble_sim.study.progress import Report
-from ensemble_sim.study.store import Store
-from ensemble_sim.study.trial import Outcome
+from ensemble_sim.study.store import Outcome, Store
 from ensemble_sim.study.worker import Batch
 
 _DEATHS_ALLOWED = 3
@@ -154,7 +153,7 @@ class Runner:
             self._requeue(replace(work, deaths=work.deaths + 1))
         else:
             cause = "its worker died each time it ran (a crash, or out of memory)"
-            self._record(work.case, [Outcome(int(work.trials[0]), {}, error=cause)])
+            self._record(work.case, [Outcome(int(work.trials[0]), cause)])
 
     def _record(self, case: Case, outcomes: list[Outcome]) -> None:
         self._store.add(case.key, outcomes)

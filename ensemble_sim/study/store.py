@@ -6,15 +6,12 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
-
-if TYPE_CHECKING:
-    from ensemble_sim.study.trial import Outcome
 
 FILE_NAME = "results.sqlite"
 FORMAT_VERSION = 1
@@ -36,6 +33,26 @@ COMMIT;
 def _json(value: Any) -> str:
     """Python's JSON keeps NaN, infinity and every digit, which SQLite's numbers do not."""
     return json.dumps(value, separators=(",", ":"), default=lambda scalar: scalar.item())
+
+
+class Outcome(NamedTuple):
+    """A trial as it is stored. Workers encode their own, which spares the one writer."""
+
+    trial: int
+    error: str
+    row: str = "{}"
+    rounds: str | None = None
+    example: bytes | None = None
+
+    @classmethod
+    def finished(
+        cls, trial: int, row: Any, rounds: Any, example: dict[str, Any] | None
+    ) -> "Outcome":
+        if example:
+            np.savez(packed := io.BytesIO(), **example)
+        return cls(
+            trial, "", _json(row), rounds and _json(rounds), packed.getvalue() if example else None
+        )
 
 
 class Store:
@@ -74,19 +91,12 @@ class Store:
             rows = [(name, _json(value)) for name, value in notes.items()]
             self._connection.executemany("REPLACE INTO notes VALUES (?, ?)", rows)
 
-    def add(self, key: str, outcomes: "list[Outcome]") -> None:
-        rows = [
-            (key, done.trial, done.error, _json(done.row), done.rounds and _json(done.rounds))
-            for done in outcomes
-        ]
+    def add(self, key: str, outcomes: list[Outcome]) -> None:
+        rows = [(key, done.trial, done.error, done.row, done.rounds) for done in outcomes]
+        examples = [(key, done.example) for done in outcomes if done.example]
         with self._connection:
             self._connection.executemany("INSERT INTO trials VALUES (?, ?, ?, ?, ?)", rows)
-            for done in outcomes:
-                if done.example:
-                    np.savez(packed := io.BytesIO(), **done.example, allow_pickle=False)
-                    self._connection.execute(
-                        "REPLACE INTO examples VALUES (?, ?)", (key, packed.getbuffer())
-                    )
+            self._connection.executemany("REPLACE INTO examples VALUES (?, ?)", examples)
 
     def forget_failures(self) -> None:
         """So that the next run tries them again."""

@@ -6,12 +6,11 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import threadpoolctl
 
-from ensemble_sim.core.arrays import Array
 from ensemble_sim.ensemble.setup import Setup
 from ensemble_sim.ensemble.simulation import Round, run_rounds
 from ensemble_sim.model.observation import Estimate
@@ -22,22 +21,12 @@ from ensemble_sim.recovery.reconstruct import decode
 from ensemble_sim.study.cases import Case
 from ensemble_sim.study.example import example_of
 from ensemble_sim.study.scores import Scores
+from ensemble_sim.study.store import Outcome
 
 _KEPT_STAGES = 16
 _KEPT_STAGE_BYTES = 5e8
 _stages: OrderedDict[str, tuple[Callable[[int], Scene], float]] = OrderedDict()
 _stages_lock = threading.Lock()
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """A trial's row, its rounds as columns if it has several, and why it failed if it did."""
-
-    trial: int
-    row: dict[str, Any]
-    rounds: dict[str, list[Any]] | None = None
-    example: dict[str, Array] | None = None
-    error: str = ""
 
 
 def one_blas_thread() -> AbstractContextManager[object]:
@@ -102,4 +91,5 @@ def run_trial(case: Case, trial: int, keep_example: bool = False) -> Outcome:
         scores.add(played, estimate)
         if keep_example and example is None:
             example = example_of(setup.scene.deployment, played, estimate)
-    return Outcome(trial, scores.trial_row(), scores.rounds if case.rounds > 1 else None, example)
+    rounds = scores.rounds if case.rounds > 1 else None
+    return Outcome.finished(trial, scores.trial_row(), rounds, example)

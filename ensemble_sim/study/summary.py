@@ -1,10 +1,8 @@
-"""The stored rows as tables, and their summaries."""
+"""Means and paired differences over a study's trials."""
 
 import itertools
 import math
-from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,60 +10,23 @@ import pandas as pd
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.study.intervals import mean_interval
 from ensemble_sim.study.manifest import Manifest
-from ensemble_sim.study.store import Store
+from ensemble_sim.study.reading import labels_of
 
 Columns = dict[str, Array]
 
-_ROWS_AT_ONCE = 2000
-_FIRST_COLUMNS = ["mse", "nmse", "snr_db", "energy", "radiated_energy", "peak_node_power"]
 _LABELS = ("point", "scheme", "trial", "round", "nodes", "slots", "chosen", "error")
 _SIGNED = ("snr_db", "channel_snr_db")
 _SHARES = ("coverage", "converged", "met_goal", "outlived_run", "outage")
 
 
-def labels_of(case: Manifest) -> dict[str, Any]:
-    """The columns that say which case a row belongs to."""
-    sizes = {"nodes": case["nodes"], "slots": case["slots"]}
-    return {"scheme": case["scheme"], "point": case["point"], **case["values"], **sizes}
-
-
-def read_tables(store: Store, manifest: Manifest) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The table of trials, and that of rounds."""
-    trials, rounds = [], []
-    for case in manifest["cases"]:
-        labels = labels_of(case)
-        stored = store.trials(case["key"], case["trials"])
-        while batch := list(itertools.islice(stored, _ROWS_AT_ONCE)):
-            rows = [{"trial": trial, **row, "error": error} for trial, error, row, _ in batch]
-            trials.append(pd.DataFrame([labels | row for row in rows]))
-            played = [
-                pd.DataFrame({"trial": trial, "round": range(len(columns["mse"])), **columns})
-                for trial, _, _, columns in batch
-                if columns
-            ]
-            if played:
-                rounds.append(pd.concat(played).assign(**labels))
-    first = list(labels_of(manifest["cases"][0]))
-    first.insert(1, "trial")
-    return (
-        _joined(trials, [*first, *_FIRST_COLUMNS], ["error"]),
-        _joined(rounds, [*first[:2], "round", *first[2:], *_FIRST_COLUMNS], []),
-    )
-
-
-def _joined(parts: list[pd.DataFrame], first: list[str], last: list[str]) -> pd.DataFrame:
-    table = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
-    middle = [name for name in table if name not in first + last]
-    return table.reindex(columns=first + middle + last)
-
-
 def _by_case(table: pd.DataFrame, manifest: Manifest) -> Iterator[Columns]:
     """Each case's numbers, as arrays: slicing a DataFrame costs more than a small trial."""
-    columns = {name: table[name].to_numpy(float) for name in table.select_dtypes("number")}
+    numeric = (name for name in table if pd.api.types.is_numeric_dtype(table[name]))
+    columns = {name: table[name].to_numpy() for name in numeric}
     groups = table.groupby(["point", "scheme"], sort=False).indices
     for case in manifest["cases"]:
-        rows = groups.get((case["point"], case["scheme"]), [])
-        yield defaultdict(lambda: np.zeros(0), {k: values[rows] for k, values in columns.items()})
+        rows = groups.get((case["point"], case["scheme"]), [0, -1])
+        yield {name: values[rows[0] : rows[-1] + 1] for name, values in columns.items()}
 
 
 def _over_time(played: Columns, name: str) -> Array:
@@ -76,12 +37,12 @@ def _over_time(played: Columns, name: str) -> Array:
 def summarize(trials: pd.DataFrame, rounds: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
     """A row for each case: the mean of each figure over the trials that finished."""
     figures = [name for name in trials if name not in (*_LABELS, *manifest["swept"])]
-    marked = trials.assign(error=(trials["error"] != "").astype(float))
+    marked = trials.assign(error=trials["error"] != "")
     rows = []
     for case, attempted, played in zip(
         manifest["cases"], _by_case(marked, manifest), _by_case(rounds, manifest), strict=True
     ):
-        finished = attempted["error"] == 0
+        finished = ~attempted["error"]
         row = {**labels_of(case), "trials": finished.sum(), "failed": (~finished).sum()}
         intervals = {name: mean_interval(attempted[name]) for name in figures}
         if "first_death" in figures and np.isnan(attempted["first_death"][finished]).any():
