@@ -51,10 +51,10 @@ def curves(
         for scheme, rows in part.groupby("scheme", sort=False):
             handles[scheme] = _curve(axes, rows, x, y, schemes.index(scheme))
         axes.set(title=title, xlabel=labels[x], ylabel=labels[y], yscale=scale_for(table[y], 20))
-        if pd.api.types.is_integer_dtype(table[x]):
-            axes.locator_params(axis="x", integer=True)
         if pd.api.types.is_numeric_dtype(table[x]) and x not in ("round", "time"):
             set_x_scale(axes, part[x])
+        if pd.api.types.is_integer_dtype(table[x]) and axes.get_xscale() == "linear":
+            axes.locator_params(axis="x", integer=True)
         axes.grid(alpha=0.25)
     legend(figure, list(handles.values()), handles)
     return figure

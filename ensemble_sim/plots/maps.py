@@ -78,7 +78,7 @@ def _cell_corners(places: Array, cells: Array, shape: tuple[int, ...]) -> list[A
 
 
 def _aspect(layout: Layout) -> float:
-    width, height = np.ptp(layout.positions, axis=0)[:2]
+    width, height = np.ptp(layout.positions, axis=0)[:2].tolist()
     return float(np.clip(height / width if width else 1.0, _THINNEST, 1.5))
 
 
