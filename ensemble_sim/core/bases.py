@@ -120,7 +120,7 @@ class BasisRows(Projection):
         values = float_vector(values, self.nodes, "node")
         return self.basis.analyze(values)[self.functions(start, stop)]
 
-    def adjoint(self, samples: Array) -> Array:
+    def backward(self, samples: Array) -> Array:
         samples = float_vector(samples, self.slots, "slot")
         coefficients = np.bincount(self.functions(), samples, self.nodes)
         return self.basis.synthesize(coefficients.astype(samples.dtype, copy=False))

@@ -115,7 +115,7 @@ class Rademacher(Chips):
             return _row_sums(self.bits, values, self.scale, run)
         return _column_sums(self._bits_by_slot, values, self.scale, run)
 
-    def adjoint(self, samples: Array) -> Array:
+    def backward(self, samples: Array) -> Array:
         samples = float_vector(samples, self.slots, "slot")
         if has_vector_masks() and samples.dtype == np.float32:
             return _row_sums(self._bits_by_slot, samples, self.scale, range(self.nodes))

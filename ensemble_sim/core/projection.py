@@ -42,7 +42,7 @@ class Projection(LinearOperator, ABC):
         """Rows start:stop times a float vector with one entry a node."""
 
     @abstractmethod
-    def adjoint(self, samples: Array) -> Array:
+    def backward(self, samples: Array) -> Array:
         """The transpose times a float vector with one entry a slot."""
 
     @abstractmethod
@@ -83,7 +83,7 @@ class Projection(LinearOperator, ABC):
         return _apply(self.forward, values)
 
     def _rmatvec(self, samples: Array) -> Array:
-        return _apply(self.adjoint, samples)
+        return _apply(self.backward, samples)
 
     def _adjoint(self) -> LinearOperator:
         return _Transposed(self)
@@ -98,11 +98,11 @@ class _Transposed(LinearOperator):
 
     def __matmul__(self, other: Any) -> Any:
         if _is_float_vector(other, self.shape[1]):
-            return self._projection.adjoint(other)
+            return self._projection.backward(other)
         return super().__matmul__(other)
 
     def _matvec(self, samples: Array) -> Array:
-        return _apply(self._projection.adjoint, samples)
+        return _apply(self._projection.backward, samples)
 
     def _adjoint(self) -> LinearOperator:
         return self._projection
@@ -145,7 +145,7 @@ class Dense(Projection):
     def forward(self, values: Array, start: int = 0, stop: int | None = None) -> Array:
         return (self.matrix[start:stop] @ values).astype(values.dtype, copy=False)
 
-    def adjoint(self, samples: Array) -> Array:
+    def backward(self, samples: Array) -> Array:
         return (samples @ self.matrix).astype(samples.dtype, copy=False)
 
     def toarray(self, start: int = 0, stop: int | None = None) -> Array:
@@ -174,7 +174,7 @@ class Points(Projection):
     def forward(self, values: Array, start: int = 0, stop: int | None = None) -> Array:
         return values[self.indices[start:stop]]
 
-    def adjoint(self, samples: Array) -> Array:
+    def backward(self, samples: Array) -> Array:
         return np.bincount(self.indices, samples, self.nodes).astype(samples.dtype, copy=False)
 
     def toarray(self, start: int = 0, stop: int | None = None) -> Array:

@@ -85,7 +85,7 @@ class Walsh(Chips):
         picks = self._draw.picks[start:stop]
         return hadamard(spectra).take(picks - first * self.size if first else picks) * self.scale
 
-    def adjoint(self, samples: Array) -> Array:
+    def backward(self, samples: Array) -> Array:
         samples = float_vector(samples, self.slots, "slot")
         spectra = np.zeros((len(self.signs), self.size), samples.dtype)
         spectra.reshape(-1)[self._draw.picks] = samples * self.scale

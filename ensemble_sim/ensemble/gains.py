@@ -61,7 +61,7 @@ def measure_sum(
 ) -> Gains:
     """Pilots that add up weaker than expected mean that fewer nodes are sending."""
     weights = pilot_weights(budget.weights, 1)
-    sent = weights.adjoint(np.full(weights.slots, 1 / weights.slots)) * np.sqrt(budget.mean_square)
+    sent = weights.backward(np.full(weights.slots, 1 / weights.slots)) * np.sqrt(budget.mean_square)
     expected = float(np.sum(sent * gains.presence * gains.carrier * gains.pilot_clip))
     expected *= 1 + wrong_weights
     if not expected:

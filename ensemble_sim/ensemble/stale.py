@@ -65,8 +65,8 @@ class Spliced(Projection):
             spliced = np.where(self.choice == index, measure(part), spliced)
         return spliced
 
-    def adjoint(self, samples: Array) -> Array:
-        return self.splice(lambda part: part.adjoint(samples))
+    def backward(self, samples: Array) -> Array:
+        return self.splice(lambda part: part.backward(samples))
 
     def toarray(self, start: int = 0, stop: int | None = None) -> Array:
         return self.splice(lambda part: part.toarray(start, stop))

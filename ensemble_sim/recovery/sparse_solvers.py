@@ -37,7 +37,7 @@ class Solver(ABC):
 
     def correlations(self) -> Array:
         """Aᵀ times the residual."""
-        return self.basis.analyze(self.projections.adjoint(self.residual))
+        return self.basis.analyze(self.projections.backward(self.residual))
 
     def field(self) -> Array:
         return self.basis.synthesize(self.theta.astype(float)) + self.level / self.basis.nodes**0.5

@@ -117,7 +117,7 @@ def test_basis_rows_agree_with_their_matrix(name, layout):
         for ours, expected in [
             (rows.toarray(1), matrix[1:]),
             (rows.forward(values, 1, 9), matrix[1:9] @ values),
-            (rows.adjoint(samples), samples @ matrix),
+            (rows.backward(samples), samples @ matrix),
             (rows.gram(), matrix @ matrix.T),
             (rows.column_energy(), (matrix**2).sum(axis=0)),
             (rows.column_energy(1, 9), (matrix[1:9] ** 2).sum(axis=0)),

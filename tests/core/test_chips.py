@@ -113,4 +113,4 @@ def test_both_float32_kernels_are_right_on_any_processor(masks, monkeypatch):
     matrix = projections.toarray()
     values, samples = (rng.normal(1, 1, size).astype(np.float32) for size in (3001, 203))
     assert np.allclose(projections.forward(values, 70, 199), matrix[70:199] @ values, atol=3e-5)
-    assert np.allclose(projections.adjoint(samples), samples @ matrix, atol=3e-5)
+    assert np.allclose(projections.backward(samples), samples @ matrix, atol=3e-5)

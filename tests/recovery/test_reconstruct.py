@@ -51,3 +51,9 @@ def test_a_matrix_that_picks_nodes_is_decoded_as_point_samples():
 def test_any_linear_operator_serves():
     ours, scaled = (es.reconstruct(np.arange(8), each, decoder="linear") for each in (P, P * 2.0))
     np.testing.assert_allclose(2 * scaled.field, ours.field, atol=1e-6)
+
+
+@pytest.mark.parametrize("operator", [P, es.Walsh(1, 12, 8), es.Points([3, 3, 0], 5)])
+def test_scipys_own_names_for_the_transpose_work(operator):
+    for transposed in (operator.T, operator.H, operator.adjoint(), operator.transpose()):
+        np.testing.assert_allclose(transposed @ np.eye(operator.slots), operator.toarray().T)

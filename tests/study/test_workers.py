@@ -23,7 +23,7 @@ def test_two_workers_give_the_numbers_of_one_and_outlive_a_death(tmp_path):
         if not os.path.exists(marker):
             os.mkdir(marker)
             os.kill(os.getpid(), signal.SIGKILL)
-        return observation.projections.adjoint(observation.samples)
+        return observation.projections.backward(observation.samples)
 
     def always_dies_on_one_trial(observation):
         if observation.samples[0] == doomed:

@@ -101,7 +101,7 @@ class Passing:
             trust = (error / (error + factor * noise)).astype(np.float32)
             if not trust @ self._unexplained() ** 2 <= 1.05 * (trust @ rows.samples**2):
                 trust *= 1 if rows.orthonormal else rows.size / (rows.size + len(trust))
-                linear = rows.adjoint(rows.samples * trust)[: problem.nodes]
+                linear = rows.backward(rows.samples * trust)[: problem.nodes]
                 return Estimate(problem.field(linear), chosen="linear", converged=False)
         return Estimate(problem.field(estimate), chosen=chosen, converged=self.converged)
 
@@ -121,7 +121,7 @@ class Passing:
     def _step(self, weights: float | Array, variance: float, advance: bool) -> None:
         rows, nodes = self.rows, self.problem.nodes
         spread = self._residual * weights
-        view = rows.adjoint(spread)
+        view = rows.backward(spread)
         view += self._guess
         noisy = view[:nodes]
         estimate, slope, change, freedom = self._denoise_readings(noisy, variance)

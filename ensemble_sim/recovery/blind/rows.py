@@ -28,7 +28,7 @@ class Rows:
     """
 
     forward: Callable[[Array], Array]
-    adjoint: Callable[[Array], Array]
+    backward: Callable[[Array], Array]
     samples: Array
     size: int
     noise: float | Array
@@ -45,7 +45,7 @@ def as_rows(
     if isinstance(projections, Rademacher) and not factor:
         return Rows(
             projections.forward,
-            projections.adjoint,
+            projections.backward,
             samples.astype(np.float32),
             projections.nodes,
             known_or_zero(noise),
@@ -81,7 +81,7 @@ def _walsh_rows(chips: Walsh, samples: Array, noise: float | Array | None) -> Ro
     padded = Walsh(chips.seed, size, stop)
     return Rows(
         lambda values: padded.forward(values, start),
-        lambda residual: padded.adjoint(np.pad(residual, (start, 0)) if start else residual),
+        lambda residual: padded.backward(np.pad(residual, (start, 0)) if start else residual),
         (samples * share**0.5).astype(np.float32),
         size,
         # On orthogonal rows unknown channel noise looks like sensor noise, and is learned as that.
@@ -96,9 +96,11 @@ def _merged_blocks(
     from scipy.sparse.linalg import LinearOperator, cg
 
     normal = LinearOperator(
-        (chips.nodes, chips.nodes), lambda x: chips.adjoint(weights * chips.forward(x)), dtype=float
+        (chips.nodes, chips.nodes),
+        lambda x: chips.backward(weights * chips.forward(x)),
+        dtype=float,
     )
-    readings = cg(normal, chips.adjoint(weights * samples), rtol=1e-9, maxiter=100)[0]
+    readings = cg(normal, chips.backward(weights * samples), rtol=1e-9, maxiter=100)[0]
     spare, typical = chips.slots - chips.nodes, 1 / weights.mean()
     if not noise_is_known and spare >= _SPARE_SLOTS:
         typical = np.square(samples - chips.forward(readings)).sum() / spare
