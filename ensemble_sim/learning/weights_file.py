@@ -2,7 +2,6 @@
 
 import json
 import os
-import uuid
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -13,6 +12,7 @@ import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
+from ensemble_sim.core.files import replacing
 
 FORMAT = "ensemble-sim weights"
 VERSION = 1
@@ -28,17 +28,10 @@ def save_weights(path: PathLike, weights: Array, notes: Mapping[str, Any] | None
         "weights": checked_weights(weights, "weights"),
         "notes": json.dumps(dict(notes or {}), allow_nan=False),
     }
-    partial = path.parent / f".{path.name}.{uuid.uuid4().hex}"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with partial.open("wb") as file:
-                np.savez(file, **members)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        with replacing(path) as partial, partial.open("wb") as file:
+            np.savez(file, **members)
     except OSError as error:
         raise InputError(f"cannot write the weights to {path}: {error.strerror}") from None
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import filelock
 import pandas as pd
 
 from ensemble_sim.core.errors import InputError
+from ensemble_sim.core.files import replacing
 from ensemble_sim.study.manifest import Manifest, what_differs
 from ensemble_sim.study.store import FILE_NAME, Store
 
@@ -76,18 +76,14 @@ def _locked(folder: Path) -> Iterator[None]:
 
 def write_whole(path: Path, write: Callable[[Path], object]) -> None:
     """Replace `path` only once its new content is complete."""
-    partial = path.with_name(f".partial-{path.name}")
     try:
-        write(partial)
-        os.replace(partial, path)
+        with replacing(path) as partial:
+            write(partial)
     except OSError as error:
         raise InputError(
             f"cannot write {path}: {error.strerror or error}. Nothing stored is lost; "
             "mend that and run again"
         ) from None
-    finally:
-        with contextlib.suppress(OSError):
-            partial.unlink()
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
