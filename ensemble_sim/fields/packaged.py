@@ -14,9 +14,13 @@ def package_folder(name: str) -> Path | None:
     return Path(spec.origin).parent if spec and spec.origin else None
 
 
+def is_packaged(path: str) -> bool:
+    return path.startswith(_IRIS)
+
+
 def resolve(path: str) -> Path:
     """A file's path, where "iris-sample-data:NAME" is one of that package's files."""
-    if not path.startswith(_IRIS):
+    if not is_packaged(path):
         return Path(path)
     package = package_folder("iris_sample_data")
     if package is None:

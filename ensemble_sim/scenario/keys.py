@@ -5,6 +5,7 @@ from typing import Any
 
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.fields.catalog import FIELDS
+from ensemble_sim.fields.packaged import is_packaged
 from ensemble_sim.model.catalog import suggest
 from ensemble_sim.model.settings import Settings, key_name
 from ensemble_sim.recovery.catalog import DECODERS
@@ -107,10 +108,8 @@ def leaves(value: Any, prefix: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str
 
 
 def is_path(value: Any) -> bool:
-    """False for "package:file", which names a file inside an installed package."""
-    package, colon, _ = str(value).partition(":")
-    packaged = colon and len(package) > 1 and package.replace("-", "").isalpha()
-    return isinstance(value, str) and not packaged
+    """False for the name of a file inside an installed package."""
+    return isinstance(value, str) and not is_packaged(value)
 
 
 def input_files(scenario: Settings) -> dict[str, str]:

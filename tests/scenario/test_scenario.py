@@ -98,6 +98,11 @@ def test_slots_may_be_given_by_the_sweep_alone_and_a_list_as_an_array():
     assert scenario.network.fusion_center == (1.0, 1.0)
 
 
+def test_a_file_with_a_colon_in_its_name_is_relative_to_the_scenario(tmp_path):
+    (tmp_path / "study.toml").write_text(TOML.replace('"blocks"', '"file"\npath = "site:a.npy"'))
+    assert es.load(tmp_path / "study.toml").field.path == str(tmp_path / "site:a.npy")
+
+
 def test_quoted_and_nested_sweep_keys_are_the_same():
     nested = small({"sweep": {"network": {"nodes": np.array([16, 32])}}})
     assert nested.sweep == small({"sweep": {"network.nodes": [16, 32]}}).sweep
