@@ -63,8 +63,10 @@ def untrained(observation: Observation) -> Estimate:
 def _noise_over_signal(observation: Observation) -> Array:
     """Each slot's known noise over its expected signal power; 0 if no size is declared."""
     projections, sizes = observation.projections, observation.mean_square
+    if sizes is None:
+        return np.zeros(projections.slots)
     energy = projections.column_energy() / projections.slots
-    if sizes is None or not (signal := energy @ sizes):
+    if not (signal := energy @ sizes):
         return np.zeros(projections.slots)
     held = np.sum(energy * known_or_zero(observation.sensor_noise_variance))
     noise = held + known_or_zero(observation.channel_noise_variance)

@@ -62,10 +62,9 @@ def run(
     folder = None if out is None else Path(out).expanduser()
 
     with claim(folder, manifest) as store:
-        for note in dict.fromkeys(
-            note for case in cases for note in case.outline.notes if progress
-        ):
-            say(note)
+        if progress:
+            for note in dict.fromkeys(note for case in cases for note in case.outline.notes):
+                say(note)
         with contextlib.ExitStack() as stack:
             if scheduler is not None:
                 executor = stack.enter_context(connect(scheduler))
