@@ -75,24 +75,21 @@ def generated(rng, scheme, decoder):
     return scenario.replace(changes)
 
 
-def runs_or_is_refused(scenario):
-    """True if it ran. A trial's own failure is not a refusal: it comes back as a row."""
-    try:
+# Kriging interpolates point samples, so it refuses every scheme whose slots hold sums.
+POINT_SCHEMES = ("points", "placed", "tdma", "tree")
+
+
+@pytest.mark.parametrize("scheme", SCHEMES.places)
+def test_a_generated_scenario_runs_unless_kriging_is_given_sums(scheme):
+    rng = np.random.default_rng(list(scheme.encode()))
+    for decoder in DECODERS.places:
+        scenario = generated(rng, scheme, decoder)
+        if decoder == "kriging" and scheme not in POINT_SCHEMES:
+            with pytest.raises(es.InputError, match=r"schemes\.chosen: .* interpolates point"):
+                es.run(scenario, workers=1)
+            continue
         results = es.run(scenario, workers=1)
-    except es.InputError as refusal:
-        reason = str(refusal)
-    else:
         assert results.failures["error"].tolist() == []
         figures = results.rounds[["mse", "energy", "radiated_energy", "peak_node_power"]]
         assert np.isfinite(figures).all(axis=None)
         assert (figures >= 0).all(axis=None)
-        return True
-    assert reason.startswith("schemes.chosen: ")
-    return False
-
-
-@pytest.mark.parametrize("scheme", SCHEMES.places)
-def test_a_generated_scenario_runs_or_is_refused(scheme):
-    rng = np.random.default_rng(list(scheme.encode()))
-    ran = [runs_or_is_refused(generated(rng, scheme, decoder)) for decoder in DECODERS.places]
-    assert sum(ran) >= 3

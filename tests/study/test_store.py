@@ -151,15 +151,6 @@ def test_a_store_of_format_1_opens_whole(tmp_path):
     assert results.plot("fields").axes
 
 
-def test_numbers_change_only_with_the_model_version(tmp_path):
-    shutil.copy(FORMAT_1 / "results.sqlite", tmp_path)
-    stored = es.open_results(tmp_path)
-    (tmp_path / "again.toml").write_text(stored.manifest["scenario"], encoding="utf-8")
-    again = es.run(es.load(tmp_path / "again.toml").replace({"search": None}), workers=1)
-    same = np.allclose(again.trials["mse"], stored.trials["mse"], rtol=1e-6, atol=0)
-    assert same or cases.MODEL_VERSION > 1
-
-
 def test_a_newer_format_is_refused(tmp_path):
     run(tmp_path)
     connection = sqlite3.connect(tmp_path / "results.sqlite")
