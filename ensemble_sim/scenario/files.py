@@ -75,7 +75,7 @@ def parse_assignment(text: str) -> tuple[str, Any]:
 def to_toml(scenario: Settings) -> str:
     """The scenario with every default filled in. Python objects appear by name only."""
     root: dict[str, Any] = {}
-    for (*parents, last), value, is_file in leaves(scenario):
+    for (*parents, last), value, is_file, _ in leaves(scenario):
         if parents or value not in ({}, ()):
             table = root
             for part in parents:

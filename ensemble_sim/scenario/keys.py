@@ -1,7 +1,7 @@
 """Reading and changing settings by dotted key."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.fields.catalog import FIELDS
@@ -97,14 +97,29 @@ def look_up(scenario: Any, key: str) -> tuple[Any, str]:
     return value, unit
 
 
-def leaves(value: Any, prefix: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any, bool]]:
-    """Every setting below `value`, defaults included: its path, its value, and whether it names
-    an input file."""
+class Leaf(NamedTuple):
+    """One setting of a scenario."""
+
+    path: tuple[str, ...]
+    value: Any
+    is_file: bool  # whether the value names an input file
+    is_default: bool
+
+
+def leaves(value: Any, prefix: tuple[str, ...] = ()) -> Iterator[Leaf]:
+    """Every setting below `value` that has a value, defaults included."""
     for name, item in value if isinstance(value, Settings) else value.items():
         if isinstance(item, Settings) or (not prefix and name == "schemes"):
             yield from leaves(item, (*prefix, name))
         elif item is not None:
-            yield (*prefix, name), item, name in getattr(value, "path_keys", ()) and is_path(item)
+            is_file = name in getattr(value, "path_keys", ()) and is_path(item)
+            yield Leaf((*prefix, name), item, is_file, _is_default(value, name, item))
+
+
+def _is_default(settings: Settings, name: str, value: Any) -> bool:
+    # Each class's kind is its own default, and yet it is what tells the classes apart.
+    default = type(settings).model_fields[name].default
+    return name != "kind" and type(value) is type(default) and value == default
 
 
 def is_path(value: Any) -> bool:
@@ -114,4 +129,4 @@ def is_path(value: Any) -> bool:
 
 def input_files(scenario: Settings) -> dict[str, str]:
     """The path under each key that names a file."""
-    return {".".join(path): value for path, value, is_file in leaves(scenario) if is_file}
+    return {".".join(leaf.path): leaf.value for leaf in leaves(scenario) if leaf.is_file}

@@ -13,14 +13,16 @@ from ensemble_sim.study.fingerprint import digest, file_digest
 
 # Raise this with any change that alters the numbers a scenario gives, so none are resumed stale.
 MODEL_VERSION = 1
+_SIGNIFICANT_DIGITS = 13
 
 
 @dataclass(frozen=True, eq=False)
 class Case:
     """`scenario` is the study's at sweep point `point`, with a search's `changes` made.
 
-    `settings` is flat and plain, and holds all that a trial's numbers depend on. `key` is its
-    digest, which rows are stored under; `stage_key` covers what the field and fits depend on.
+    `settings` is flat and plain, and holds all that a trial's numbers depend on. Rows are
+    stored under `key`, a digest of the settings that differ from their defaults, so a release that
+    adds a setting leaves the key as it was. `stage_key` covers what the field and fits depend on.
     """
 
     point: int
@@ -43,7 +45,7 @@ class Case:
         if changes:
             scenario = scenario.replace(changes)
         outline = scenario.field.outline(scenario.network)
-        settings = _describe(scenario, scheme)
+        settings, defaults = _describe(scenario, scheme)
         settings["rounds"] = scenario.rounds or outline.recorded_rounds or 1
         # A user's code may keep fits on the training set, which must not outlive an edit.
         staged = {
@@ -51,7 +53,8 @@ class Case:
             for key, value in settings.items()
             if key.startswith(("field.", "network.", "seed")) or str(value).startswith("<")
         }
-        keys = (digest(json.dumps(table, sort_keys=True)) for table in (settings, staged))
+        chosen = {key: value for key, value in settings.items() if key not in defaults}
+        keys = (digest(json.dumps(table, sort_keys=True)) for table in (chosen, staged))
         return cls(point, scheme, changes or {}, scenario, outline, settings, *keys)
 
     def varied(self, changes: Mapping[str, Any]) -> "Case":
@@ -76,22 +79,29 @@ def cases_of(scenario: Scenario) -> list[Case]:
     return [Case.of(at, name, index) for index, at in enumerate(points) for name in at.schemes]
 
 
-def _describe(scenario: Scenario, scheme: str) -> dict[str, Any]:
+def _describe(scenario: Scenario, scheme: str) -> tuple[dict[str, Any], set[str]]:
+    """The settings that one scheme's trials depend on, and which of them are at their default."""
     settings: dict[str, Any] = {"model version": MODEL_VERSION}
-    for path, value, is_file in leaves(scenario):
+    defaults = set()
+    for path, value, is_file, is_default in leaves(scenario):
         if path[0] in ("trials", "sweep", "search") or (path[0] == "schemes" and path[1] != scheme):
             continue
         key = ".".join(path)
         settings[key] = (
             f"a file with digest {file_digest(key, value)}" if is_file else _plain(value)
         )
-    return settings
+        if is_default:
+            defaults.add(key)
+    return settings, defaults
 
 
 def _plain(value: Any) -> Any:
     if isinstance(value, tuple):
         return [_plain(item) for item in value]
-    if isinstance(value, str | int | float):
+    if isinstance(value, float):
+        # "-90 dBm" and 1e-12 are one power, though their last bits differ.
+        return float(f"{value:.{_SIGNIFICANT_DIGITS}g}")
+    if isinstance(value, str | int):
         return value
     name = "<table>" if isinstance(value, Mapping) else writable(value)
     return f"{name} with digest {digest(value)}"

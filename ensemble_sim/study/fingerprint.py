@@ -101,10 +101,15 @@ def _is_installed(module_name: str | None) -> bool:
     return module_name in sys.builtin_module_names or (source or "").startswith(_INSTALLED)
 
 
+def _package_of(definition: Any) -> str:
+    """Not the module, since a new release of a library may move a class from one to another."""
+    return definition.__module__.partition(".")[0]
+
+
 def _function_parts(function: types.FunctionType) -> list[Any]:
     captured = [cell.cell_contents for cell in function.__closure__ or ()]
     if _is_installed(function.__module__):
-        return [function.__module__, function.__qualname__, captured]
+        return [_package_of(function), function.__qualname__, captured]
     names = sorted(set(_names(function.__code__)))
     used = [function.__globals__[name] for name in names if name in function.__globals__]
     for item in (reached := used + captured):  # grows, to follow package.module.name
@@ -123,7 +128,7 @@ def _names(code: types.CodeType) -> Iterator[str]:
 
 def _class_parts(cls: type) -> list[Any]:
     if _is_installed(cls.__module__):
-        return [cls.__module__, cls.__qualname__]
+        return [_package_of(cls), cls.__qualname__]
     members = {
         name: member
         for name, member in vars(cls).items()

@@ -65,6 +65,10 @@ def what_differs(stored: Manifest, keys_with_results: set[str], new: Manifest) -
 
 def _differences(old: Manifest, new: Manifest) -> list[str]:
     before, after = dict(old["settings"]), dict(new["settings"])
+    if old["key"] == new["key"]:
+        # A setting that only one of them has is at its default, and came or went with a release.
+        before = {key: value for key, value in before.items() if key in after}
+        after = {key: after[key] for key in before}
     if new["trials"] < old["trials"]:
         before["trials"], after["trials"] = old["trials"], new["trials"]
     if old["search"]:

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import ensemble_sim as es
+from ensemble_sim.recovery.linear import Linear
 from ensemble_sim.study import cases
 from ensemble_sim.study.fingerprint import digest
 from tests.small import small
@@ -69,6 +70,34 @@ def test_a_new_model_version_or_an_edited_file_is_not_resumed(tmp_path, monkeypa
     np.save(field, np.arange(64.0)[::-1])
     with pytest.raises(es.InputError, match=r"field\.path was a file with digest"):
         run(tmp_path / "out", changes)
+
+
+def test_a_power_in_another_spelling_resumes(tmp_path):
+    run(tmp_path, {"channel.noise_power": "-90 dBm"})
+    assert run(tmp_path, {"channel.noise_power": 1e-12}).computed == 0
+
+
+def test_a_release_that_adds_a_setting_resumes_while_it_is_at_its_default(tmp_path):
+    class Later(Linear):
+        damping: float = 0.5
+
+    run(tmp_path)
+    assert run(tmp_path, {"schemes.chips.decoder": Later()}).computed == 0
+    with pytest.raises(es.InputError, match=r"damping was 0\.5 and is now 0\.6"):
+        run(tmp_path, {"schemes.chips.decoder": Later(damping=0.6)})
+
+    class Changed(Linear):
+        damping: float = 0.6
+
+    with pytest.raises(es.InputError, match=r"damping was 0\.5 and is now 0\.6"):
+        run(tmp_path, {"schemes.chips.decoder": Changed()})
+
+
+def test_a_release_that_moves_a_class_resumes(tmp_path, monkeypatch):
+    changes = {"field": np.arange(64.0), "network": {}}
+    run(tmp_path, changes)
+    monkeypatch.setattr(es.Field, "__module__", "ensemble_sim.model.scene")
+    assert run(tmp_path, changes).computed == 0
 
 
 def defined(source, name="decoder"):
