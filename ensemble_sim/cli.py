@@ -76,10 +76,10 @@ def _run(
 
     from rich.console import Console
 
-    from ensemble_sim.study import report
-    from ensemble_sim.study.folder import FolderTakenError, numbered_folders
-    from ensemble_sim.study.progress import say
+    from ensemble_sim.study.execution.progress import say
+    from ensemble_sim.study.results import report
     from ensemble_sim.study.run import run as run_study
+    from ensemble_sim.study.storage.folder import FolderTakenError, numbered_folders
 
     first = out or Path("results", Path(source).stem)
     for folder in numbered_folders(first):
@@ -140,8 +140,8 @@ def inspect(
     ] = None,
 ) -> None:
     """Say what is read from a field's file, and draw it. --set takes the keys of a file field."""
-    from ensemble_sim.fields.read import read_field
     from ensemble_sim.plots.maps import overview
+    from ensemble_sim.readers.read import read_field
     from ensemble_sim.scenario.files import parse_assignment
 
     keys = {

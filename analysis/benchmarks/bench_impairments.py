@@ -10,7 +10,7 @@ import numpy as np
 
 from analysis.benchmarks.harness import Finding, side_by_side
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.chips import Rademacher
+from ensemble_sim.core.operators.chips import Rademacher
 from tests.ensemble.setups import make_setup, play_one
 
 NODES, SLOTS = 10_000, 1_000

@@ -13,7 +13,7 @@ import ensemble_sim as es
 from analysis.benchmarks.harness import Finding, side_by_side
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.layout import grid_positions
-from ensemble_sim.core.projection import Points
+from ensemble_sim.core.operators.points import Points
 
 # Kernels, and their shape parameters in units of the samples' spacing.
 KERNELS = [("linear", 1.0), ("thin_plate_spline", 1.0), ("cubic", 1.0), ("quintic", 1.0)]

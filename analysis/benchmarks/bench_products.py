@@ -8,8 +8,8 @@ import pywt
 
 import ensemble_sim as es
 from analysis.benchmarks.harness import Finding, side_by_side
-from ensemble_sim.core.bases import make_basis
-from ensemble_sim.core.bit_vectors import has_vector_masks
+from ensemble_sim.core.bases.named import make_basis
+from ensemble_sim.core.compiled.bit_vectors import has_vector_masks
 from ensemble_sim.core.layout import Layout, grid_positions
 
 

@@ -12,7 +12,7 @@ import ensemble_sim as es
 from analysis.benchmarks.harness import Finding, in_fresh_process, side_by_side
 from analysis.uca_signals import patches, principal, random_orthonormal
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.learning.uncertainty import Objective, climb_lbfgs
+from ensemble_sim.learning.weights.uca_objective import Objective, climb_lbfgs
 
 NOISE_STD = np.sqrt(0.05)  # the paper's, and here the kernel's width too
 FIELDS: dict[str, dict[str, Any]] = {

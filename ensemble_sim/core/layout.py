@@ -6,6 +6,8 @@ import numpy as np
 
 from ensemble_sim.core.arrays import Array
 
+MAX_NODES = 2**26
+
 
 @dataclass(frozen=True, eq=False)
 class Layout:

@@ -8,10 +8,10 @@ import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.ensemble.analog import AnalogRounds
-from ensemble_sim.ensemble.digital import DigitalPlan, DigitalRounds
-from ensemble_sim.ensemble.handle import Ensemble
+from ensemble_sim.ensemble.analog.rounds import AnalogRounds
+from ensemble_sim.ensemble.digital.rounds import DigitalPlan, DigitalRounds
 from ensemble_sim.ensemble.nodes import STATES, Nodes
+from ensemble_sim.ensemble.process_api import Ensemble
 from ensemble_sim.ensemble.round import Round
 from ensemble_sim.ensemble.setup import Setup
 from ensemble_sim.ensemble.timeline import ROUND_START, Activity, Timeline

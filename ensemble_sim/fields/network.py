@@ -5,9 +5,8 @@ from typing import Literal, Self
 
 from pydantic import PositiveInt, model_validator
 
+from ensemble_sim.core.layout import MAX_NODES
 from ensemble_sim.model.settings import Settings, setting
-
-MAX_NODES = 2**26
 
 
 class Network(Settings):

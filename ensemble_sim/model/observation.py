@@ -8,7 +8,7 @@ from typing import Any
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.layout import Layout
-from ensemble_sim.core.projection import Projection
+from ensemble_sim.core.operators.projection import Projection
 from ensemble_sim.model.training import Training
 
 

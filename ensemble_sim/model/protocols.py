@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, Protocol, runtime_checkable
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.projection import Projection
+from ensemble_sim.core.operators.projection import Projection
 from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.scene import Deployment, SideInformation
 

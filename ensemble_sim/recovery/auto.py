@@ -7,13 +7,13 @@ from typing import Literal
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.bases import BasisRows
-from ensemble_sim.core.projection import Points
+from ensemble_sim.core.bases.rows import BasisRows
+from ensemble_sim.core.operators.points import Points
 from ensemble_sim.model.observation import Estimate, Observation
-from ensemble_sim.recovery.amp import Amp
+from ensemble_sim.recovery.amp.balancing import decode_either_way
+from ensemble_sim.recovery.amp.decoder import Amp
+from ensemble_sim.recovery.amp.race import decode_blind
 from ensemble_sim.recovery.base import DecoderSettings
-from ensemble_sim.recovery.blind.balancing import decode_either_way
-from ensemble_sim.recovery.blind.search import decode_blind
 from ensemble_sim.recovery.catalog import DECODERS
 from ensemble_sim.recovery.noise import known_or_zero
 
@@ -26,12 +26,12 @@ class Auto(DecoderSettings):
     def __call__(self, observation: Observation, /) -> Estimate:
         if observation.training is None:
             return untrained(observation)
-        from ensemble_sim.recovery.selection import choose_on_validation
+        from ensemble_sim.recovery.trained.selection import choose_on_validation
 
         return choose_on_validation(observation, untrained, self)
 
     def memory(self, nodes: int, slots: int) -> float:
-        from ensemble_sim.recovery.selection import selection_memory
+        from ensemble_sim.recovery.trained.selection import selection_memory
 
         return 500.0 * (nodes + slots) + 100e6 + selection_memory(nodes, slots)
 

@@ -10,15 +10,15 @@ DECODERS = Catalog(
     "ensemble_sim.recovery",
     {
         "auto": "auto:Auto",
-        "amp": "amp:Amp",
-        "coordinate-descent": "thresholding:CoordinateDescent",
-        "iht": "thresholding:Iht",
-        "kriging": "kriging:Kriging",
+        "amp": "amp.decoder:Amp",
+        "coordinate-descent": "thresholding.decoders:CoordinateDescent",
+        "iht": "thresholding.decoders:Iht",
+        "kriging": "kriging.decoder:Kriging",
         "linear": "linear:Linear",
-        "map": "exhaustive:Map",
-        "wiener": "wiener:Wiener",
-        "mixture": "mixture:Mixture",
-        "kalman": "kalman:Kalman",
+        "map": "trained.exhaustive:Map",
+        "wiener": "trained.wiener:Wiener",
+        "mixture": "trained.mixture:Mixture",
+        "kalman": "trained.kalman:Kalman",
     },
 )
 

@@ -6,11 +6,12 @@ import numpy as np
 from scipy.sparse.linalg import lsqr
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.bases import BasisRows
-from ensemble_sim.core.projection import Dense, Points
-from ensemble_sim.core.shrinkage import shrink
+from ensemble_sim.core.bases.rows import BasisRows
+from ensemble_sim.core.operators.dense import Dense
+from ensemble_sim.core.operators.points import Points
 from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.settings import setting
+from ensemble_sim.recovery.amp.denoisers.shrinkage import shrink
 from ensemble_sim.recovery.base import DecoderSettings
 from ensemble_sim.recovery.noise import known_or_zero
 from ensemble_sim.recovery.sampled_nodes import gather_by_node

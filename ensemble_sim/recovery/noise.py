@@ -3,7 +3,8 @@
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.projection import Points, Projection
+from ensemble_sim.core.operators.points import Points
+from ensemble_sim.core.operators.projection import Projection
 from ensemble_sim.model.observation import Observation
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.projection import Points
+from ensemble_sim.core.operators.points import Points
 from ensemble_sim.model.observation import Observation
 
 

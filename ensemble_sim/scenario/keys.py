@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.fields.catalog import FIELDS
-from ensemble_sim.fields.packaged import is_packaged
 from ensemble_sim.model.catalog import suggest
 from ensemble_sim.model.settings import Settings, key_name
+from ensemble_sim.readers.packaged import is_packaged
 from ensemble_sim.recovery.catalog import DECODERS
 from ensemble_sim.schemes.catalog import SCHEMES
 

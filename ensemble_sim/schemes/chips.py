@@ -2,8 +2,8 @@
 
 from typing import ClassVar, Literal
 
-from ensemble_sim.core.chips import Rademacher
-from ensemble_sim.core.walsh import Walsh
+from ensemble_sim.core.operators.chips import Rademacher
+from ensemble_sim.core.operators.walsh import Walsh
 from ensemble_sim.model.protocols import Briefing, Plan, Sampling
 from ensemble_sim.schemes.base import SchemeSettings
 

@@ -2,8 +2,8 @@
 
 from typing import ClassVar, Literal
 
-from ensemble_sim.core.chips import Rademacher
-from ensemble_sim.ensemble.digital import DigitalPlan
+from ensemble_sim.core.operators.chips import Rademacher
+from ensemble_sim.ensemble.digital.rounds import DigitalPlan
 from ensemble_sim.model.protocols import Briefing, Plan, Sampling
 from ensemble_sim.model.settings import setting
 from ensemble_sim.radio.links import CODING, Coding, DigitalLink

@@ -7,12 +7,12 @@ import pydantic
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.learning.budget import Budget
-from ensemble_sim.learning.components import independent_rows, principal_rows
-from ensemble_sim.learning.dynamics import tracking_weights
-from ensemble_sim.learning.gaussian import gaussian_prior
-from ensemble_sim.learning.uca import UCA
-from ensemble_sim.learning.uca_search import UcaOptions
+from ensemble_sim.learning.priors.gaussian import gaussian_prior
+from ensemble_sim.learning.weights.budget import Budget
+from ensemble_sim.learning.weights.components import independent_rows, principal_rows
+from ensemble_sim.learning.weights.tracking import tracking_weights
+from ensemble_sim.learning.weights.uca import UCA
+from ensemble_sim.learning.weights.uca_search import UcaOptions
 from ensemble_sim.model.protocols import Briefing, Plan
 from ensemble_sim.model.settings import setting
 from ensemble_sim.model.training import Training

@@ -2,7 +2,8 @@
 
 from typing import Literal
 
-from ensemble_sim.core.bases import BasisName, BasisRows, check_basis, make_basis
+from ensemble_sim.core.bases.named import BasisName, check_basis, make_basis
+from ensemble_sim.core.bases.rows import BasisRows
 from ensemble_sim.model.protocols import Briefing, Plan
 from ensemble_sim.model.settings import setting
 from ensemble_sim.schemes.base import SchemeSettings

@@ -5,8 +5,8 @@ from typing import ClassVar, Literal
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.learning.gaussian import gaussian_prior
-from ensemble_sim.learning.placement import PlacedPoints, least_error, pivoted_qr
+from ensemble_sim.learning.priors.gaussian import gaussian_prior
+from ensemble_sim.learning.weights.placement import PlacedPoints, least_error, pivoted_qr
 from ensemble_sim.model.protocols import Briefing, Plan, Sampling
 from ensemble_sim.model.settings import setting
 from ensemble_sim.model.training import Training

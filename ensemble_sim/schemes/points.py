@@ -4,7 +4,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from ensemble_sim.core.projection import Points
+from ensemble_sim.core.operators.points import Points
 from ensemble_sim.model.protocols import Briefing, Plan, Sampling
 from ensemble_sim.model.settings import setting
 from ensemble_sim.schemes.base import SchemeSettings

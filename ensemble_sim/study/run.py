@@ -14,14 +14,14 @@ from ensemble_sim.scenario.files import Source, load
 from ensemble_sim.scenario.scenario import Scenario
 from ensemble_sim.study.cases import Case, cases_of
 from ensemble_sim.study.checks import check_study, trial_memory
-from ensemble_sim.study.folder import claim
-from ensemble_sim.study.manifest import manifest_of
-from ensemble_sim.study.pools import LocalPool, Pool, borrowed_pool, connect
-from ensemble_sim.study.progress import announce_compiling, progress_report, say
-from ensemble_sim.study.requirements import search_tables
-from ensemble_sim.study.results import Results
-from ensemble_sim.study.runner import Runner
-from ensemble_sim.study.search import expected_probes, search_all
+from ensemble_sim.study.execution.pools import LocalPool, Pool, borrowed_pool, connect
+from ensemble_sim.study.execution.progress import announce_compiling, progress_report, say
+from ensemble_sim.study.execution.runner import Runner
+from ensemble_sim.study.results.results import Results
+from ensemble_sim.study.search.ladder import expected_probes, search_all
+from ensemble_sim.study.search.requirements import search_tables
+from ensemble_sim.study.storage.folder import claim
+from ensemble_sim.study.storage.manifest import manifest_of
 from ensemble_sim.study.trial import one_blas_thread
 
 MAX_WORKERS = 1024

@@ -21,7 +21,7 @@ from ensemble_sim.recovery.reconstruct import decode
 from ensemble_sim.study.cases import Case
 from ensemble_sim.study.example import example_of
 from ensemble_sim.study.scores import Scores
-from ensemble_sim.study.store import Outcome
+from ensemble_sim.study.storage.store import Outcome
 
 _KEPT_STAGES = 16
 _KEPT_STAGE_BYTES = 5e8

@@ -5,7 +5,8 @@ import scipy.fft
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ensemble_sim.core.bases import BasisRows, make_basis
+from ensemble_sim.core.bases.named import make_basis
+from ensemble_sim.core.bases.rows import BasisRows
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.layout import Layout, grid_positions
 

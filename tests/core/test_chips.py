@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import scipy.linalg
 
-from ensemble_sim.core.chips import Rademacher
+from ensemble_sim.core.compiled.hadamard import hadamard
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.core.hadamard import hadamard
-from ensemble_sim.core.walsh import Walsh
+from ensemble_sim.core.operators.chips import Rademacher
+from ensemble_sim.core.operators.walsh import Walsh
 
 
 def philox_chips(seed, nodes, slots):
@@ -108,7 +108,7 @@ def test_too_many_stored_chips_are_refused():
 
 @pytest.mark.parametrize("masks", [False, True])
 def test_both_float32_kernels_are_right_on_any_processor(masks, monkeypatch):
-    monkeypatch.setattr("ensemble_sim.core.chips.has_vector_masks", lambda: masks)
+    monkeypatch.setattr("ensemble_sim.core.operators.chips.has_vector_masks", lambda: masks)
     projections, rng = Rademacher(2, 3001, 203), np.random.default_rng(0)
     matrix = projections.toarray()
     values, samples = (rng.normal(1, 1, size).astype(np.float32) for size in (3001, 203))

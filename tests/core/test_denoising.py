@@ -5,11 +5,11 @@ import pytest
 import pywt
 from scipy.stats import multivariate_normal, norm
 
-from ensemble_sim.core.patches import PatchMixture
-from ensemble_sim.core.samplets import Samplets
-from ensemble_sim.core.segments import smooth_segments
-from ensemble_sim.core.shrinkage import shrink
-from ensemble_sim.core.undecimated import shrink_undecimated
+from ensemble_sim.recovery.amp.denoisers.patches import PatchMixture
+from ensemble_sim.recovery.amp.denoisers.samplets import Samplets
+from ensemble_sim.recovery.amp.denoisers.segments import smooth_segments
+from ensemble_sim.recovery.amp.denoisers.shrinkage import shrink
+from ensemble_sim.recovery.amp.denoisers.undecimated import shrink_undecimated
 
 
 def noise(shape, seed=0):

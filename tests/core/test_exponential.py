@@ -1,6 +1,6 @@
 import numpy as np
 
-from ensemble_sim.core.exponential import exp32
+from ensemble_sim.core.compiled.exponential import exp32
 
 
 def test_matches_the_exponential_over_the_range_of_float32():

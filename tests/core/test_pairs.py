@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp, softmax
 
-from ensemble_sim.core.pairs import distance_blocks, log_crowding, posterior_blocks
+from ensemble_sim.core.compiled.pairs import distance_blocks, log_crowding, posterior_blocks
 
 
 def dense_crowding(points, shifts):

@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ensemble_sim.core.chips import Rademacher
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.core.projection import Dense, Points
-from ensemble_sim.core.walsh import Walsh
+from ensemble_sim.core.operators.chips import Rademacher
+from ensemble_sim.core.operators.dense import Dense
+from ensemble_sim.core.operators.points import Points
+from ensemble_sim.core.operators.walsh import Walsh
 
 KINDS = {
     "rademacher": lambda nodes, slots: Rademacher(3, nodes, slots),

@@ -1,7 +1,7 @@
 import numpy as np
 from scipy import stats
 
-from ensemble_sim.core.slot_sums import fill_normals
+from ensemble_sim.ensemble.analog.slot_sums import fill_normals
 from tests.ensemble.oracle import slot_normal, threefry
 
 

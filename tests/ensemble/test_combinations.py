@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ensemble_sim.core.walsh import Walsh
+from ensemble_sim.core.operators.walsh import Walsh
 from tests.ensemble.setups import gaussian_field, make_setup, play
 
 CHANNEL = {

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.core.projection import Dense, Points
+from ensemble_sim.core.operators.dense import Dense
+from ensemble_sim.core.operators.points import Points
 from ensemble_sim.model.protocols import Plan
 from tests.ensemble.setups import POWER, SLOT, make_setup, play, play_one
 

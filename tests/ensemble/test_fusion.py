@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ensemble_sim.core.projection import Dense
+from ensemble_sim.core.operators.dense import Dense
 from ensemble_sim.model.protocols import Plan
 from tests.ensemble.setups import POWER, gaussian_field, make_setup, play, play_one
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ensemble_sim.core.projection import Dense
+from ensemble_sim.core.operators.dense import Dense
 from ensemble_sim.model.protocols import Plan
 from tests.ensemble.oracle import Oracle, ideal_round
 from tests.ensemble.setups import SLOT, gaussian_field, make_setup, plan_for, play, play_one

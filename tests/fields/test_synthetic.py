@@ -5,8 +5,8 @@ from scipy.spatial import cKDTree
 from scipy.special import gamma, kv
 
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.fields.matern import _fourier_series, _ring_spectra, bells
-from ensemble_sim.fields.terrain import elevation
+from ensemble_sim.fields.synthetic.matern import _fourier_series, _ring_spectra, bells
+from ensemble_sim.fields.synthetic.terrain import elevation
 from tests.fields.scenes import rounds, stage
 
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 
-from ensemble_sim.learning.budget import Budget, quantized, water_filling
+from ensemble_sim.learning.weights.budget import Budget, quantized, water_filling
 
 
 @given(slots=st.integers(1, 7), noise=st.sampled_from([1e-3, 0.3, 30.0]), seed=st.integers(0, 99))

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
-from ensemble_sim.core.projection import Dense
-from ensemble_sim.learning.dynamics import learned_dynamics, tracking_weights
-from ensemble_sim.learning.gaussian import gaussian_prior
+from ensemble_sim.core.operators.dense import Dense
+from ensemble_sim.learning.priors.dynamics import learned_dynamics
+from ensemble_sim.learning.priors.gaussian import gaussian_prior
+from ensemble_sim.learning.weights.tracking import tracking_weights
 from ensemble_sim.model.training import Training
-from ensemble_sim.recovery.kalman import Kalman
+from ensemble_sim.recovery.trained.kalman import Kalman
 from tests.learning.known_fields import mse, play, smooth_series, split
 
 

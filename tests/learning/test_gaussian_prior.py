@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.gaussians import joint_whitener, whitener
-from ensemble_sim.learning import gaussian
-from ensemble_sim.learning.gaussian import fit_gaussian, gaussian_prior
+from ensemble_sim.learning.priors import gaussian
+from ensemble_sim.learning.priors.gaussian import fit_gaussian, gaussian_prior
 from ensemble_sim.model.training import Training
 from tests.learning.known_fields import dense, line_covariance, smooth_series
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ensemble_sim.learning.gaussian import fit_gaussian
-from ensemble_sim.learning.placement import _Sensors, least_error, pivoted_qr
+from ensemble_sim.learning.priors.gaussian import fit_gaussian
+from ensemble_sim.learning.weights.placement import _Sensors, least_error, pivoted_qr
 from tests.learning.known_fields import dense, smooth_series, textbook_posterior
 
 NODES = 14

@@ -11,7 +11,7 @@ from scipy.linalg import subspace_angles
 
 import ensemble_sim as es
 from analysis.uca_signals import one_sparse, principal, random_orthonormal
-from ensemble_sim.learning import uca
+from ensemble_sim.learning.weights import uca
 
 
 def spikes(count, nodes=16, seed=0):

@@ -8,7 +8,7 @@ from scipy.linalg import subspace_angles
 import ensemble_sim as es
 from analysis import uca_paper
 from analysis.uca_signals import cross, one_sparse, patches, principal, random_orthonormal
-from ensemble_sim.learning.uncertainty import Objective, climb_lbfgs
+from ensemble_sim.learning.weights.uca_objective import Objective, climb_lbfgs
 
 correct = es.correct_decoding_probability
 

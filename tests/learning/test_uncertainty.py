@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import logsumexp
 
 from analysis.uca_signals import one_sparse, random_orthonormal
-from ensemble_sim.learning.uncertainty import Objective, climb_fixed_point, climb_lbfgs
+from ensemble_sim.learning.weights.uca_objective import Objective, climb_fixed_point, climb_lbfgs
 
 SNAPSHOTS = np.random.default_rng(0).laplace(size=(90, 5))
 WEIGHTS = random_orthonormal(2, 5, seed=1)

@@ -5,7 +5,7 @@ import pytest
 
 import ensemble_sim as es
 from analysis.uca_signals import cross
-from ensemble_sim.learning.weights_file import load_weights, save_weights
+from ensemble_sim.learning.weights.file import load_weights, save_weights
 
 # Written by the first release. Never regenerate it: it stands for the files that users hold.
 VERSION_1 = Path(__file__).parent / "data" / "weights-version-1.npz"

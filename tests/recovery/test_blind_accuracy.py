@@ -4,7 +4,7 @@ import pytest
 import ensemble_sim as es
 from ensemble_sim.core.layout import Layout, grid_positions
 from ensemble_sim.model.observation import Observation
-from ensemble_sim.recovery.amp import Amp
+from ensemble_sim.recovery.amp.decoder import Amp
 from ensemble_sim.recovery.auto import Auto
 from tests.recovery.problems import blocks, error, mse, photograph, sampled, spikes, waves
 

@@ -3,12 +3,13 @@ import pytest
 import scipy.fft
 
 import ensemble_sim as es
-from ensemble_sim.core.bases import BasisRows, make_basis
+from ensemble_sim.core.bases.named import make_basis
+from ensemble_sim.core.bases.rows import BasisRows
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.layout import Layout, grid_positions
-from ensemble_sim.core.projection import Points
-from ensemble_sim.recovery.blind import search
-from ensemble_sim.recovery.blind.passing import Passing
+from ensemble_sim.core.operators.points import Points
+from ensemble_sim.recovery.amp import race as search
+from ensemble_sim.recovery.amp.passing import Passing
 from tests.recovery.problems import blocks, error, mse, photograph, sampled, spikes
 
 decoders = pytest.mark.parametrize("decoder", ["auto", "amp"])

@@ -5,9 +5,9 @@ from scipy.stats import multivariate_normal
 
 import ensemble_sim as es
 from ensemble_sim.core.layout import Layout, grid_positions
-from ensemble_sim.core.projection import Dense
-from ensemble_sim.recovery import exhaustive
-from ensemble_sim.recovery.exhaustive import Map
+from ensemble_sim.core.operators.dense import Dense
+from ensemble_sim.recovery.trained import exhaustive
+from ensemble_sim.recovery.trained.exhaustive import Map
 
 SNAPSHOTS = 290 + np.random.default_rng(0).normal(size=(60, 12))
 WEIGHTS = np.random.default_rng(1).normal(size=(3, 12))

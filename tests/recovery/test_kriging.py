@@ -8,9 +8,9 @@ from scipy.spatial.distance import cdist
 import ensemble_sim as es
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.layout import grid_positions
-from ensemble_sim.core.projection import Points
-from ensemble_sim.recovery.covariance import Covariance, Samples
-from ensemble_sim.recovery.neighborhoods import Neighborhoods
+from ensemble_sim.core.operators.points import Points
+from ensemble_sim.recovery.kriging.covariance import Covariance, Samples
+from ensemble_sim.recovery.kriging.neighborhoods import Neighborhoods
 
 GRID = grid_positions((32, 32)) / 32
 

@@ -3,9 +3,11 @@ import pytest
 import pywt
 
 import ensemble_sim as es
-from ensemble_sim.core.bases import BasisRows, make_basis
+from ensemble_sim.core.bases.named import make_basis
+from ensemble_sim.core.bases.rows import BasisRows
 from ensemble_sim.core.layout import Layout, grid_positions
-from ensemble_sim.core.projection import Dense, Points
+from ensemble_sim.core.operators.dense import Dense
+from ensemble_sim.core.operators.points import Points
 from ensemble_sim.model.observation import Observation
 from ensemble_sim.recovery.linear import Linear
 

@@ -4,15 +4,16 @@ import numpy as np
 import pytest
 
 import ensemble_sim as es
-from ensemble_sim.core.projection import Dense, Points
-from ensemble_sim.learning.dynamics import tracking_weights
-from ensemble_sim.learning.gaussian import gaussian_prior
+from ensemble_sim.core.operators.dense import Dense
+from ensemble_sim.core.operators.points import Points
+from ensemble_sim.learning.priors.gaussian import gaussian_prior
+from ensemble_sim.learning.weights.tracking import tracking_weights
 from ensemble_sim.model.training import Training
-from ensemble_sim.recovery import selection
-from ensemble_sim.recovery.kalman import Kalman
-from ensemble_sim.recovery.selection import choose_on_validation
-from ensemble_sim.recovery.validation import Conditions, Validation
-from ensemble_sim.recovery.wiener import Wiener
+from ensemble_sim.recovery.trained import selection
+from ensemble_sim.recovery.trained.kalman import Kalman
+from ensemble_sim.recovery.trained.selection import choose_on_validation
+from ensemble_sim.recovery.trained.validation import Conditions, Validation
+from ensemble_sim.recovery.trained.wiener import Wiener
 from tests.learning.known_fields import mse, observe, one_spike, play, smooth_series, split
 
 

@@ -50,7 +50,7 @@ def test_every_step_of_iht_lowers_the_objective_even_if_too_long():
 @pytest.mark.parametrize("basis", ["pixel", "dct", "haar", "db4"])
 @pytest.mark.parametrize("chips", [es.Rademacher, es.Walsh, None])
 def test_a_sparse_field_is_recovered_with_no_tau_given(kind, basis, chips):
-    from ensemble_sim.core.bases import make_basis
+    from ensemble_sim.core.bases.named import make_basis
     from ensemble_sim.core.layout import Layout, grid_positions
 
     rng, theta = np.random.default_rng(0), np.zeros(300)

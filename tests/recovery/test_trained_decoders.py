@@ -5,20 +5,22 @@ import pytest
 from scipy.stats import multivariate_normal
 
 import ensemble_sim as es
-from ensemble_sim.core.bases import BasisRows, make_basis
+from ensemble_sim.core.bases.named import make_basis
+from ensemble_sim.core.bases.rows import BasisRows
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.layout import Layout, grid_positions
-from ensemble_sim.core.projection import Dense, Points
-from ensemble_sim.learning.dynamics import learned_dynamics
-from ensemble_sim.learning.gaussian import gaussian_prior
-from ensemble_sim.learning.mixture import mixture_prior
+from ensemble_sim.core.operators.dense import Dense
+from ensemble_sim.core.operators.points import Points
+from ensemble_sim.learning.priors.dynamics import learned_dynamics
+from ensemble_sim.learning.priors.gaussian import gaussian_prior
+from ensemble_sim.learning.priors.mixture import mixture_prior
 from ensemble_sim.model.training import Training
-from ensemble_sim.recovery import measurement
-from ensemble_sim.recovery.kalman import Kalman
-from ensemble_sim.recovery.mixture import Mixture
 from ensemble_sim.recovery.noise import noise_covariance
-from ensemble_sim.recovery.silence import silence_evidence
-from ensemble_sim.recovery.wiener import Wiener
+from ensemble_sim.recovery.trained import measurement
+from ensemble_sim.recovery.trained.kalman import Kalman
+from ensemble_sim.recovery.trained.mixture import Mixture
+from ensemble_sim.recovery.trained.silence import silence_evidence
+from ensemble_sim.recovery.trained.wiener import Wiener
 from tests.learning.known_fields import (
     coverage,
     dense,

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from ensemble_sim.study.intervals import mean_interval
+from ensemble_sim.study.results.intervals import mean_interval
 
 
 @pytest.mark.parametrize("correlation", [0.0, 0.8])

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import ensemble_sim as es
-from ensemble_sim.recovery import mixture
+from ensemble_sim.recovery.trained import mixture
 from tests.small import small
 
 

@@ -1,0 +1,1 @@
+"""Orthonormal bases on lines, grids and scattered nodes."""

@@ -1,0 +1,101 @@
+"""Orthonormal bases by name, for any layout, and their first functions as a projection."""
+
+import functools
+import weakref
+from typing import Annotated
+
+import numpy as np
+import pydantic
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.bases.basis import Basis, Pixels, Reordered
+from ensemble_sim.core.bases.cosines import Cosines, RaggedCosines
+from ensemble_sim.core.bases.kd_order import kd_orders, snap_to_rows
+from ensemble_sim.core.bases.wavelets import Haar, Periodized
+from ensemble_sim.core.errors import InputError
+from ensemble_sim.core.layout import Layout
+
+_ANY_LAYOUT = ("pixel", "dct", "haar")
+_CHOICES = 'choose "pixel", "dct", "haar", or one of db1…db38, sym2…sym20 and coif1…coif17'
+
+_irregular_bases: weakref.WeakKeyDictionary[Layout, dict[str, Basis]] = weakref.WeakKeyDictionary()
+
+
+def basis_name(name: str) -> str:
+    """The name in its usual spelling. Raises InputError unless it is an orthonormal basis."""
+    name = name.strip().lower()
+    if name not in _ANY_LAYOUT:
+        _taps(name)
+    return "haar" if name == "db1" else name
+
+
+BasisName = Annotated[str, pydantic.AfterValidator(basis_name)]
+
+
+def check_basis(name: str, layout: Layout) -> None:
+    """Raise the InputError that `make_basis` would, without building anything."""
+    if basis_name(name) not in _ANY_LAYOUT and not layout.is_full_grid and not _is_line(layout):
+        raise InputError(
+            f'basis "{name}" is orthonormal only on a line or a full grid, and these nodes are '
+            f'{"on a masked grid" if layout.shape else "scattered"}; use "haar", "dct" or "pixel"'
+        )
+
+
+def make_basis(name: str, layout: Layout) -> Basis:
+    """The named basis, orthonormal on this layout. Asking again costs nothing."""
+    check_basis(name, layout)
+    name = basis_name(name)
+    if name == "pixel":
+        return _grid_basis(name, (layout.nodes,))
+    if layout.shape is not None and layout.cells is None:
+        return _grid_basis(name, tuple(map(int, layout.shape)))
+    known = _irregular_bases.setdefault(layout, {})
+    if name not in known:
+        known[name] = _irregular_basis(name, layout)
+    return known[name]
+
+
+@functools.lru_cache(maxsize=16)
+def _grid_basis(name: str, shape: tuple[int, ...]) -> Basis:
+    if name == "pixel":
+        return Pixels(*shape)
+    if name == "dct":
+        if len(shape) > 2:
+            raise InputError(f'basis "dct" needs a line or a plane, not shape {shape}; use "haar"')
+        return Cosines(shape)
+    return Haar(shape) if name == "haar" else Periodized(shape, _taps(name))
+
+
+def _irregular_basis(name: str, layout: Layout) -> Basis:
+    positions, line = layout.positions, (layout.nodes,)
+    if _is_line(layout):
+        return Reordered(_grid_basis(name, line), np.lexsort(positions.T))
+    if name == "haar":
+        return Reordered(_grid_basis(name, line), kd_orders(positions)[0])
+    if positions.shape[1] > 2:
+        raise InputError('basis "dct" needs nodes on a line or a plane; use "haar"')
+    if layout.shape is not None and layout.cells is not None:
+        return RaggedCosines(np.unique_counts(layout.cells // layout.shape[-1]).counts)
+    order, lengths = snap_to_rows(positions)
+    return Reordered(RaggedCosines(lengths), order)
+
+
+def _is_line(layout: Layout) -> bool:
+    return int(np.count_nonzero(np.ptp(layout.positions, axis=0))) <= 1
+
+
+@functools.cache
+def _taps(name: str) -> Array:
+    """A wavelet's low-pass and high-pass analysis filters, as columns."""
+    import pywt
+
+    if name not in pywt.wavelist(kind="discrete"):
+        raise InputError(f'there is no basis "{name}"; {_CHOICES}')
+    wavelet = pywt.Wavelet(name)
+    if not wavelet.orthogonal:
+        raise InputError(f'"{name}" is a biorthogonal wavelet, not an orthonormal one; {_CHOICES}')
+    low = np.array(wavelet.dec_lo)
+    overlaps = np.correlate(low, low, "full")[len(low) - 1 :: 2]
+    if (flaw := np.abs(overlaps - np.eye(1, len(overlaps))).max()) > 1e-9:
+        raise InputError(f'the filters of "{name}" are orthonormal only to {flaw:.0e}; {_CHOICES}')
+    return np.column_stack([low, wavelet.dec_hi])

@@ -1,0 +1,97 @@
+"""Products with a matrix of signs held at one bit each.
+
+`bits` is uint64, words × columns: row j of column i is 1 − 2·(bit j % 64 of bits[j // 64, i]).
+Bits past the last row are clear.
+"""
+
+import numpy as np
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.compiled.bit_vectors import add_masked, store_sums, transpose_square
+from ensemble_sim.core.compiled.intrinsics import popcount
+from ensemble_sim.core.compiled.jit import REORDER, kernel
+
+_BYTE = np.uint64(255)
+_MASKED_RUN = 256
+_NIBBLE_SIGNS = 1 - 2 * (np.arange(16) >> np.arange(4)[:, np.newaxis] & 1).astype(np.float32)
+
+
+@kernel(fastmath=REORDER)
+def column_sums(bits: Array, values: Array, scale: float, first: int, out: Array) -> None:
+    """Set `out` to scale · (the columns from `first` on) · `values`, which has one entry a row.
+
+    A byte stands for eight signs, so a table of the sums for its 256 values does eight additions
+    in one look-up. A word's eight tables fit in the first-level cache.
+    """
+    scaled, nibbles = np.empty(64, out.dtype), np.empty(256, out.dtype)
+    tables = np.empty(2048, out.dtype)
+    for column in range(len(out)):
+        out[column] = 0
+    for word in range(bits.shape[0]):
+        for row in range(64):
+            scaled[row] = scale * values[64 * word + row] if 64 * word + row < len(values) else 0.0
+        for nibble in range(16):
+            a, b = scaled[4 * nibble], scaled[4 * nibble + 1]
+            c, d = scaled[4 * nibble + 2], scaled[4 * nibble + 3]
+            for entry in range(16):
+                nibbles[16 * nibble + entry] = (
+                    a * _NIBBLE_SIGNS[0, entry] + b * _NIBBLE_SIGNS[1, entry]
+                ) + (c * _NIBBLE_SIGNS[2, entry] + d * _NIBBLE_SIGNS[3, entry])
+        for byte in range(8):
+            for high in range(16):
+                upper = nibbles[32 * byte + 16 + high]
+                store_sums(tables, 256 * byte + 16 * high, nibbles, 32 * byte, upper)
+        for column in range(len(out)):
+            signs, total = bits[word, np.uint64(first + column)], out[column]
+            for byte in range(8):
+                total += tables[np.uint64(256 * byte) + (signs >> np.uint64(8 * byte) & _BYTE)]
+            out[column] = total
+
+
+@kernel
+def transpose_bits(bits: Array, out: Array) -> None:
+    """Fill `out` (⌈columns/64⌉ × 64·words) with the transposed matrix, in the same packing."""
+    square = np.empty(64, np.uint64)
+    for word in range(bits.shape[0]):
+        for group in range(out.shape[0]):
+            present = min(64, bits.shape[1] - 64 * group)
+            for column in range(present):
+                square[column] = bits[word, np.uint64(64 * group + column)]
+            for column in range(present, 64):
+                square[np.uint64(column)] = 0
+            transpose_square(square, out, group * out.shape[1] + 64 * word)
+
+
+@kernel
+def row_correlations(rows: Array, columns: int, first: int, last: int, out: Array) -> None:
+    """Fill the symmetric `out` with the mean product of two rows' signs, given each row's words.
+
+    Item i is row i together with the row as far from the end, so that all items cost alike.
+    """
+    count = len(out)
+    for item in range(2 * first, 2 * last):
+        row = count - 1 - item // 2 if item % 2 else item // 2
+        for other in range(row + 1):
+            differing = 0
+            for group in range(rows.shape[1]):
+                differing += popcount(rows[row, group] ^ rows[other, group])
+            out[row, other] = out[other, row] = (columns - 2 * differing) / columns
+
+
+@kernel(fastmath=REORDER)
+def masked_row_sums(bits: Array, values: Array, scale: float, first: int, out: Array) -> None:
+    """Set `out` to scale · (the rows from word `first` on) · `values`, 64 rows to a word.
+
+    A word is the mask of a vector addition, which is one instruction for 16 rows with AVX-512.
+    """
+    for row in range(len(out)):
+        out[row] = 0
+    # A sum is the total less twice its masked part. Short runs keep that difference accurate.
+    for start in range(0, len(values), _MASKED_RUN):
+        stop, total = min(start + _MASKED_RUN, len(values)), 0.0
+        for column in range(np.uint64(start), np.uint64(stop)):
+            total += values[column]
+        for word in range(len(out) // 64):
+            add_masked(bits[first + word], values, start, stop, total, out, 64 * word)
+    for row in range(len(out)):
+        out[row] *= scale

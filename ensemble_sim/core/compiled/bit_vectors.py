@@ -1,0 +1,113 @@
+"""The inner steps of the bit products, written in vectors because LLVM does not find them."""
+
+import functools
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+
+from ensemble_sim.core.compiled.intrinsics import intrinsic, shuffle, vector_pointer
+
+
+@functools.cache
+def has_vector_masks() -> bool:
+    """Whether kernels are compiled for AVX-512."""
+    return "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
+
+
+def _spread(builder: Any, value: Any, lanes: int) -> Any:
+    single = builder.insert_element(ir.VectorType(value.type, 1)(None), value, ir.IntType(32)(0))
+    return shuffle(builder, single, single, [0] * lanes)
+
+
+@intrinsic
+def store_sums(typing_context: Any, out: Any, to: Any, terms: Any, at: Any, addend: Any) -> Any:
+    """out[to : to + 16] = terms[at : at + 16] + addend."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        source = vector_pointer(context, builder, terms, arguments[2], arguments[3], 16)
+        sums = builder.fadd(builder.load(source, align=1), _spread(builder, arguments[4], 16))
+        target = vector_pointer(context, builder, out, arguments[0], arguments[1], 16)
+        builder.store(sums, target, align=1)
+
+    return types.void(out, types.intp, terms, types.intp, out.dtype), generate
+
+
+@intrinsic
+def transpose_square(typing_context: Any, square: Any, out: Any, to: Any) -> Any:
+    """Write the transpose of 64 words, as a square of bits, at a flat index of `out`.
+
+    Swaps the off-diagonal quarters of ever smaller squares (Hacker's Delight, section 7-3).
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        index = arguments[2].type
+        places = [
+            vector_pointer(context, builder, square, arguments[0], index(at), 4)
+            for at in range(0, 64, 4)
+        ]
+        fours = [builder.load(place, align=1) for place in places]
+
+        def swapped(upper: Any, lower: Any, half: int) -> tuple[Any, Any]:
+            mask = sum(1 << bit for bit in range(64) if not bit & half)
+            shift, keep = upper.type([half] * 4), upper.type([mask] * 4)
+            moved = builder.and_(builder.xor(builder.lshr(upper, shift), lower), keep)
+            return builder.xor(upper, builder.shl(moved, shift)), builder.xor(lower, moved)
+
+        for half in (32, 16, 8, 4):
+            for i, j in ((i, i + half // 4) for i in range(16) if not i & half // 4):
+                fours[i], fours[j] = swapped(fours[i], fours[j], half)
+        for i in range(0, 16, 2):
+            pair = fours[i], fours[i + 1]
+            for half, lanes in (
+                (2, ([0, 1, 4, 5], [2, 3, 6, 7])),
+                (1, ([0, 4, 2, 6], [1, 5, 3, 7])),
+            ):
+                upper, lower = (shuffle(builder, *pair, chosen) for chosen in lanes)
+                upper, lower = swapped(upper, lower, half)
+                pair = (
+                    shuffle(builder, upper, lower, lanes[0]),
+                    shuffle(builder, upper, lower, lanes[1]),
+                )
+            for at, four in zip((4 * i, 4 * i + 4), pair, strict=True):
+                place = builder.add(arguments[2], index(at))
+                builder.store(
+                    four, vector_pointer(context, builder, out, arguments[1], place, 4), 1
+                )
+
+    return types.void(square, out, types.intp), generate
+
+
+@intrinsic
+def add_masked(
+    typing_context: Any,
+    words: Any,
+    values: Any,
+    start: Any,
+    stop: Any,
+    total: Any,
+    out: Any,
+    to: Any,
+) -> Any:
+    """out[to + b] += total − 2·Σ values[i], over the i in start:stop with bit b of words[i] set."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        target = vector_pointer(context, builder, out, arguments[5], arguments[6], 64)
+        before = _spread(builder, arguments[4], 64)
+        partial = cgutils.alloca_once(builder, before.type)
+        builder.store(before.type(None), partial)
+        one = arguments[2].type(1)
+        with cgutils.for_range_slice(builder, arguments[2], arguments[3], one) as (column, _):
+            word = builder.load(vector_pointer(context, builder, words, arguments[0], column, 1))
+            value = builder.load(vector_pointer(context, builder, values, arguments[1], column, 1))
+            mask = builder.bitcast(word, ir.VectorType(ir.IntType(1), 64))
+            sums = builder.load(partial)
+            added = builder.fadd(sums, shuffle(builder, value, value, [0] * 64))
+            builder.store(builder.select(mask, added, sums), partial)
+        sums = builder.load(partial)
+        signed = builder.fsub(before, builder.fadd(sums, sums))
+        builder.store(builder.fadd(builder.load(target, align=1), signed), target, align=1)
+
+    return types.void(words, values, types.intp, types.intp, out.dtype, out, types.intp), generate

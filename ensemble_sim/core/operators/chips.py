@@ -1,0 +1,167 @@
+"""Projections whose weights are signs that each node derives from a seed and its address."""
+
+import numbers
+import weakref
+from abc import abstractmethod
+from functools import cached_property
+
+import numpy as np
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.compiled import bit_products
+from ensemble_sim.core.compiled.bit_vectors import has_vector_masks
+from ensemble_sim.core.compiled.philox import fill_streams
+from ensemble_sim.core.compiled.threads import share_out
+from ensemble_sim.core.errors import InputError
+from ensemble_sim.core.operators.projection import Projection, float_vector
+
+_SMALL = 2**16  # words
+MAX_SIZE = 2**30  # nodes, and slots
+MAX_STORED_CHIPS = 2**38  # 64 GiB, with their transpose
+
+# Nodes and fusion center ask for the same chips. An entry lasts while an operator holds it.
+_live_bits: weakref.WeakValueDictionary[tuple[int, int, int], Array] = weakref.WeakValueDictionary()
+
+
+class Chips(Projection):
+    """A slots × nodes matrix with entries ±1/√nodes. Nothing is computed until it is used."""
+
+    def __init__(self, seed: int, nodes: int, slots: int) -> None:
+        self.seed = _whole_number("seed", seed, 0, 2**64 - 1)
+        super().__init__(
+            _whole_number("slots", slots, 1, MAX_SIZE), _whole_number("nodes", nodes, 1, MAX_SIZE)
+        )
+        self.scale: float = self.nodes**-0.5
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(seed={self.seed}, nodes={self.nodes}, slots={self.slots})"
+
+    @abstractmethod
+    def chips(self, start: int = 0, stop: int | None = None) -> Array:
+        """The signs of rows start:stop, as int8."""
+
+    def toarray(self, start: int = 0, stop: int | None = None) -> Array:
+        return self.chips(start, stop) * self.scale
+
+    def column_energy(self, start: int = 0, stop: int | None = None) -> Array:
+        return np.full(self.nodes, len(self.run(start, stop)) / self.nodes)
+
+    def column_peak(self) -> Array:
+        return np.full(self.nodes, 1 / self.nodes)
+
+    def active_slots(self, start: int = 0, stop: int | None = None) -> Array:
+        return np.full(self.nodes, len(self.run(start, stop)))
+
+
+class Rademacher(Chips):
+    """Independent fair signs, held at one bit each.
+
+    Node a takes the words of `numpy.random.Philox(key=[seed, a]).random_raw()`; its chip for slot
+    j is 1 − 2·(bit j % 64 of word j // 64). More slots or nodes leave the earlier chips alone.
+
+    >>> Rademacher(seed=7, nodes=4096, slots=1024).chips().shape
+    (1024, 4096)
+    """
+
+    def __init__(self, seed: int, nodes: int, slots: int) -> None:
+        super().__init__(seed, nodes, slots)
+        if self.nodes * self.slots > MAX_STORED_CHIPS:
+            raise InputError(
+                f"{self.nodes:,} nodes × {self.slots:,} slots of Rademacher chips would take "
+                f"{self.nodes * self.slots / 2**32:,.0f} GiB; use Walsh chips, which need no matrix"
+            )
+
+    @cached_property
+    def bits(self) -> Array:
+        """Read-only uint64, ⌈slots/64⌉ × nodes: bit j % 64 of bits[j // 64, a] is set where node
+        a's chip for slot j is −1. Bits past the last slot are clear."""
+        key = (self.seed, self.nodes, self.slots)
+        if (known := _live_bits.get(key)) is not None:
+            return known
+        bits = np.empty((-(-self.slots // 64), self.nodes), np.uint64)
+        share_out(
+            lambda first, last: fill_streams(np.uint64(self.seed), first, last, bits),
+            self.nodes,
+            nanoseconds=5 * max(4, len(bits)) * self.nodes,
+        )
+        bits[-1] &= np.uint64(2**64 - 1 >> -self.slots % 64)
+        bits.flags.writeable = False
+        _live_bits[key] = bits
+        return bits
+
+    def chips(self, start: int = 0, stop: int | None = None) -> Array:
+        run = self.run(start, stop)
+        words = self.bits[run.start // 64 : -(-run.stop // 64)].astype("<u8", copy=False)
+        octets = words.view(np.int8).reshape(len(words), self.nodes, 8).transpose(0, 2, 1)
+        octets = octets.reshape(-1, self.nodes)[run.start % 64 // 8 :][: len(run) // 8 + 2]
+        # Move each bit to the top of its byte, spread it over the byte (0 or −1), and set the last.
+        lifts = (1 << np.arange(7, -1, -1)).astype(np.int8)[:, np.newaxis]
+        signs = np.ascontiguousarray(octets)[:, np.newaxis] * lifts
+        signs >>= 7
+        signs |= 1
+        return signs.reshape(-1, self.nodes)[run.start % 8 :][: len(run)]
+
+    @cached_property
+    def _bits_by_slot(self) -> Array:
+        """The transpose of `bits`, packed alike: ⌈nodes/64⌉ × slots, padded to whole words."""
+        packed = np.empty((-(-self.nodes // 64), 64 * len(self.bits)), np.uint64)
+        bit_products.transpose_bits(self.bits, packed)
+        packed.flags.writeable = False
+        return packed
+
+    def forward(self, values: Array, start: int = 0, stop: int | None = None) -> Array:
+        values, run = float_vector(values, self.nodes, "node"), self.run(start, stop)
+        if has_vector_masks() and values.dtype == np.float32:
+            return _row_sums(self.bits, values, self.scale, run)
+        return _column_sums(self._bits_by_slot, values, self.scale, run)
+
+    def backward(self, samples: Array) -> Array:
+        samples = float_vector(samples, self.slots, "slot")
+        if has_vector_masks() and samples.dtype == np.float32:
+            return _row_sums(self._bits_by_slot, samples, self.scale, range(self.nodes))
+        return _column_sums(self.bits, samples, self.scale, range(self.nodes))
+
+    def gram(self) -> Array:
+        rows = self._bits_by_slot.T.copy()
+        gram = np.empty((self.slots, self.slots))
+        share_out(
+            lambda first, last: bit_products.row_correlations(rows, self.nodes, first, last, gram),
+            (self.slots + 1) // 2,
+            nanoseconds=0.2 * self.slots * rows.size,
+        )
+        return gram
+
+
+def _column_sums(bits: Array, values: Array, scale: float, columns: range) -> Array:
+    sums = np.empty(len(columns), values.dtype)
+    if bits.size < _SMALL:  # where even asking for threads would show in the time
+        bit_products.column_sums(bits, values, scale, columns.start, sums)
+        return sums
+
+    def add(first: int, last: int) -> None:
+        bit_products.column_sums(bits, values, scale, columns.start + first, sums[first:last])
+
+    share_out(add, len(sums), nanoseconds=2 * len(bits) * len(sums))
+    return sums
+
+
+def _row_sums(bits: Array, values: Array, scale: float, rows: range) -> Array:
+    word = rows.start // 64
+    words = -(-rows.stop // 64) - word
+    sums = np.empty(64 * words, values.dtype)
+
+    def add(first: int, last: int) -> None:
+        bit_products.masked_row_sums(
+            bits, values, scale, word + first, sums[64 * first : 64 * last]
+        )
+
+    share_out(add, words, nanoseconds=words * len(values))
+    return sums[rows.start % 64 :][: len(rows)]
+
+
+def _whole_number(name: str, value: int, least: int, most: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise InputError(f"{name} must be an integer, not {value!r}")
+    if not least <= int(value) <= most:
+        raise InputError(f"{name} must lie between {least} and {most:,}, not {value}")
+    return int(value)

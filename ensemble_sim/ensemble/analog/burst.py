@@ -1,0 +1,108 @@
+"""The channel's sum of a burst whose impairments hold for the whole round."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.operators.chips import Rademacher
+from ensemble_sim.core.operators.partial_columns import partial_forward
+from ensemble_sim.core.operators.projection import Projection
+from ensemble_sim.core.operators.spliced import Spliced, parts_of
+from ensemble_sim.core.operators.walsh import Walsh
+
+
+@dataclass(frozen=True, eq=False)
+class Senders:
+    """Node i aims to deliver gain·w_ij·values_i, and radiates `boost` times that power."""
+
+    values: Array  # field units; NaN only where a node is not ready
+    gain: float  # α
+    boost: Array | float
+    ready: Array
+    fresh_noise_std: float = 0.0  # sensor noise that is drawn each slot
+
+
+def timing_taps(gains: Array | None, delay: Array | None) -> list[Array | None]:
+    """Each node's gain into the slot itself and, if it is mistimed, the one before and after."""
+    if delay is None:
+        return [gains]
+    late, early = np.maximum(delay, 0.0), np.maximum(-delay, 0.0)
+    shares = [1 - late - early, early, late]
+    return [share if gains is None else share * gains for share in shares]
+
+
+class Burst:
+    """Collects `arrivals`, the noiseless sum in √W, as runs of slots are sent in order.
+
+    `amplitudes` is α·value for each node, and `taps` are `timing_taps`, with None for a gain of 1.
+    """
+
+    def __init__(
+        self, weights: Projection, senders: Senders, amplitudes: Array, taps: list[Array | None]
+    ) -> None:
+        self.weights = weights
+        self.senders = senders
+        self.amplitudes = amplitudes
+        self.taps = taps
+        self.radiated_total = 0.0  # W·slots
+        self._padded = np.zeros(weights.slots + 2)
+
+    @property
+    def arrivals(self) -> Array:
+        return self._padded[1:-1]
+
+    def resync(self) -> None:
+        """The oscillators lock to the fusion center's again."""
+
+    def radiated(self, start: int, stop: int, sending: Array) -> Array:
+        """What each node would radiate in slots start:stop, in W·slots."""
+        radiated = np.square(self.amplitudes)
+        radiated *= self.weights.column_energy(start, stop)
+        return self._at_antenna(radiated, sending)
+
+    def send(self, start: int, stop: int, sending: Array) -> Array:
+        """Add slots start:stop to the arrivals, and return what each node radiated."""
+        sums, radiated = self._sums(start, stop, sending)
+        self._add(start, sums)
+        self.radiated_total += float(radiated.sum())
+        return radiated
+
+    def _add(self, start: int, sums: list[Array]) -> None:
+        for shift, tap_sums in zip((1, 0, 2), sums, strict=False):
+            self._padded[start + shift :][: len(tap_sums)] += tap_sums
+
+    def _sums(self, start: int, stop: int, sending: Array) -> tuple[list[Array], Array]:
+        sent = self.amplitudes if sending.all() else self.amplitudes * sending
+        sums = [
+            self.weights.forward(sent if tap is None else sent * tap, start, stop)
+            for tap in self.taps
+        ]
+        return sums, self.radiated(start, stop, sending)
+
+    def _at_antenna(self, delivered: Array, sending: Array) -> Array:
+        delivered *= self.senders.boost
+        if not sending.all():
+            delivered *= sending
+        return delivered
+
+
+class ChipBurst(Burst):
+    """A burst of chips, in which nodes that stop part-way cost only their own columns."""
+
+    @staticmethod
+    def serves(weights: Projection) -> bool:
+        return all(isinstance(part, Rademacher | Walsh) for part in parts_of(weights))
+
+    def send_while_alive(self, start: int, stop: int, slots: Array, power: Array) -> None:
+        """Node i sends, at `power[i]` watts, in the first `slots[i]` of slots start:stop."""
+        lasting = slots == stop - start
+        self.send(start, stop, lasting)
+        dying = np.flatnonzero((slots > 0) & ~lasting)
+        self.radiated_total += float(power[dying] @ slots[dying])
+        choice = self.weights.choice[dying] if isinstance(self.weights, Spliced) else 0 * dying
+        for index, chips in enumerate(parts_of(self.weights)):
+            if len(who := dying[choice == index]):
+                stops, sent = start + slots[who].astype(np.int64), self.amplitudes[who]
+                tapped = (sent if tap is None else sent * tap[who] for tap in self.taps)
+                self._add(start, [partial_forward(chips, who, x, start, stops) for x in tapped])

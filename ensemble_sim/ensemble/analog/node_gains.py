@@ -1,0 +1,125 @@
+"""What the fusion center can tell of the nodes' gains: from statistics, pilots and the samples."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.operators.points import Points
+from ensemble_sim.ensemble.analog.pilots import pilot_weights
+from ensemble_sim.ensemble.analog.transmit_gain import Budget
+from ensemble_sim.ensemble.setup import Setup
+from ensemble_sim.radio.channel import Channel
+from ensemble_sim.radio.clipping import expected_clipping
+from ensemble_sim.radio.propagation import inversion
+
+
+@dataclass(frozen=True, eq=False)
+class Gains:
+    """A node's gain is the product of three independent factors: whether it sends with the
+    right weights, its carrier, and its clipping. `*_power` is a mean square."""
+
+    presence: Array | float
+    carrier: Array | float
+    carrier_power: Array | float
+    clip: Array | float = 1.0
+    clip_power: Array | float = 1.0
+    pilot_clip: Array | float = 1.0
+
+    @property
+    def mean(self) -> Array | float:
+        return self.presence * self.carrier * self.clip
+
+    @property
+    def power(self) -> Array | float:
+        return self.presence * self.carrier_power * self.clip_power
+
+
+def expected_gains(setup: Setup, budget: Budget, time: float, stale: bool) -> Gains:
+    channel = setup.channel
+    active_share, inversion_power = inversion(channel)
+    harmful_miss = channel.beacon_miss_probability * (stale or channel.missed_beacon == "silent")
+    presence = active_share * (1 - harmful_miss) * math.exp(-channel.failure_rate * time)
+    if np.any(gap_rates := setup.scene.known.gap_rates):
+        # A node that never read in training may yet read now.
+        presence = presence * (1 - np.minimum(gap_rates, 0.9))
+    spread = channel.phase_error_std**2
+    estimation = channel.estimation_error / 2 * inversion_power / active_share
+    gains = Gains(presence, math.exp(-spread / 2), (1 + math.exp(-2 * spread)) / 2 + estimation)
+    if channel.peak_power is None:
+        return gains
+    mean_power = budget.gain**2 * budget.demand / np.maximum(budget.active_slots, 1)
+    with np.errstate(divide="ignore"):
+        headroom = one_if_alike(channel.peak_power / (mean_power * setup.path_loss))
+    clipped, pilot = expected_clipping(channel, np.asarray(headroom))
+    return replace(gains, clip=clipped.gain, clip_power=clipped.power, pilot_clip=pilot)
+
+
+def measure_sum(
+    channel: Channel, budget: Budget, gains: Gains, pilots: Array, wrong_weights: float
+) -> Gains:
+    """Pilots that add up weaker than expected mean that fewer nodes are sending."""
+    weights = pilot_weights(budget.weights, 1)
+    sent = weights.backward(np.full(weights.slots, 1 / weights.slots)) * np.sqrt(budget.mean_square)
+    expected = float(np.sum(sent * gains.presence * gains.carrier * gains.pilot_clip))
+    expected *= 1 + wrong_weights
+    if not expected:
+        return gains
+    doubt = channel.noise_power / budget.gain**2 / len(pilots) / expected**2
+    ratio = 1 + (pilots.mean() / expected - 1) / (1 + doubt)  # a noisy pilot counts for less
+    return replace(gains, presence=gains.presence * max(ratio, 0.0))
+
+
+def measure_each(
+    channel: Channel, budget: Budget, gains: Gains, pilots: Array
+) -> tuple[Gains, Array]:
+    """Each lone sender's own pilots show whether it is there, and its carrier's gain."""
+    who, nodes = _lone_senders(budget), budget.weights.nodes
+    counts = np.maximum(budget.active_slots, 1)
+    sent = np.sqrt(budget.mean_square) * gains.pilot_clip
+    measured = np.bincount(who, pilots.reshape(len(who), -1).mean(axis=1), nodes) / counts / sent
+    doubt = channel.noise_power / budget.gain**2 / (channel.pilot_slots * counts * sent**2)
+    spread = np.maximum(gains.carrier_power - gains.carrier**2, 0.0)
+    trust = np.divide(spread, spread + doubt, out=np.ones(nodes), where=spread + doubt > 0)
+    carrier = gains.carrier + trust * (measured - gains.carrier)
+    heard = (measured > np.minimum(gains.carrier / 2, 4 * np.sqrt(doubt))) & (carrier > 0)
+    carrier = np.where(heard & (budget.active_slots > 0), carrier, gains.carrier)
+    known = replace(gains, presence=1.0, carrier=carrier, carrier_power=carrier**2 + trust * doubt)
+    return known, heard[who]
+
+
+def detect_silence(
+    budget: Budget, gains: Gains, samples: Array, noise: float
+) -> tuple[Gains, Array | None]:
+    """A lone sender's slot that more likely holds noise alone than a reading is dropped.
+
+    Far more quiet slots than silent nodes are expected mean that the field lies at its offset,
+    and then quiet proves nothing.
+    """
+    who, nodes = _lone_senders(budget), budget.weights.nodes
+    presence = np.clip(np.broadcast_to(gains.presence, nodes)[who], 1e-300, 1.0)
+    signal = (gains.carrier_power * gains.clip_power * budget.mean_square)[who]
+    floor = np.maximum(noise, 1e-24 * signal)
+    with np.errstate(divide="ignore"):
+        log_odds = np.log((1 - presence) / presence) + np.log1p(signal / floor) / 2
+    log_odds -= samples**2 / 2 * (1 / floor - 1 / (floor + signal))
+    heard = log_odds < 0
+    expected = float(np.sum(1 - presence))
+    if np.count_nonzero(~heard) > 2 * expected + 4 * math.sqrt(expected) + 1:
+        return gains, None
+    posterior = np.ones(nodes)
+    posterior[who[heard]] = 1 / (1 + np.exp(log_odds[heard]))
+    return replace(gains, presence=posterior), heard
+
+
+def one_if_alike(variance: Array | float) -> Array | float:
+    """A single number where it says as much, as decoders are quicker with one."""
+    if not isinstance(variance, np.ndarray):
+        return float(variance)
+    return float(variance.max()) if variance.min() >= variance.max() * (1 - 1e-12) else variance
+
+
+def _lone_senders(budget: Budget) -> Array:
+    assert isinstance(budget.weights, Points)
+    return budget.weights.indices

@@ -1,0 +1,204 @@
+"""Bursts in which something changes from slot to slot, and the choice among the kinds of burst."""
+
+import math
+
+import numpy as np
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.operators.chips import Chips
+from ensemble_sim.core.operators.points import Points
+from ensemble_sim.core.operators.projection import Projection
+from ensemble_sim.core.operators.spliced import Spliced, parts_of
+from ensemble_sim.ensemble.analog.burst import Burst, ChipBurst, Senders, timing_taps
+from ensemble_sim.ensemble.analog.slot_sums import TURN, sum_slots
+from ensemble_sim.ensemble.runs import run_starts, running_totals
+from ensemble_sim.radio.impairments import Impairments
+
+_BLOCK_BYTES = 2**26
+_BLOCK_SLOTS = 64
+
+
+def make_burst(
+    weights: Projection, senders: Senders, draws: Impairments, pilot: bool = False
+) -> Burst:
+    """The cheapest exact way to add up this burst. Pilots are too brief to drift, and are
+    constant, so that timing does not matter to them."""
+    amplitudes = senders.gain * senders.values
+    if not senders.ready.all():
+        amplitudes[~senders.ready] = 0.0
+    peak = draws.channel.peak_power
+    limits = None if peak is None else np.sqrt(np.full(weights.nodes, peak) / senders.boost)
+    if not pilot and (draws.channel.drifts or senders.fresh_noise_std):
+        kind = LoneSenders if isinstance(weights, Points) else Slotwise
+        return kind(weights, senders, amplitudes, limits, draws)
+    if limits is not None:
+        peaks = weights.column_peak()
+        with np.errstate(divide="ignore"):
+            most = limits / np.sqrt(peaks)
+        # Where all of a node's weights have one magnitude, it clips in all slots or in none.
+        uneven = weights.column_energy() < peaks * weights.active_slots() * (1 - 1e-13)
+        if (uneven & (np.abs(amplitudes) > most)).any():
+            return Slotwise(weights, senders, amplitudes, limits, draws)
+        amplitudes = np.clip(amplitudes, -most, most)
+    taps = timing_taps(draws.steady_gain, None if pilot else draws.delay)
+    steady = ChipBurst if ChipBurst.serves(weights) else Burst
+    return steady(weights, senders, amplitudes, taps)
+
+
+class _Varying(Burst):
+    """With drift the taps hold the carrier's magnitude, and its angle starts at `angles`."""
+
+    def __init__(
+        self,
+        weights: Projection,
+        senders: Senders,
+        amplitudes: Array,
+        limits: Array | None,
+        draws: Impairments,
+    ) -> None:
+        gains, self.angles = draws.steady_gain, np.zeros(weights.nodes)  # in turns
+        if draws.channel.drifts and (carrier := draws.carrier()) is not None:
+            gains, self.angles = np.abs(carrier), np.angle(carrier) / (2 * math.pi)
+        super().__init__(weights, senders, amplitudes, timing_taps(gains, draws.delay))
+        self.limits = limits
+        self.draws = draws
+        self.noise_std = senders.gain * senders.fresh_noise_std
+        self._prepare()
+
+    def _prepare(self) -> None:
+        raise NotImplementedError
+
+
+class Slotwise(_Varying):
+    """Every node in every slot, a block of weights at a time, in compiled code."""
+
+    def _prepare(self) -> None:
+        draws, nodes = self.draws, self.weights.nodes
+        self._keys = [
+            np.uint64(draws.streams.word(source, draws.round_index))
+            for source in ("fresh sensor noise", "phase noise")
+        ]
+        offsets = draws.frequency_offset
+        self._steps = np.zeros(nodes, np.uint32) if offsets is None else _fixed_point(offsets)
+        random = draws.channel.drifts or self.noise_std
+        self._precision = np.float32 if random else np.float64
+        self._tap_matrix = np.array(
+            [np.ones(nodes) if tap is None else tap for tap in self.taps], self._precision
+        )
+        self.resync()
+
+    def resync(self) -> None:
+        self._phases = _fixed_point(self.angles) if self.draws.channel.drifts else _NO_PHASES
+
+    def radiated(self, start: int, stop: int, sending: Array) -> Array:
+        if self.limits is None and not self.noise_std:
+            return super().radiated(start, stop, sending)
+        return self._play(start, stop, sending, self._tap_matrix[:0], _NO_PHASES)[1]
+
+    def _sums(self, start: int, stop: int, sending: Array) -> tuple[list[Array], Array]:
+        return self._play(start, stop, sending, self._tap_matrix * sending, self._phases)
+
+    def _play(
+        self, start: int, stop: int, sending: Array, taps: Array, phases: Array
+    ) -> tuple[list[Array], Array]:
+        weights, nodes = self.weights, self.weights.nodes
+        scale = _chip_scale(weights)
+        # The kernel works near unit size, where float32 neither overflows nor underflows.
+        unit = max(float(np.abs(self.amplitudes).max()), self.noise_std) * (scale or 1.0) or 1.0
+        weight_unit = (scale or 1.0) / unit
+        values = (self.amplitudes * weight_unit).astype(self._precision)
+        shaped = self.limits is not None or bool(self.noise_std)
+        limits = np.full(nodes, np.inf) if self.limits is None else self.limits / unit
+        limits = np.minimum(limits, 1e30).astype(self._precision)
+        energy = np.zeros(nodes if shaped else 0)
+        sums = np.empty((stop - start, len(taps)))
+        block = max(1, min(_BLOCK_SLOTS, _BLOCK_BYTES // (nodes * (1 if scale else 8))))
+        for first in range(start - start % block, stop, block):
+            first, last = max(first, start), min(first + block, stop)
+            sum_slots(
+                _rows(weights, first, last, bool(scale)),
+                first,
+                values,
+                self._precision(self.noise_std * weight_unit),
+                self._keys[0],
+                limits,
+                energy,
+                phases,
+                self._steps,
+                np.float32(self.draws.phase_step_std),
+                self._keys[1],
+                taps,
+                sums[first - start : last - start],
+            )
+        if not shaped:
+            return list(sums.T * unit), super().radiated(start, stop, sending)
+        return list(sums.T * unit), self._at_antenna(energy * unit**2, sending)
+
+
+_NO_PHASES = np.empty(0, np.uint32)
+
+
+def _fixed_point(turns: Array) -> Array:
+    return np.rint(turns % 1.0 * TURN).astype(np.int64).astype(np.uint32)
+
+
+def _chip_scale(weights: Projection) -> float | None:
+    """The magnitude of weights that can be had as one-byte signs."""
+    parts = parts_of(weights)
+    return parts[0].scale if all(isinstance(part, Chips) for part in parts) else None
+
+
+def _rows(weights: Projection, start: int, stop: int, signs: bool) -> Array:
+    if not signs:
+        return np.require(weights.toarray(start, stop), requirements=["C", "W"])
+    if isinstance(weights, Spliced):
+        return weights.splice(lambda part: part.chips(start, stop))
+    return weights.chips(start, stop)
+
+
+class LoneSenders(_Varying):
+    """Point samples: each slot's one sender is followed, not every node."""
+
+    weights: Points
+
+    def _prepare(self) -> None:
+        who, draws = self.weights.indices, self.draws
+        sent = self.amplitudes[who]
+        if self.noise_std:
+            generator = draws.streams.generator("fresh sensor noise", draws.round_index)
+            sent = sent + generator.normal(0.0, self.noise_std, len(who))
+        if self.limits is not None:
+            sent = np.clip(sent, -self.limits[who], self.limits[who])
+        self._sent = sent
+        self._turned = sent * np.cos(2 * math.pi * (self.angles[who] + self._drift()))
+
+    def _drift(self) -> Array:
+        """Turns gained since the last resync, by each slot's sender."""
+        who, draws = self.weights.indices, self.draws
+        interval, age = np.divmod(np.arange(len(who)), draws.channel.resync_interval or len(who))
+        age += 1
+        drift = np.zeros(len(who))
+        if draws.frequency_offset is not None:
+            drift += draws.frequency_offset[who] * age
+        if draws.phase_step_std:
+            # A node that sends twice in one interval continues its walk.
+            walk = interval * self.weights.nodes + who
+            order = np.argsort(walk, kind="stable")
+            fresh = run_starts(walk[order])
+            elapsed = np.where(fresh, age[order], np.diff(age[order], prepend=0))
+            generator = draws.streams.generator("phase noise", draws.round_index)
+            steps = generator.normal(0.0, draws.phase_step_std, len(who))[order] * np.sqrt(elapsed)
+            drift[order] += running_totals(steps, walk[order])
+        return drift
+
+    def radiated(self, start: int, stop: int, sending: Array) -> Array:
+        who = self.weights.indices[start:stop]
+        return self._at_antenna(
+            np.bincount(who, self._sent[start:stop] ** 2, len(sending)), sending
+        )
+
+    def _sums(self, start: int, stop: int, sending: Array) -> tuple[list[Array], Array]:
+        who = self.weights.indices[start:stop]
+        arriving = self._turned[start:stop] * sending[who]
+        sums = [arriving if tap is None else arriving * tap[who] for tap in self.taps]
+        return sums, self.radiated(start, stop, sending)

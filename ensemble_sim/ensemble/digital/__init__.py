@@ -1,0 +1,1 @@
+"""Digital rounds: quantized readings travel in packets, one sender at a time."""

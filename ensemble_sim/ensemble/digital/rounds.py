@@ -1,0 +1,181 @@
+"""A digital round: beacon, routing, and packets of quantized readings up the tree."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.operators.points import Points
+from ensemble_sim.core.operators.projection import Projection
+from ensemble_sim.ensemble.analog.receiver import observation_of
+from ensemble_sim.ensemble.digital.gathering import Gathering, Sums
+from ensemble_sim.ensemble.digital.packets import Medium
+from ensemble_sim.ensemble.nodes import Nodes
+from ensemble_sim.ensemble.round import Delivery
+from ensemble_sim.ensemble.setup import Setup
+from ensemble_sim.ensemble.timeline import Activity
+from ensemble_sim.model.observation import Observation
+from ensemble_sim.model.protocols import Plan
+from ensemble_sim.radio.impairments import Impairments
+from ensemble_sim.radio.links import DigitalLink, Link, quantize
+from ensemble_sim.radio.routing import NO_ROUTE, Router, Routes
+
+_BLOCK_WEIGHTS = 2**21
+
+
+@dataclass(frozen=True, eq=False)
+class DigitalPlan(Plan):
+    """The nodes with a weight report. If `sums_above` is set, a node whose subtree is larger than
+    that sends the weighted sums of its subtree in place of the readings."""
+
+    link: DigitalLink = field(kw_only=True)
+    multihop: bool = field(kw_only=True)
+    sums_above: int | None = field(default=None, kw_only=True)
+
+
+class DigitalRounds:
+    def __init__(self, setup: Setup, plan: DigitalPlan, nodes: Nodes) -> None:
+        self.setup = setup
+        self.plan = plan
+        self.nodes = nodes
+        self.timeline = nodes.timeline
+        most_power = min(setup.total_power, setup.channel.peak_power or math.inf)
+        self.link = Link(plan.link, setup.channel, setup.hardware, most_power)
+        # Sums of quantized readings are exact integers, so they need more bits.
+        self.sum_width = plan.link.bits + (setup.nodes - 1).bit_length()
+        self.router = Router(
+            self.link,
+            self._longest_packet(),
+            setup.scene.deployment,
+            setup.uplink_loss,
+            setup.streams.word("link shadowing"),
+        )
+        self._routes: Routes | None = None
+        self._surveyed = np.zeros(nodes.count, bool)
+
+    def collect(self, truth: Array, readings: Array) -> Activity[Delivery]:
+        setup, nodes, index = self.setup, self.nodes, self.timeline.round
+        seed = setup.streams.word("beacon", index)
+        weights = self.plan.weights(seed, index)
+        yield from nodes.wait("beacon", setup.beacon_slots, setup.beacon_slots, f"seed {seed}")
+
+        spent, rebuilt = nodes.spent_awake(), self.plan.multihop and self._tree_is_broken()
+        start = self.timeline.now
+        routes = yield from self._route(rebuilt)
+        routing_slots = self.timeline.now - start
+        routing_energy = nodes.spent_awake() - spent
+        routed = routes.depths > 0
+        unreachable = np.count_nonzero(nodes.working & ~routed)
+
+        reporting = routed & ~np.isnan(truth) & (weights.column_peak() > 0)
+        missed = Impairments(setup.channel, setup.nodes, setup.streams, index).missed_beacon
+        if missed is not None:
+            reporting &= ~missed
+        nodes.take_readings(reporting)
+        reporting &= nodes.working
+        self.timeline.record("sample", f"{np.count_nonzero(reporting)} nodes ready")
+
+        medium = Medium(nodes, self.link, routes, setup.streams.generator("packets", index))
+        sums = None
+        if self.plan.sums_above is not None:
+            sums = Sums(routes.subtree_sizes > self.plan.sums_above, weights.slots, self.sum_width)
+        gathering = Gathering(medium, reporting, sums)
+        yield from gathering.run()
+
+        values, variance = quantize(readings, setup.scene.known.value_range, self.plan.link.bits)
+        variance += setup.network.sensor_noise_variance
+        values -= setup.scene.known.offset
+        observe = self._observe_sums if sums else self._observe_readings
+        observation, delivered = observe(gathering, weights, values, variance)
+        traffic = medium.traffic
+        metrics: dict[str, Any] = {
+            "radiated_power": traffic.radiated / (traffic.slots or 1.0),
+            "peak_node_power": traffic.peak_power,
+            "transmissions": traffic.transmissions,
+            "values_sent": traffic.values,
+            "lost_readings": np.count_nonzero(reporting) - delivered,
+            "unreachable_nodes": unreachable,
+            "hops": routes.depths.max(),
+            "tree_builds": rebuilt,
+            "routing_energy": routing_energy,
+        }
+        received = observation.samples if observation else np.empty(0)
+        metrics = {name: float(value) for name, value in metrics.items()}
+        return Delivery(received, observation, metrics, routes.parents, routing_slots)
+
+    def _longest_packet(self) -> int:
+        plan, link = self.plan, self.link
+        width, values = plan.link.bits, self.setup.nodes if plan.multihop else 1
+        if plan.sums_above is not None:
+            width, values = self.sum_width, self.setup.slots
+        return link.hardware.header_bits + width * min(values, link.values_a_packet(width))
+
+    def _tree_is_broken(self) -> bool:
+        """Whether a relay has gone, or a node has come back."""
+        if self._routes is None:
+            return True
+        working, parents = self.nodes.working, self._routes.parents
+        relays = parents[working & (parents >= 0)]
+        return bool((working & ~self._surveyed).any() or not working[relays].all())
+
+    def _route(self, rebuild: bool) -> Activity[Routes]:
+        working = self.nodes.working
+        if not self.plan.multihop:
+            return self.router.star(working)
+        if rebuild or self._routes is None:
+            self._routes, self._surveyed = self.router.tree(working), working.copy()
+            yield from self._announce(self._routes)
+        elif (gone := ~working & (self._routes.depths > 0)).any():
+            old, self._surveyed = self._routes, self._surveyed & working
+            self._routes = Routes(
+                np.where(gone, NO_ROUTE, old.parents), old.depths * ~gone, old.losses
+            )
+        return self._routes
+
+    def _announce(self, routes: Routes) -> Activity[None]:
+        """Each node hears its parent's routing beacon, and sends its own."""
+        nodes, hardware, slots = self.nodes, self.setup.hardware, self.setup.beacon_slots
+        routed, seconds = routes.depths > 0, self.timeline.slot_duration
+        amplifier = self.link.most_power / hardware.amplifier_efficiency
+        for state, watts in (("transmit", hardware.transmit_power), ("amplifier", amplifier)):
+            nodes.spend(state, watts * seconds, self.timeline.now, slots * routed)
+        count = int(np.count_nonzero(routed))
+        yield from nodes.wait("routing", slots * count, slots * routed, f"{count} nodes joined")
+
+    def _observe_readings(
+        self, gathering: Gathering, weights: Projection, values: Array, variance: float
+    ) -> tuple[Observation | None, float]:
+        who = gathering.delivered
+        if not len(who):
+            return None, 0
+        points = Points(who, len(values))
+        return observation_of(self.setup, values[who], points, variance, 0.0), len(who)
+
+    def _observe_sums(
+        self, gathering: Gathering, weights: Projection, values: Array, variance: float
+    ) -> tuple[Observation | None, float]:
+        """The fusion center knows the tree, and a packet says how many readings its sums hold."""
+        table, rows = gathering.reach_of_sums()
+        packets = table.sum(axis=1)[rows]
+        whole, partly = packets == table.shape[1], packets > 0
+        if not partly.any():
+            return None, 0
+        sums = weights.forward(np.where(whole, values, 0.0))
+        packet_of = np.arange(weights.slots) // gathering.sums_a_packet
+        if len(hurt := np.flatnonzero(partly & ~whole)):
+            block = max(1, _BLOCK_WEIGHTS // weights.nodes)
+            for start in range(0, weights.slots, block):
+                run = slice(start, start + block)
+                included = table[:, packet_of[run]][rows[hurt]].T
+                sums[run] += (weights.toarray(run.start, run.stop)[:, hurt] * included) @ values[
+                    hurt
+                ]
+
+        counts = (np.bincount(rows, minlength=len(table)) @ table)[packet_of]
+        routed, mean_square = gathering.routes.depths > 0, self.setup.reading_mean_square
+        absent = np.where(routed, 1 - counts.max() / np.count_nonzero(routed), 1.0)
+        held = variance + absent * mean_square
+        fresh = (counts.max() - counts) * float(mean_square.mean()) / weights.nodes
+        return observation_of(self.setup, sums, weights, held, fresh), float(counts.mean())

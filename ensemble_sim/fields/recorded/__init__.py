@@ -1,0 +1,1 @@
+"""Fields that were measured: a file, or values in memory."""

@@ -1,0 +1,1 @@
+"""Fields that are computed: test signals, random families, terrain and functions."""

@@ -1,0 +1,144 @@
+"""Drawing Matérn fields of unit variance, with no n×n matrix when n is large.
+
+The Matérn correlation is a mixture of bells exp(−r²/2s²), and a bell factors along the axes. On a
+lattice the narrow bells are drawn together by one FFT, on a torus a little larger than the area.
+The broad ones, which would need a huge torus, are each a short Fourier series. So the cost does
+not depend on the correlation length.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.layout import Layout
+from ensemble_sim.fields.synthetic.family import Sampler
+
+DENSE_NODES = 1024
+_REACH = 4.5  # widths at which a bell, or its spectrum, has fallen to 4e-5
+_BROAD = 1 / 16  # of the area's side
+_RESOLVED = 0.6  # the narrowest bell, in lattice steps, that a spline can follow
+
+
+def bells(length: float, smoothness: float) -> tuple[Array, Array]:
+    """The weights and widths of the mixture, by the trapezoid rule.
+
+    The correlation is the mean of the bell with s² = length²·g/ν, over g ~ Gamma(ν).
+    """
+    step = min(0.6, 0.8 / math.sqrt(smoothness))
+    logs = math.log(smoothness) + np.arange(-18 / smoothness - 2, 6, step)
+    weights = np.exp(smoothness * logs - np.exp(logs) - math.lgamma(smoothness))
+    kept = weights > 1e-8 * weights.sum()
+    return weights[kept] / weights[kept].sum(), length * np.sqrt(np.exp(logs[kept]) / smoothness)
+
+
+def matern_sampler(
+    layout: Layout, extent: tuple[float, ...], weights: Array, widths: Array
+) -> Sampler:
+    """Independent snapshots of a mixture of bells, for nodes in a rectangle at the origin."""
+    if layout.nodes <= DENSE_NODES:
+        return _dense(layout.positions, weights, widths)
+    if layout.shape is None:
+        return _scattered(layout.positions, extent, weights, widths)
+    spacing = (extent[1] / layout.shape[0], extent[0] / layout.shape[1])
+    lattice = _lattice(layout.shape, spacing, weights, widths)
+    cells = slice(None) if layout.cells is None else layout.cells
+    return lambda random: (grid.ravel()[cells] for grid in lattice(random))
+
+
+def _dense(positions: Array, weights: Array, widths: Array) -> Sampler:
+    nodes = len(positions)
+    rows, columns = np.tril_indices(nodes)
+    squares = np.square(positions[rows] - positions[columns]).sum(axis=1)
+    squares, pairs = np.unique(squares, return_inverse=True)
+    correlations = np.zeros_like(squares)
+    for weight, width in zip(weights, widths, strict=True):
+        near = np.searchsorted(squares, 80 * width**2)
+        correlations[:near] += weight * np.exp(squares[:near] / (-2 * width**2))
+    lower = 1e-10 * np.eye(nodes)  # keeps rounding from making a smooth field's matrix indefinite
+    lower[rows, columns] += correlations[pairs]
+    root = np.linalg.cholesky(lower)
+
+    def snapshots(random: np.random.Generator) -> Iterator[Array]:
+        while True:
+            yield from random.standard_normal((8, nodes)) @ root.T
+
+    return snapshots
+
+
+def _lattice(
+    shape: tuple[int, ...], spacing: tuple[float, float], weights: Array, widths: Array
+) -> Sampler:
+    from scipy import fft
+
+    axes = list(zip(shape, spacing, strict=True))
+    narrow = widths <= _BROAD * math.sqrt(math.prod(shape) * math.prod(spacing))
+    padding = _REACH * widths[narrow].max(initial=0.0)
+    down, across = (
+        _ring_spectra(fft.next_fast_len(count + math.ceil(padding / step)), step, widths[narrow])
+        for count, step in axes
+    )
+    amplitudes = np.sqrt((down.T * weights[narrow]) @ across)
+    stds = np.sqrt(weights[~narrow])
+    waves_down, waves_across = (
+        [_fourier_series(count, step, width) for width in widths[~narrow]] for count, step in axes
+    )
+    all_across = np.hstack([np.empty((shape[1], 0)), *waves_across])
+
+    def broad_part(random: np.random.Generator) -> Array:
+        mixed = (
+            left @ random.normal(0.0, std, (left.shape[1], right.shape[1]))
+            for std, left, right in zip(stds, waves_down, waves_across, strict=True)
+        )
+        return np.hstack([np.empty((shape[0], 0)), *mixed]) @ all_across.T
+
+    def snapshots(random: np.random.Generator) -> Iterator[Array]:
+        while True:
+            noise = random.standard_normal((*amplitudes.shape, 2)).view(complex)[..., 0]
+            noise *= amplitudes
+            pair = fft.fft2(noise, overwrite_x=True)[: shape[0], : shape[1]]
+            yield pair.real + broad_part(random)
+            yield pair.imag + broad_part(random)
+
+    return snapshots
+
+
+def _ring_spectra(count: int, step: float, widths: Array) -> Array:
+    """For each bell wrapped around a ring of `count` points, the variance of each frequency."""
+    lags = step * (np.arange(count) + count * np.arange(-2, 2)[:, None, None])
+    wrapped = np.exp(-0.5 * np.square(lags / widths[:, None])).sum(axis=0)
+    return np.maximum(np.fft.fft(wrapped).real, 0.0) / count
+
+
+def _fourier_series(count: int, step: float, width: float) -> Array:
+    """Columns A of cosines and sines, such that AAᵀ is a bell over `count` points."""
+    period = count * step + _REACH * width
+    frequencies = np.arange(0, _REACH / width, 2 * np.pi / period)
+    variances = np.exp(-0.5 * (frequencies * width) ** 2)
+    variances[1:] *= 2
+    phases = np.outer(step * np.arange(count), frequencies)
+    waves = np.exp(1j * phases) * np.sqrt(variances / variances.sum())
+    return np.hstack([waves.real, waves.imag[:, 1:]])
+
+
+def _scattered(
+    positions: Array, extent: tuple[float, ...], weights: Array, widths: Array
+) -> Sampler:
+    """A spline through a lattice of two cells a node. What is too fine for it is white noise."""
+    from scipy.ndimage import map_coordinates
+
+    margin = 3
+    step = math.sqrt(math.prod(extent) / (2 * len(positions)))
+    shape = tuple(math.ceil(side / step) + 2 * margin + 1 for side in extent[::-1])
+    resolved = widths >= _RESOLVED * step
+    lattice = _lattice(shape, (step, step), weights[resolved], widths[resolved])
+    indices = np.ascontiguousarray(positions[:, ::-1].T / step + margin)
+    roughness = math.sqrt(weights[~resolved].sum())
+
+    def snapshots(random: np.random.Generator) -> Iterator[Array]:
+        for grid in lattice(random):
+            smooth = map_coordinates(grid, indices, order=3, mode="mirror")
+            yield smooth + random.normal(0.0, roughness, len(positions))
+
+    return snapshots

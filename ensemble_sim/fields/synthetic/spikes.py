@@ -1,0 +1,51 @@
+"""Random fields that are zero at all but a few nodes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.errors import InputError
+from ensemble_sim.fields.base import Outline
+from ensemble_sim.fields.network import Network
+from ensemble_sim.fields.placement import Site
+from ensemble_sim.fields.synthetic.amplitudes import _AMPLITUDE, Amplitude, Peaks
+from ensemble_sim.fields.synthetic.family import Sampler
+from ensemble_sim.model.scene import Deployment, SideInformation
+from ensemble_sim.model.settings import setting
+from ensemble_sim.model.training import Training
+
+
+class Spikes(Peaks):
+    """Zero but at a few nodes."""
+
+    kind: str = "spikes"
+    count: int = setting(12, "Nodes that are not zero.", gt=0)
+    amplitude: Amplitude = setting(5.0, _AMPLITUDE, "field")
+
+    def outline(self, network: Network) -> Outline:
+        outline = super().outline(network)
+        if self.count > outline.nodes:
+            raise InputError(
+                f"field.count = {self.count} spikes do not fit on {outline.nodes} nodes; "
+                "lower field.count or add nodes"
+            )
+        return outline
+
+    def sampler(self, deployment: Deployment, site: Site) -> Sampler:
+        def snapshots(random: np.random.Generator) -> Iterator[Array]:
+            while True:
+                values = np.zeros(site.nodes)
+                places = random.choice(site.nodes, self.count, replace=False)
+                values[places] = random.uniform(*self.heights, self.count)
+                yield values
+
+        return snapshots
+
+    def population(self, site: Site, training: Training | None) -> SideInformation:
+        mean, mean_square = (self.count / site.nodes * moment for moment in self.height_moments)
+        return self._declare(site, mean, mean_square, 1, training)
+
+    def known(self, site: Site, training: Training | None) -> SideInformation:
+        # All nodes are alike, and an offset of zero keeps what they send sparse.
+        return self.population(site, training)

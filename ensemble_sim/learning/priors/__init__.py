@@ -1,0 +1,1 @@
+"""Models of the field that are fitted to training snapshots."""

@@ -1,0 +1,1 @@
+"""Projections and sensor placements that are learned from training snapshots."""

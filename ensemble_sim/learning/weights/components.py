@@ -1,0 +1,43 @@
+"""UCA's classical rivals: principal and independent components."""
+
+import warnings
+
+import numpy as np
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.learning.priors.gaussian import GaussianPrior
+
+
+def principal_rows(prior: GaussianPrior, count: int) -> Array:
+    """`count` orthonormal rows: the principal components, then arbitrary ones past the rank."""
+    rows = prior.components[:count]
+    if len(rows) == count:
+        return rows
+    spare = np.random.default_rng(0).normal(size=(count - len(rows), rows.shape[1]))
+    return np.vstack([rows, np.linalg.qr(np.vstack([rows, spare]).T)[0].T[len(rows) :]])
+
+
+def independent_rows(prior: GaussianPrior, count: int, seed: int) -> Array:
+    """FastICA's unmixing rows, each of unit length, for the leading `count` components."""
+    from sklearn.decomposition import FastICA
+    from sklearn.exceptions import ConvergenceWarning
+
+    rows = principal_rows(prior, count)
+    rank = min(count, len(prior.components))
+    if rank < 2:
+        return rows
+    # Whitened here: FastICA's own whitening drops every component that is zero at the first node.
+    scores = (prior.filled - prior.mean) @ rows[:rank].T
+    spreads = scores.std(axis=0)
+    ica = FastICA(whiten=False, random_state=seed % 2**32)
+    with warnings.catch_warnings():
+        # On Gaussian data no rotation is better than another, so the iteration never settles.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        unmixing = ica.fit(scores / spreads).components_ / spreads @ rows[:rank]
+    return np.vstack([unmixing / np.linalg.norm(unmixing, axis=1, keepdims=True), rows[rank:]])
+
+
+def uncorrelated(rows: Array, centered: Array) -> Array:
+    """The rows turned among themselves, so that their outputs are uncorrelated, largest first."""
+    outputs = centered @ rows.T
+    return np.linalg.eigh(outputs.T @ outputs)[1].T[::-1] @ rows

@@ -1,0 +1,1 @@
+"""Approximate message passing, which decodes sums with neither tuning nor training data."""

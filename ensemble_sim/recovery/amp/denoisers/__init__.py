@@ -1,0 +1,1 @@
+"""The priors of message passing, each as a function that removes white noise from a field."""

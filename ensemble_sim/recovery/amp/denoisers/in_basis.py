@@ -1,0 +1,33 @@
+"""Denoising by shrinkage in an orthonormal basis."""
+
+import functools
+
+import numpy as np
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.bases.basis import Basis
+from ensemble_sim.recovery.amp.denoisers.shrinkage import shrink
+
+_SMALLEST_BAND = 6  # coefficients; fewer say too little of their prior
+
+
+class InBasis:
+    """Shrinks each band of an orthonormal basis under its own learned prior. The mean passes."""
+
+    def __init__(self, basis: Basis) -> None:
+        self._basis, self._groups = basis, _groups(basis)
+        self._count = int(self._groups[-1]) + 1
+
+    def __call__(self, noisy: Array, variance: float) -> tuple[Array, float]:
+        coefficients = self._basis.analyze(noisy)
+        shrunk, slopes = shrink(coefficients, self._groups, self._count, variance)
+        shrunk[0], slopes[0] = coefficients[0], 1
+        return self._basis.synthesize(shrunk), float(slopes.sum()) / len(noisy)
+
+
+@functools.lru_cache(maxsize=4)
+def _groups(basis: Basis) -> Array:
+    """Each coefficient's band, with the coarsest merged. The mean counts as a band of its own."""
+    inner = basis.band_edges[1:-1]
+    sizes = np.diff([0, 1, *inner[inner > _SMALLEST_BAND], basis.nodes])
+    return np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)

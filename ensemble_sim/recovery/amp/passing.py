@@ -1,0 +1,233 @@
+"""Message passing: a linear step on the samples, then a denoiser, in turn.
+
+The state is a guess whose error is independent of the rows, and its residual. Spreading the
+residual back over the nodes then gives the field plus white noise of a known variance, which any
+denoiser can take. Orthonormal rows give VAMP (Rangan, Schniter and Fletcher, 2019), and
+independent signs AMP (Donoho, Maleki and Montanari, 2009). They differ only in the next guess.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.operators.chips import Chips
+from ensemble_sim.model.observation import Estimate
+from ensemble_sim.recovery.amp.problem import Problem
+from ensemble_sim.recovery.noise import known_or_zero
+
+# (noisy float32 values, their noise variance) -> (estimate, mean derivative by its own input)
+Denoiser = Callable[[Array, float], tuple[Array, float]]
+
+_EXACT = 1e-12  # an error variance at which float32 has nothing left to give
+_SHORT_STEP = 0.3
+_USUAL_ERROR = 0.01  # of the field's variance; channel noise below it spoils no comparison
+_POOR_SENSOR = 0.05  # of the field's variance
+_SETBACK = 1.15  # an iterate this much noisier than the least noisy one is not kept
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """An estimate, and the noisy view of the field that it was denoised from."""
+
+    estimate: Array
+    slope: float
+    noisy: Array
+    variance: float  # of `noisy` about the readings
+    guess: Array
+    residual: Array
+
+
+class Passing:
+    """One denoiser's iteration. Rows marked in `held` take no part in it, and score it.
+
+    `noise_floor` is sensor noise that was learned, on top of any that the problem states.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        denoise: Denoiser,
+        held: Array | None = None,
+        start: Outcome | None = None,
+        noise_floor: float = 0.0,
+    ) -> None:
+        self.problem, self.rows, self.denoise, self._held = problem, problem.rows, denoise, held
+        self.sensor_noise = noise_floor + known_or_zero(problem.sensor_noise)
+        self.converged = False
+        self._used = len(self.rows.samples) - (0 if held is None else np.count_nonzero(held))
+        self._active = None if held is None else (~held).astype(np.float32)
+        self._guess = np.zeros(self.rows.size, np.float32) if start is None else start.guess
+        self._residual = self.rows.samples if start is None else start.residual
+        self._best = start
+        self._best_variance, self._stalls = np.inf, 0
+
+    @property
+    def best(self) -> Outcome:
+        """The last iterate of about the least noise, so a run that drifts away loses nothing."""
+        assert self._best is not None
+        return self._best
+
+    def run(self, most: int, tolerance: float) -> "Passing":
+        """Go on until two steps in a row lower the noise by less than `tolerance`."""
+        sensor_noise = self.sensor_noise
+        if isinstance(sensor_noise, np.ndarray):
+            sensor_noise = float(sensor_noise.min())
+        for count in range(1, most + 1):
+            weights, variance = self._weigh()
+            # Near the sensors' own noise, a cleaner view of the readings gains little.
+            gain = 1 - (variance + sensor_noise) / (self._best_variance + sensor_noise)
+            self._stalls = self._stalls + 1 if gain < tolerance else 0
+            self.converged = self._stalls >= 2 or variance <= _EXACT
+            if not math.isfinite(variance):
+                break
+            last = self.converged or count == most
+            self._step(weights, max(variance, _EXACT / 100), advance=not last)
+            if self.converged:
+                break
+        return self
+
+    def result(self, chosen: str) -> Estimate:
+        """The best iterate as a field, unless it explains the samples worse than nothing would."""
+        problem, rows, estimate = self.problem, self.rows, self.best.estimate
+        # Chips keep the field's energy, so an estimate of about that size has not run away.
+        in_bounds = float(estimate @ estimate) <= 1.2 * problem.nodes
+        if not (in_bounds and isinstance(problem.observation.projections, Chips)):
+            noise = np.broadcast_to(rows.noise, len(rows.samples))
+            error, factor = _error_and_noise(rows.samples, noise, rows.noise_is_known)
+            trust = (error / (error + factor * noise)).astype(np.float32)
+            if not trust @ self._unexplained() ** 2 <= 1.05 * (trust @ rows.samples**2):
+                trust *= 1 if rows.orthonormal else rows.size / (rows.size + len(trust))
+                linear = rows.backward(rows.samples * trust)[: problem.nodes]
+                return Estimate(problem.field(linear), chosen="linear", converged=False)
+        return Estimate(problem.field(estimate), chosen=chosen, converged=self.converged)
+
+    @cached_property
+    def held_back_errors(self) -> Array:
+        """What the best estimate leaves of the held-back rows; the noisier ones count for less."""
+        errors, noise = self._unexplained(), self.rows.noise
+        if isinstance(noise, np.ndarray):
+            usual = np.quantile(noise, 0.25) + (_USUAL_ERROR if self.rows.noise_is_known else 0)
+            errors *= np.sqrt(usual / np.maximum(noise, usual))
+        return errors[self._held]
+
+    def _unexplained(self) -> Array:
+        padded = np.pad(self.best.estimate, (0, self.rows.size - self.problem.nodes))
+        return self.rows.samples - self.rows.forward(padded)
+
+    def _step(self, weights: float | Array, variance: float, advance: bool) -> None:
+        rows, nodes = self.rows, self.problem.nodes
+        spread = self._residual * weights
+        view = rows.backward(spread)
+        view += self._guess
+        noisy = view[:nodes]
+        estimate, slope, change, freedom = self._denoise_readings(noisy, variance)
+        self._best_variance = min(variance, self._best_variance)
+        if variance <= _SETBACK * self._best_variance:
+            self._best = Outcome(estimate, slope, noisy, variance, self._guess, self._residual)
+        if not advance:
+            return
+
+        if rows.orthonormal:
+            # The padding is known to be zero, so all its freedom is gone.
+            freedom = max((freedom * nodes + rows.size - nodes) / rows.size, 1e-30)
+            guess = np.concatenate([change, -view[nodes:]]) if rows.size > nodes else change
+            guess *= np.float32(1 / freedom)
+            guess += view
+            residual = rows.samples - rows.forward(guess)
+        else:
+            guess = change + view
+            residual = rows.samples - rows.forward(guess) + np.float32(1 - freedom) * spread
+        self._move_toward(guess, residual, weights)
+
+    def _denoise_readings(self, noisy: Array, variance: float) -> tuple[Array, float, Array, float]:
+        """The field's estimate and slope; then the readings' change, and one minus its slope.
+
+        The rows measured readings, sensor noise included, so that is what the next guess needs.
+        """
+        total = variance + self.sensor_noise
+        if not isinstance(total, np.ndarray):
+            estimate, slope = self.denoise(noisy, total)
+            change = estimate - noisy
+            if self.sensor_noise:
+                change *= np.float32(variance / total)
+            return estimate, slope, change, max(1 - slope, 1e-3) * variance / total
+
+        # A denoiser takes one noise level: poor sensors lean on the last estimate to reach it,
+        # and good ones keep more of their own reading.
+        trust = np.minimum((2 * np.quantile(total, 0.25) + _POOR_SENSOR) / total, 1)
+        level = float(np.mean(trust**2 * total))
+        estimate = np.zeros_like(noisy) if self._best is None else self._best.estimate
+        for _ in range(12 if self._best is None and trust.min() < 0.5 else 1):
+            leaning = estimate + trust * (noisy - estimate)
+            estimate, slope = self.denoise(leaning.astype(np.float32), level)
+        doubt = np.minimum(total / level, 1)
+        change, kept = doubt * (estimate - noisy), variance / total
+        freedom = float(np.mean(kept * doubt * (1 - min(slope, 0.999) * trust)))
+        return (
+            (noisy + change).astype(np.float32),
+            slope,
+            (kept * change).astype(np.float32),
+            freedom,
+        )
+
+    def _move_toward(self, guess: Array, residual: Array, weights: float | Array) -> None:
+        """Damping: of all mixes of the old state and the new, take the one of least residual."""
+        shift = residual - self._residual
+        weighted = shift * weights
+        slope, curvature = float(weighted @ self._residual), float(weighted @ shift)
+        length = -slope / (curvature or 1.0)
+        if length < _SHORT_STEP:
+            # Pressing on gets past a lucky low residual, but not at any price.
+            growth = _SHORT_STEP * (2 * slope + _SHORT_STEP * curvature)
+            allowed = (_SETBACK - 1) * float(self._residual * weights @ self._residual)
+            length = _SHORT_STEP if growth <= allowed else max(length, 0.0)
+        if length < 1:
+            step = np.float32(length)
+            guess -= self._guess
+            guess *= step
+            guess += self._guess
+            residual = self._residual + step * shift
+        self._guess, self._residual = guess, residual
+
+    def _weigh(self) -> tuple[float | Array, float]:
+        """Each row's weight in the next view, and that view's noise variance."""
+        rows, residual, active = self.rows, self._residual, self._active
+        unseen = rows.size - self._used if rows.orthonormal else rows.size
+        if not isinstance(rows.noise, np.ndarray):
+            used = residual if active is None else residual * active
+            noise, stretch = float(rows.noise), rows.size / self._used
+            error = max(float(used @ used) / self._used - noise, 0.0)
+            weights = stretch if active is None else active * np.float32(stretch)
+            return weights, error * unseen / self._used + noise * stretch
+
+        kept = slice(None) if self._held is None else ~self._held
+        error, factor = _error_and_noise(residual[kept], rows.noise[kept], rows.noise_is_known)
+        noises = factor * rows.noise
+        precisions = (1 if active is None else active) / (error + noises)
+        total = precisions.sum()
+        weights = (precisions * (rows.size / total)).astype(np.float32)
+        if rows.orthonormal:
+            return weights, float((unseen + precisions @ noises) / total)
+        return weights, float(rows.size / total)
+
+
+def _error_and_noise(residual: Array, noise: Array, noise_is_known: bool) -> tuple[float, float]:
+    """The most likely (error, factor), where residual j has variance error + factor · noise[j]."""
+    squares = np.square(residual, dtype=np.float64) + 1e-20
+    if noise_is_known:
+        error = min(float(squares.mean()), 2.0)  # the unknown's variance is about 1
+        for _ in range(8):
+            weights = (error / (error + noise)) ** 2
+            error = max(float(weights @ (squares - noise) / weights.sum()), error / 100)
+        return float(error), 1.0
+    ratios = np.append(0.0, np.geomspace(0.03 / noise.max(), 1e3 / noise.min(), 40))
+    shapes = 1 + ratios[:, np.newaxis] * noise
+    errors = (squares / shapes).mean(axis=1)
+    misfit = len(squares) * np.log(errors) + np.log(shapes).sum(axis=1)
+    misfit[0] -= 4  # there is no channel noise, unless the samples show it
+    best = misfit.argmin()
+    return float(errors[best]), float(errors[best] * ratios[best])

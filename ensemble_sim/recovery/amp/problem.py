@@ -1,0 +1,98 @@
+"""An observation with its mean and scale taken out, so that float32 serves at any magnitude."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg.blas import dnrm2
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.operators.chips import Chips
+from ensemble_sim.model.observation import Observation
+from ensemble_sim.recovery.amp.rows import Rows, as_rows
+
+_ROUNDING = 1e-13  # what is left of a constant field, as a share of the samples
+_FAINTEST_MEAN = 0.5  # in slots of average strength
+_ALWAYS_FACTORED, _MOST_FACTORED, _MOST_FACTORED_ENTRIES = 64, 1536, 2**22
+
+
+class Problem:
+    """field = offset + mean + scale · unknown, where the unknown is of about unit variance."""
+
+    def __init__(self, observation: Observation) -> None:
+        self.observation, self.layout = observation, observation.layout
+        self.nodes = observation.layout.nodes
+        projections, noise = observation.projections, _plain(observation.channel_noise_variance)
+        samples, slots = observation.centered, projections.slots
+
+        # What a field of ones gives, and the energy that a white one of unit variance would.
+        response = projections.forward(np.ones(self.nodes))
+        energy = slots if isinstance(projections, Chips) else projections.column_energy().sum()
+        ones, heard, weights = response, samples, np.ones(1)
+        if isinstance(noise, np.ndarray):
+            weights = _slot_weights(noise, samples)
+            ones, heard = response * weights, samples * weights
+            energy = energy * np.mean(weights**2)
+
+        # Where the slots barely hear the mean, least squares would make it up from the rest.
+        strength = max(float(ones @ ones), _FAINTEST_MEAN * energy / max(slots, 1)) or 1.0
+        self.mean = float(ones @ heard) / strength
+        # BLAS's norm neither overflows nor underflows.
+        rest = dnrm2(heard - self.mean * ones) if slots > 1 and energy else 0.0
+        self.is_flat = rest == 0 or rest <= _ROUNDING * dnrm2(heard)
+        self.scale = 1.0 if self.is_flat else rest / float(energy) ** 0.5
+
+        self._samples = (samples - self.mean * response) / self.scale
+        self._channel_noise = self._scaled(noise)
+        self.sensor_noise = self._scaled(_plain(observation.sensor_noise_variance))
+        self._mean_variance = 0.0
+        if noise is not None:
+            self._mean_variance = float(np.sum(noise * (weights * ones / strength) ** 2))
+
+    @cached_property
+    def rows(self) -> Rows:
+        projections = self.observation.projections
+        slots, nodes = projections.shape
+        # Independent signs need many of them to average out, and near a square matrix they
+        # approach an exact answer only slowly. Sensor noise makes that last stretch pointless.
+        nearly_square = 0.7 * nodes < slots < 3 * nodes and not np.any(self.sensor_noise)
+        factor = min(slots, nodes) <= (_MOST_FACTORED if nearly_square else _ALWAYS_FACTORED)
+        factor &= slots * nodes <= _MOST_FACTORED_ENTRIES
+        return as_rows(projections, self._samples, self._channel_noise, factor)
+
+    @cached_property
+    def uneven_offset(self) -> Array | None:
+        """What differs from node to node in the offset, in the unknown's units."""
+        offset = self.observation.offset
+        if offset.min() == offset.max():
+            return None
+        return ((offset - offset.mean()) / self.scale).astype(np.float32)
+
+    def field(self, unknown: Array | None = None) -> Array:
+        """In the field's units. A mean that drowns in channel noise gives way to the offset."""
+        values = np.zeros(self.nodes) if unknown is None else unknown.astype(np.float64)
+        values *= self.scale
+        values += self.mean
+        if self._mean_variance:
+            mean = values.mean()
+            values -= mean * 2 * self._mean_variance / max(mean**2, 2 * self._mean_variance)
+        values += self.observation.offset
+        return values
+
+    def _scaled(self, variance: float | Array | None) -> float | Array | None:
+        return None if variance is None else np.minimum(variance / self.scale / self.scale, 1e20)
+
+
+def _plain(variance: float | Array | None) -> float | Array | None:
+    """One number where all entries are alike, which keeps the iteration on its short path."""
+    if not isinstance(variance, np.ndarray):
+        return variance
+    largest = float(variance.max(initial=0.0))
+    return largest if (variance == largest).all() else variance
+
+
+def _slot_weights(noise: Array, samples: Array) -> Array:
+    """Turns down the slots whose noise is far above the samples of the quietest ones."""
+    deviations = np.sqrt(noise)
+    quiet = np.argsort(noise, kind="stable")[: max(len(noise) // 10, 5)]
+    typical = np.median(deviations[quiet] + np.abs(samples[quiet]))
+    return typical / np.maximum(deviations, typical) if typical else (noise == 0).astype(float)

@@ -1,0 +1,154 @@
+"""Any projection as rows that message passing can use: orthonormal, or independent signs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.errors import InputError
+from ensemble_sim.core.operators.chips import Rademacher
+from ensemble_sim.core.operators.projection import Projection
+from ensemble_sim.core.operators.walsh import Walsh
+from ensemble_sim.recovery.noise import known_or_zero
+
+_LEAST_NOISE = 1e-12  # what rounding adds to samples of about unit variance
+_LOW_NOISE = 1e-3
+_SPARE_SLOTS = 8  # slots beyond the rank that suffice to measure the channel noise
+_MOST_ENTRIES, _MOST_WORK = 2**29, 2**42
+_GRAM_CONDITION = 1e9  # past this the Gram matrix has lost the weak directions
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """samples = forward(readings, padded with zeros to `size`) + noise, all in float32.
+
+    `noise` is the variance of every sample, or of each. Unless `noise_is_known`, it is right only
+    up to a common factor.
+    """
+
+    forward: Callable[[Array], Array]
+    backward: Callable[[Array], Array]
+    samples: Array
+    size: int
+    noise: float | Array
+    orthonormal: bool = True
+    noise_is_known: bool = True
+
+
+def as_rows(
+    projections: Projection, samples: Array, noise: float | Array | None, factor: bool
+) -> Rows:
+    """With `factor`, even Rademacher rows are made orthonormal: slower, but exact at any size."""
+    if isinstance(projections, Walsh):
+        return _walsh_rows(projections, samples, noise)
+    if isinstance(projections, Rademacher) and not factor:
+        return Rows(
+            projections.forward,
+            projections.backward,
+            samples.astype(np.float32),
+            projections.nodes,
+            known_or_zero(noise),
+            orthonormal=False,
+        )
+    return _singular_rows(projections, samples, noise)
+
+
+def check_factorable(slots: int, nodes: int) -> None:
+    """Raise InputError if a matrix other than chips is too large to decode blindly."""
+    if slots * nodes > _MOST_ENTRIES or slots * nodes * min(slots, nodes) > _MOST_WORK:
+        raise InputError(
+            f"a matrix of {slots:,} slots × {nodes:,} nodes is too large to factor; use fewer "
+            "slots, or Rademacher or Walsh chips, which need no factoring"
+        )
+
+
+def _walsh_rows(chips: Walsh, samples: Array, noise: float | Array | None) -> Rows:
+    size, start = chips.size, 0
+    if chips.slots > size:
+        variances = np.broadcast_to(known_or_zero(noise), chips.slots)
+        # Least squares is safe only where the good slots alone determine every node.
+        ranked = np.sort(variances)[: 2 * chips.nodes]
+        if ranked[-1] <= 30 * ranked[len(ranked) // 10] + _LOW_NOISE:
+            weights = 1 / np.maximum(variances, ranked[-1] / 4 + _LEAST_NOISE)
+            chips, samples, noise = _merged_blocks(chips, samples, weights, noise is not None)
+        else:
+            worths = np.add.reduceat(1 / (variances + _LOW_NOISE), np.arange(0, chips.slots, size))
+            start = size * int(worths.argmax())
+            samples, noise = samples[start : start + size], variances[start : start + size]
+
+    stop, share = start + len(samples), chips.nodes / size
+    padded = Walsh(chips.seed, size, stop)
+    return Rows(
+        lambda values: padded.forward(values, start),
+        lambda residual: padded.backward(np.pad(residual, (start, 0)) if start else residual),
+        (samples * share**0.5).astype(np.float32),
+        size,
+        # On orthogonal rows unknown channel noise looks like sensor noise, and is learned as that.
+        known_or_zero(noise) * share,
+    )
+
+
+def _merged_blocks(
+    chips: Walsh, samples: Array, weights: Array, noise_is_known: bool
+) -> tuple[Walsh, Array, float]:
+    """Several blocks of slots as a single, less noisy one, by weighted least squares."""
+    from scipy.sparse.linalg import LinearOperator, cg
+
+    normal = LinearOperator(
+        (chips.nodes, chips.nodes),
+        lambda x: chips.backward(weights * chips.forward(x)),
+        dtype=float,
+    )
+    readings = cg(normal, chips.backward(weights * samples), rtol=1e-9, maxiter=100)[0]
+    spare, typical = chips.slots - chips.nodes, 1 / weights.mean()
+    if not noise_is_known and spare >= _SPARE_SLOTS:
+        typical = np.square(samples - chips.forward(readings)).sum() / spare
+    block = Walsh(chips.seed, chips.nodes, chips.size)
+    return block, block.forward(readings), float(typical) * chips.size / chips.slots
+
+
+def _singular_rows(projections: Projection, samples: Array, noise: float | Array | None) -> Rows:
+    """The matrix's right singular vectors. A weak direction becomes a noisy row."""
+    check_factorable(*projections.shape)
+    matrix, typical = projections.toarray(), noise
+    if isinstance(noise, np.ndarray):
+        weights = (noise + _LEAST_NOISE) ** -0.5
+        matrix, samples, typical = matrix * weights[:, None], samples * weights, 1.0
+    elif noise == 0:
+        # With no noise the rows' lengths mean nothing, and equal ones lose the least to rounding.
+        lengths = np.linalg.norm(matrix, axis=1)
+        lengths[lengths == 0] = 1
+        matrix, samples = matrix / lengths[:, None], samples / lengths
+
+    left, strengths, right = _thin_svd(matrix)
+    along = samples @ left
+    spare = np.count_nonzero(matrix.any(axis=1)) - len(strengths)
+    if typical is None and spare >= _SPARE_SLOTS:
+        typical = float(np.square(samples - left @ along).sum()) / spare
+    vectors = right.astype(np.float32)
+    variances = (strengths.max() ** 2 if typical is None else typical) / strengths**2
+    return Rows(
+        lambda values: vectors @ values,
+        lambda residual: residual @ vectors,
+        (along / strengths).astype(np.float32),
+        projections.nodes,
+        0.0 if typical == 0 else variances,
+        noise_is_known=typical is not None,
+    )
+
+
+def _thin_svd(matrix: Array) -> tuple[Array, Array, Array]:
+    """U, s and Vᵀ without null directions; by the Gram matrix, the quicker way, where safe."""
+    if len(matrix) > matrix.shape[1]:
+        right, strengths, left = _thin_svd(matrix.T)
+        return left.T, strengths, right.T
+    peak = np.abs(matrix).max()
+    matrix = matrix / peak
+    squares, left = np.linalg.eigh(matrix @ matrix.T)
+    if squares[0] * _GRAM_CONDITION > squares[-1]:
+        strengths = np.sqrt(squares)
+        return left, strengths * peak, (left / strengths).T @ matrix
+    left, strengths, right = np.linalg.svd(matrix, full_matrices=False)
+    kept = strengths > 1e-13 * strengths[0]
+    return left[:, kept], strengths[kept] * peak, right[kept]

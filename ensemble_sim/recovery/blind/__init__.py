@@ -1,1 +1,0 @@
-"""The parts of the decoders that need neither tuning nor training data: `amp` and `auto`."""

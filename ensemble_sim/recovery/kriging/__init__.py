@@ -1,0 +1,1 @@
+"""Kriging: interpolating point samples under a covariance that is fitted to them."""

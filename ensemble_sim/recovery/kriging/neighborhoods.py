@@ -1,0 +1,94 @@
+"""Kriging a tile of nodes at a time, from the samples nearest to the tile."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.compiled.threads import share_out
+from ensemble_sim.recovery.kriging.conditioning import condition
+from ensemble_sim.recovery.kriging.covariance import Covariance, Samples
+from ensemble_sim.recovery.kriging.quadtree import ZCurve
+
+MOST_NEIGHBORS = 1024
+_NEIGHBORS_A_SAMPLE = 4  # a neighborhood holds at least this many times the samples of its tile
+_MOST_TILE_NODES = 256
+_PROBED_TILES = 8
+_PROBED_NODES = 16  # a tile
+_WORTHWHILE = 0.95  # twice the neighbors must lower the error variance to this share
+_AFFORDABLE = 2**33  # nodes × neighbors², about two seconds
+_BATCH_MEMBERS = 2**18
+
+
+class Neighborhoods:
+    """The posterior of a field's correlated part at `positions` (dimensions × nodes)."""
+
+    def __init__(self, covariance: Covariance, samples: Samples, positions: Array) -> None:
+        self._covariance, self._table = covariance, covariance.table(samples)
+        sites, targets = self._table[:-2], covariance.metric @ positions
+        self._tree, self._curve = KDTree(sites.T), ZCurve(targets)
+        codes = self._curve.codes(targets)
+        self._order = np.argsort(codes, kind="stable")
+        self._targets, self._codes = targets.take(self._order, axis=1), codes[self._order]
+        self._site_codes = np.sort(self._curve.codes(sites))
+        # On a grid many samples are equally near a center; rounding must not choose among them.
+        self._off_center = 1e-6 * np.ptp(targets, axis=1) / np.pi ** np.arange(len(targets))
+
+    def enough_neighbors(self) -> int:
+        """Double the neighborhood while that lowers the error expected on a few tiles."""
+        neighbors, nodes = 24 if len(self._targets) == 1 else 48, len(self._order)
+        while neighbors < self._tree.n and nodes * (2 * neighbors) ** 2 <= _AFFORDABLE:
+            edges = self._tiles(neighbors)
+            tiles = np.linspace(0, len(edges) - 2, 2 * _PROBED_TILES + 1)[1::2].astype(int)
+            chosen = np.linspace(edges[tiles], edges[tiles + 1] - 1, _PROBED_NODES, axis=1)
+            targets = self._targets.take(chosen.astype(int).ravel(), axis=1)
+            edges = np.arange(_PROBED_TILES + 1) * _PROBED_NODES
+            near, far = (
+                self._solve(targets, edges, m)[1].sum() for m in (neighbors, 2 * neighbors)
+            )
+            if far >= _WORTHWHILE * near or 4 * neighbors > MOST_NEIGHBORS:
+                break
+            neighbors *= 2
+        return min(neighbors, self._tree.n)
+
+    def posterior(self, neighbors: int) -> Array:
+        """The mean and the variance at each node."""
+        solved = self._solve(self._targets, self._tiles(neighbors), neighbors)
+        posterior = np.empty_like(solved)
+        posterior[0, self._order], posterior[1, self._order] = solved
+        return posterior
+
+    def _tiles(self, neighbors: int) -> Array:
+        nodes, samples = len(self._order), self._tree.n
+        if neighbors >= samples:
+            return np.append(np.arange(0, nodes, max(_MOST_TILE_NODES, samples)), nodes)
+        # Limiting the nodes as well keeps tiles small where samples are missing.
+        most = max(1, neighbors // _NEIGHBORS_A_SAMPLE)
+        most_nodes = min(1.5 * most * nodes / samples, max(_MOST_TILE_NODES, 2 * neighbors))
+        return self._curve.boxes((self._codes, most_nodes), (self._site_codes, most))
+
+    def _solve(self, targets: Array, edges: Array, neighbors: int) -> Array:
+        neighbors, sizes = min(neighbors, self._tree.n), np.diff(edges)
+        centers = (np.add.reduceat(targets, edges[:-1], axis=1) / sizes).T + self._off_center
+        posterior, edges = np.empty((2, targets.shape[1])), edges.astype(np.uint64)
+        batch = _BATCH_MEMBERS // neighbors
+
+        def solve_tiles(first: int, last: int) -> None:
+            work = np.empty((neighbors + len(targets), neighbors + sizes.max() + 1))
+            for start in range(first, last, batch):
+                stop = min(start + batch, last)
+                members = self._tree.query(centers[start:stop], neighbors)[1].astype(np.uint64)
+                condition(
+                    self._covariance.coefficients,
+                    self._table,
+                    members.ravel(),
+                    np.arange(0, members.size + 1, neighbors, dtype=np.uint64),
+                    targets,
+                    edges[start : stop + 1],
+                    work,
+                    np.empty((2, members.size)),
+                    posterior,
+                )
+
+        share_out(solve_tiles, len(sizes), nanoseconds=0.1 * posterior.size * neighbors**2)
+        np.maximum(posterior[1], 0, out=posterior[1])
+        return posterior

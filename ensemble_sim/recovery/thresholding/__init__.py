@@ -1,0 +1,1 @@
+"""Haupt and Nowak's decoders, which keep the large coefficients of a field in a basis."""

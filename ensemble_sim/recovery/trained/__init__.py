@@ -1,0 +1,1 @@
+"""Decoders that learn the field from training snapshots."""

@@ -1,0 +1,144 @@
+"""Exhaustive MAP decoding: the field is taken to be one of the training snapshots."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.compiled.pairs import distance_blocks
+from ensemble_sim.core.errors import InputError
+from ensemble_sim.core.gaussians import whitener
+from ensemble_sim.core.operators.projection import Projection
+from ensemble_sim.learning.priors.gaussian import gaussian_prior
+from ensemble_sim.learning.weights.file import checked_weights
+from ensemble_sim.model.observation import Estimate, Observation
+from ensemble_sim.model.training import Training
+from ensemble_sim.recovery.noise import noise_covariance
+from ensemble_sim.recovery.trained.base import TrainedDecoder
+from ensemble_sim.recovery.trained.measurement import condensed
+
+_ROUNDING = 1e-6  # of the samples' RMS: the least noise assumed, so that ties stay ties
+_NEIGHBORS = 8  # stand in for a snapshot that the training set does not hold
+_DENSE_ENTRIES = 2**22  # up to here one matrix product beats a product for each snapshot
+
+
+@dataclass(frozen=True, eq=False)
+class _Candidates:
+    """The distinct training snapshots, gaps filled, about their mean."""
+
+    centered: Array
+    counts: Array
+    mean: Array
+
+    @classmethod
+    def of(cls, training: Training) -> "_Candidates":
+        prior = gaussian_prior(training)
+        rows = np.ascontiguousarray(prior.filled - prior.mean)
+        as_bytes = rows.view(f"V{rows.strides[0]}").ravel()
+        _, firsts, counts = np.unique(as_bytes, return_index=True, return_counts=True)
+        return cls(rows[firsts], counts, prior.mean)
+
+    @property
+    def novelty(self) -> float:
+        """The chance that a new snapshot is none of these (Good and Turing's estimate)."""
+        return np.count_nonzero(self.counts == 1) / self.counts.sum()
+
+    def through(self, projections: Projection) -> Array:
+        if projections.slots * projections.nodes <= _DENSE_ENTRIES:
+            return self.centered @ projections.toarray().T
+        return np.array([projections.forward(snapshot) for snapshot in self.centered])
+
+
+@dataclass(frozen=True, eq=False)
+class _Codebook:
+    """Kept from round to round, for schemes whose weights do not change."""
+
+    projections: Projection
+    codes: Array
+
+
+class Map(TrainedDecoder):
+    """The most probable training snapshot, by exhaustive search."""
+
+    kind: str = "map"
+
+    def __call__(self, observation: Observation, /) -> Estimate:
+        training = self.required(observation.training, observation.projections.slots)
+        observation = condensed(observation)
+        projections = observation.projections
+        candidates = training.remember("map candidates", lambda: _Candidates.of(training))
+        book = observation.memory
+        if not isinstance(book, _Codebook) or book.projections is not projections:
+            book = _Codebook(projections, candidates.through(projections))
+        received = observation.centered - projections.forward(candidates.mean - observation.offset)
+
+        noise = noise_covariance(observation)
+        floor = _ROUNDING**2 * (np.square(book.codes).mean() or 1.0)
+        if observation.sensor_noise_variance is None and observation.channel_noise_variance is None:
+            floor += _distances(received, book.codes).min() / projections.slots
+        whiten = whitener(noise, floor).T
+        misfits = _distances(received @ whiten, book.codes @ whiten)
+        posterior = candidates.counts * np.exp((misfits.min() - misfits) / 2)
+        posterior /= posterior.sum()
+        pick = int(posterior.argmax())
+
+        likely = np.flatnonzero(posterior > 1e-9)
+        variance = posterior[likely] @ np.square(
+            candidates.centered[likely] - candidates.centered[pick]
+        )
+        # The posterior is sure of itself even when the field is in no snapshot. Only an exact
+        # match without noise rules that out.
+        matched = not noise.any() and np.square(received - book.codes[pick]).mean() < (
+            _ROUNDING**2 * np.square(book.codes).mean()
+        )
+        if not matched and len(misfits) > 1:
+            near = np.argsort(misfits)[: _NEIGHBORS + 1]
+            others = candidates.centered[near[near != pick]] - candidates.centered[pick]
+            variance += candidates.novelty * (np.square(others).mean(axis=0) - variance).clip(0)
+        return Estimate(
+            candidates.mean + candidates.centered[pick],
+            std=np.sqrt(variance),
+            details={"posterior_probability": float(posterior[pick])},
+            memory=book,
+        )
+
+
+def correct_decoding_probability(
+    weights: Projection | ArrayLike,
+    signals: ArrayLike,
+    noise_std: float,
+    draws: int = 20_000,
+    seed: int = 0,
+) -> float:
+    """How often MAP decoding returns the very signal sent, from `weights @ signal + noise`.
+
+    Each row of `signals` is equally likely. All are sent equally often, at least `draws` times
+    in total, so the standard error is at most 0.5/√draws. Without noise the answer is exact.
+    """
+    matrix = checked_weights(weights, "weights")
+    sent = np.asarray(signals, dtype=np.float64)
+    if sent.shape[1:] != matrix.shape[1:] or not sent.size or not np.isfinite(sent).all():
+        raise InputError(
+            f"signals must be rows of {matrix.shape[1]} finite values, one for each column of the "
+            f"weights; they have shape {sent.shape}"
+        )
+    if not 0 <= noise_std < np.inf or draws < 1:
+        raise InputError("noise_std must be finite and at least 0, and draws at least 1")
+    sent, counts = np.unique(sent, axis=0, return_counts=True)
+    codes = (sent - sent[0]) @ matrix.T
+    grain = 1e-9 * (np.abs(codes).max() or 1.0)
+    codes = np.rint(codes / grain) * grain  # what differs only by rounding is a tie
+    # A signal that occurs more often wins from further away: one more coordinate says how much.
+    handicap = max(noise_std, grain / 100) * np.sqrt(2 * np.log(counts.max() / counts))
+    truths = np.repeat(np.arange(len(sent)), counts)
+    truths = np.tile(truths, -(-draws // len(truths)) if noise_std else 1)
+    noise = np.random.default_rng(seed).normal(0, noise_std, (len(truths), len(matrix)))
+    received = np.pad(codes[truths] + noise, ((0, 0), (0, 1)))
+    blocks = distance_blocks(received, np.column_stack([codes, handicap]))
+    correct = sum(np.count_nonzero(block.argmin(axis=1) == truths[rows]) for rows, block in blocks)
+    return float(correct / len(truths))
+
+
+def _distances(received: Array, codes: Array) -> Array:
+    return next(distance_blocks(received[None], codes))[1][0]

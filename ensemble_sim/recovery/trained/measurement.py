@@ -1,0 +1,184 @@
+"""An observation as a linear model of the field, and a Gaussian seen through that model."""
+
+import math
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.gaussians import Covariance, joint_whitener, whitener
+from ensemble_sim.core.operators.dense import Dense
+from ensemble_sim.core.operators.points import Points
+from ensemble_sim.core.operators.projection import Projection
+from ensemble_sim.learning.priors.gaussian import gaussian_prior
+from ensemble_sim.model.observation import Observation
+from ensemble_sim.model.training import Training
+from ensemble_sim.recovery.noise import known_or_zero, sample_covariance
+
+Prepared = TypeVar("Prepared")
+ROUNDING = 1e-12  # of a variance: no error bar claims more than the arithmetic gives
+# Work is kept for the latest operators: enough for a cycle of weight sets, unless they are large.
+_FEWEST_KEPT, _MOST_KEPT = 2, 24
+_KEPT_ENTRIES = 2**23  # slots × nodes, over all of them
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    """samples = projections @ (field + errors at the nodes) + errors in the slots.
+
+    The errors' variances are `by_node` and `by_slot`. Measurements with equal numbers are equal.
+    """
+
+    projections: Projection
+    by_node: float | Array
+    by_slot: float | Array
+
+    def project(self, vectors: Array) -> Array:
+        """vectors @ projectionsᵀ, for one vector or a matrix of them."""
+        if isinstance(self.projections, Points):
+            return vectors[..., self.projections.indices]
+        return vectors @ self.rows.T
+
+    def crossed(self, covariance: Covariance) -> Array:
+        """projections @ covariance."""
+        if isinstance(self.projections, Points):
+            return covariance.rows(self.projections.indices)
+        return covariance.times(self.rows)
+
+    @cached_property
+    def noise(self) -> Array:
+        return sample_covariance(self.projections, self.by_node, self.by_slot)
+
+    @cached_property
+    def rows(self) -> Array:
+        return self.projections.toarray()
+
+    @cached_property
+    def _identity(self) -> tuple[Hashable, ...]:
+        parts = (fingerprint(self.projections), self.by_node, self.by_slot)
+        return type(self.projections), *(np.asarray(part, float).tobytes() for part in parts)
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Measurement) and self._identity == other._identity
+
+
+def fingerprint(projections: Projection) -> Array:
+    """One product, which tells any two operators apart without forming either."""
+    return projections.forward(_probe(projections.nodes))
+
+
+@lru_cache(maxsize=1)
+def _probe(nodes: int) -> Array:
+    return np.random.default_rng(0).normal(size=nodes)
+
+
+def reused(
+    training: Training,
+    purpose: Hashable,
+    prepare: Callable[[Measurement], Prepared],
+    measurement: Measurement,
+) -> Prepared:
+    """`prepare(measurement)`, kept for later rounds and trials. `purpose` must identify it."""
+    kept: dict[tuple[Hashable, Measurement], Any] = training.remember("prepared", dict)
+    key = purpose, measurement
+    prepared = kept[key] = kept.pop(key, None) or prepare(measurement)
+    sizes = [math.prod(old.projections.shape) for _, old in kept]
+    while len(sizes) > _MOST_KEPT or (len(sizes) > _FEWEST_KEPT and sum(sizes) > _KEPT_ENTRIES):
+        del kept[next(iter(kept))], sizes[0]
+    return prepared
+
+
+class View:
+    """A zero-mean Gaussian as a measurement sees it, in coordinates where samples are white.
+
+    If `scalable`, the coordinates stay independent when the Gaussian's covariance is multiplied
+    by t: their variances become 1 + (t − 1)·`shares`.
+    """
+
+    def __init__(
+        self, covariance: Covariance, measurement: Measurement, scalable: bool = False
+    ) -> None:
+        self.covariance = covariance
+        self.measurement = measurement
+        self._crossed = measurement.crossed(covariance)
+        signal = measurement.project(self._crossed)
+        self._total = signal + measurement.noise
+        if scalable:
+            self.whitener, self.shares = joint_whitener(signal, self._total)
+        else:
+            self.whitener = whitener(self._total)
+
+    def see(self, vectors: Array) -> Array:
+        """The white samples that fields would give without noise."""
+        return self.measurement.project(vectors) @ self.whitener.T
+
+    def surprise(self, samples: Array, mean: Array) -> Array:
+        """The white samples, less those that the field `mean` would give."""
+        return self.whitener @ (samples - self.measurement.project(mean))
+
+    @cached_property
+    def gain(self) -> Array:
+        """White samples @ gain is the posterior mean."""
+        return self.whitener @ self._crossed
+
+    @cached_property
+    def white_weights(self) -> Array:
+        """The projections that give the white samples."""
+        return self.whitener @ self.measurement.rows
+
+    @cached_property
+    def posterior_variances(self) -> Array:
+        explained = np.einsum("ij,ij->j", self.gain, self.gain)
+        before = self.covariance.node_variances
+        return np.maximum(before - explained, ROUNDING * before)
+
+    @cached_property
+    def log_volume(self) -> float:
+        """Half the log determinant of the samples' covariance, over the directions it spans."""
+        root = self.whitener @ self._total
+        return float(np.linalg.slogdet(root @ root.T)[1] / 2)
+
+
+def prior_view(training: Training, measurement: Measurement) -> View:
+    """The Gaussian prior as this measurement sees it."""
+    prior = gaussian_prior(training)
+    return reused(training, "prior view", lambda seen: View(prior, seen), measurement)
+
+
+def condensed(observation: Observation) -> Observation:
+    """The same information in at most one slot a node. Unknown channel noise is measured from
+    what the spare slots disagree by."""
+    projections, samples = observation.projections, observation.centered
+    if isinstance(projections, Points):
+        nodes, owners = np.unique(projections.indices, return_inverse=True)
+        if len(nodes) == projections.slots:
+            return observation
+    elif projections.slots <= projections.nodes:
+        return observation
+    variances = np.broadcast_to(known_or_zero(observation.channel_noise_variance), len(samples))
+    unit = variances.max()
+    trust = unit / np.maximum(variances, 1e-8 * unit) if unit else np.ones(len(samples))
+    fewer: Projection
+    merged: Array
+    relative: float | Array
+    if isinstance(projections, Points):
+        totals = np.bincount(owners, trust)
+        fewer, merged = Points(nodes, projections.nodes), np.bincount(owners, trust * samples)
+        merged, relative = merged / totals, 1 / totals
+        left = samples - merged[owners]
+    else:
+        rows = projections.toarray() * np.sqrt(trust)[:, None]
+        span = whitener(rows.T @ rows) @ rows.T
+        fewer, merged, relative = Dense(span @ rows), span @ (samples * np.sqrt(trust)), 1.0
+        left = samples - merged @ span
+    if observation.channel_noise_variance is None:
+        unit = left @ left / (projections.slots - fewer.slots)
+    return replace(
+        observation, centered=merged, projections=fewer, channel_noise_variance=unit * relative
+    )

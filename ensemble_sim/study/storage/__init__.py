@@ -1,0 +1,1 @@
+"""The output folder, and the store that a run resumes from."""

@@ -1,0 +1,99 @@
+"""The output folder: who may use it, and writing files that are never left half done."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import filelock
+import pandas as pd
+
+from ensemble_sim.core.errors import InputError
+from ensemble_sim.core.files import replacing
+from ensemble_sim.study.storage.manifest import Manifest, what_differs
+from ensemble_sim.study.storage.store import FILE_NAME, Store
+
+_OUR_NAMES = (
+    *("trials", "rounds", "summary", "comparisons", "required", "exponents", "search", "scenario"),
+    *("fields", "error", "heatmap", "success", "energy", "time", "topology", "timeline"),
+)
+_OUR_SUFFIXES = (".csv", ".toml", ".png", ".pdf")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+class FolderTakenError(InputError):
+    """The folder holds something that this run must not replace."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"{reason}. Nothing was changed; choose another folder with --out")
+        self.reason = reason
+
+
+@contextlib.contextmanager
+def claim(folder: Path | None, manifest: Manifest) -> Iterator[Store]:
+    """The store that this study may write to, locked against other runs."""
+    with contextlib.ExitStack() as stack:
+        if folder:
+            _refuse_foreign_files(folder)
+            stack.enter_context(_locked(folder))
+        store = stack.enter_context(Store.open(folder))
+        stored = store.keys_with_results()
+        if stored and (difference := what_differs(store.note("study"), stored, manifest)):
+            raise FolderTakenError(f"{folder} holds the results of another scenario: {difference}")
+        store.set_notes(study=manifest, search=None)
+        store.forget_failures()
+        yield store
+
+
+def numbered_folders(first: Path) -> Iterator[Path]:
+    yield first
+    for number in itertools.count(2):
+        yield first.with_name(f"{first.name}-{number}")
+
+
+def _refuse_foreign_files(folder: Path) -> None:
+    if folder.is_dir() and not (folder / FILE_NAME).exists():
+        for path in folder.iterdir():
+            if path.stem in _OUR_NAMES and path.suffix in _OUR_SUFFIXES:
+                raise FolderTakenError(f"{path} is not from a stored run, and would be replaced")
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    lock = filelock.FileLock(folder / ".lock")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire(timeout=0)
+    except filelock.Timeout:
+        raise InputError(f"another run is using {folder}; wait, or choose another folder") from None
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def write_whole(path: Path, write: Callable[[Path], object]) -> None:
+    """Replace `path` only once its new content is complete."""
+    try:
+        with replacing(path) as partial:
+            write(partial)
+    except OSError as error:
+        raise InputError(
+            f"cannot write {path}: {error.strerror or error}. Nothing stored is lost; "
+            "mend that and run again"
+        ) from None
+
+
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    """As CSV. Text that a spreadsheet would run as a formula gains a leading apostrophe."""
+    safe = table.copy(deep=False)
+    for name in table.select_dtypes(exclude=["number", "bool"]):
+        safe[name] = table[name].map(_as_text)
+    write_whole(path, lambda to: safe.to_csv(to, index=False, header=list(map(_as_text, table))))
+
+
+def _as_text(cell: object) -> object:
+    is_formula = isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS)
+    return f"'{cell}" if is_formula else cell
