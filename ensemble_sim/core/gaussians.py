@@ -13,7 +13,7 @@ NEGLIGIBLE = 1e-13
 
 
 @dataclass(frozen=True, eq=False)
-class Covariance:
+class LowRankCovariance:
     """loadingsᵀ·loadings + diag(residual), never formed. `loadings` is rank × size."""
 
     loadings: Array

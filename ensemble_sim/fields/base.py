@@ -17,7 +17,7 @@ class Outline:
     """A field's size, known before anything is allocated for it."""
 
     nodes: int
-    memory: float  # roughly the bytes that a trial's scene needs
+    bytes_needed: float  # roughly, for a trial's scene
     units: str = ""
     # Held-out snapshots of a recording, which every trial shares. None if rounds never run out.
     recorded_rounds: int | None = None

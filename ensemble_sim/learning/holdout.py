@@ -13,7 +13,7 @@ _SKETCH = 64  # errors over more nodes are measured along this many random direc
 _BLURS = (1.0, 0.5, 0.25, 0.12, 0.05)
 
 
-class Rehearsal:
+class Holdout:
     """Decodes held-out snapshots from noisy projections, knowing the `fit` snapshots alone.
 
     Whole runs of snapshots are held out, since neighbors in time nearly repeat each other. The

@@ -30,10 +30,10 @@ class Auto(DecoderSettings):
 
         return choose_on_validation(observation, untrained, self)
 
-    def memory(self, nodes: int, slots: int) -> float:
-        from ensemble_sim.recovery.trained.selection import selection_memory
+    def bytes_needed(self, nodes: int, slots: int) -> float:
+        from ensemble_sim.recovery.trained.selection import selection_bytes
 
-        return 500.0 * (nodes + slots) + 100e6 + selection_memory(nodes, slots)
+        return 500.0 * (nodes + slots) + 100e6 + selection_bytes(nodes, slots)
 
 
 def untrained(observation: Observation) -> Estimate:

@@ -18,6 +18,6 @@ class DecoderSettings(Settings):
     def check(self, briefing: Briefing, sampling: Sampling) -> None:
         """Raise InputError, before any work, if this decoder cannot serve."""
 
-    def memory(self, nodes: int, slots: int) -> float:
+    def bytes_needed(self, nodes: int, slots: int) -> float:
         """Roughly the bytes that one decoding needs."""
         return 200.0 * (nodes + slots)

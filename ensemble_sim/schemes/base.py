@@ -32,6 +32,6 @@ class SchemeSettings(Settings):
     def check(self, briefing: Briefing) -> None:
         """Raise InputError, before any work, if this scheme cannot run."""
 
-    def memory(self, nodes: int, slots: int) -> float:
+    def bytes_needed(self, nodes: int, slots: int) -> float:
         """Roughly the bytes that one round's weights need."""
         return 8.0 * nodes * slots

@@ -17,7 +17,7 @@ class RademacherScheme(SchemeSettings):
     def plan(self, briefing: Briefing) -> Plan:
         return Plan(lambda seed, _: Rademacher(seed, briefing.deployment.nodes, briefing.slots))
 
-    def memory(self, nodes: int, slots: int) -> float:
+    def bytes_needed(self, nodes: int, slots: int) -> float:
         return nodes * (slots + 64) / 4
 
 
@@ -30,5 +30,5 @@ class WalshScheme(SchemeSettings):
     def plan(self, briefing: Briefing) -> Plan:
         return Plan(lambda seed, _: Walsh(seed, briefing.deployment.nodes, briefing.slots))
 
-    def memory(self, nodes: int, slots: int) -> float:
+    def bytes_needed(self, nodes: int, slots: int) -> float:
         return 32.0 * (nodes + slots)

@@ -31,7 +31,7 @@ class _Collection(DigitalLink, SchemeSettings):
             lambda seed, _: random_points(seed, nodes, count), link=self, multihop=self.multihop
         )
 
-    def memory(self, nodes: int, slots: int) -> float:
+    def bytes_needed(self, nodes: int, slots: int) -> float:
         return nodes * (_GRAPH_BYTES_A_NODE if self.multihop else 200.0)
 
 
@@ -68,5 +68,5 @@ class Hybrid(DigitalLink, SchemeSettings):
             sums_above=0 if self.pure else slots,
         )
 
-    def memory(self, nodes: int, slots: int) -> float:
+    def bytes_needed(self, nodes: int, slots: int) -> float:
         return nodes * (_GRAPH_BYTES_A_NODE + 3.0 * slots)

@@ -8,7 +8,7 @@ import pydantic
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.learning.priors.gaussian import gaussian_prior
-from ensemble_sim.learning.weights.budget import Budget
+from ensemble_sim.learning.weights.budget import EnergyBudget
 from ensemble_sim.learning.weights.components import independent_rows, principal_rows
 from ensemble_sim.learning.weights.tracking import tracking_weights
 from ensemble_sim.learning.weights.uca import UCA
@@ -29,7 +29,7 @@ class Learned(Downloaded):
     )
 
     @abstractmethod
-    def directions(self, training: Training, count: int, budget: Budget, seed: int) -> Array:
+    def directions(self, training: Training, count: int, budget: EnergyBudget, seed: int) -> Array:
         """`count` rows of any scale, whose outputs are uncorrelated."""
 
     def check(self, briefing: Briefing) -> None:
@@ -40,7 +40,7 @@ class Learned(Downloaded):
         count = min(briefing.slots, training.nodes)
         # Rows that are sent more than once gather the energy of all their slots.
         snr = briefing.snr * briefing.slots / count
-        budget = Budget(briefing.reading_mean_square, briefing.sensor_noise_variance, snr)
+        budget = EnergyBudget(briefing.reading_mean_square, briefing.sensor_noise_variance, snr)
 
         def learn() -> Plan:
             return self.download(self.sets(training, count, budget, briefing.seed), briefing.slots)
@@ -52,7 +52,7 @@ class Learned(Downloaded):
     def cycle_length(self) -> int:
         return 1
 
-    def sets(self, training: Training, count: int, budget: Budget, seed: int) -> list[Array]:
+    def sets(self, training: Training, count: int, budget: EnergyBudget, seed: int) -> list[Array]:
         """The weights of each round in a cycle."""
         rows = self.directions(training, count, budget, seed)
         return [budget.share(rows, gaussian_prior(training), self.water_filling, seed)]
@@ -85,10 +85,10 @@ class Pca(Learned):
         tracks = getattr(self.decoder, "kind", None) == "kalman"
         return self.cycle or (_TRACKING_CYCLE if tracks else 1)
 
-    def directions(self, training: Training, count: int, budget: Budget, seed: int) -> Array:
+    def directions(self, training: Training, count: int, budget: EnergyBudget, seed: int) -> Array:
         return principal_rows(gaussian_prior(training), count)
 
-    def sets(self, training: Training, count: int, budget: Budget, seed: int) -> list[Array]:
+    def sets(self, training: Training, count: int, budget: EnergyBudget, seed: int) -> list[Array]:
         if self.cycle_length == 1 or count >= len(gaussian_prior(training).components):
             return super().sets(training, count, budget, seed)
         channel = budget.mean_square, budget.sensor_noise_variance, budget.snr
@@ -100,7 +100,7 @@ class Ica(Learned):
 
     kind: str = "ica"
 
-    def directions(self, training: Training, count: int, budget: Budget, seed: int) -> Array:
+    def directions(self, training: Training, count: int, budget: EnergyBudget, seed: int) -> Array:
         return training.remember(
             ("ica rows", count, seed),
             lambda: independent_rows(gaussian_prior(training), count, seed),
@@ -112,7 +112,7 @@ class Uca(Learned, UcaOptions):
 
     kind: str = "uca"
 
-    def directions(self, training: Training, count: int, budget: Budget, seed: int) -> Array:
+    def directions(self, training: Training, count: int, budget: EnergyBudget, seed: int) -> Array:
         # The directions barely move within 3 dB, so nearby powers of a search share one fit.
         budget = budget.rounded()
         options = self.model_dump(include=set(UcaOptions.model_fields))

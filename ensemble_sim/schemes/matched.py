@@ -25,5 +25,5 @@ class Matched(SchemeSettings):
         rows = BasisRows(make_basis(self.basis, briefing.deployment), briefing.slots)
         return Plan(lambda _seed, _round: rows)
 
-    def memory(self, nodes: int, slots: int) -> float:
+    def bytes_needed(self, nodes: int, slots: int) -> float:
         return 100.0 * (nodes + slots)

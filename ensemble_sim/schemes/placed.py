@@ -37,7 +37,7 @@ class Placed(SchemeSettings):
     def check(self, briefing: Briefing) -> None:
         self._required(briefing)
 
-    def memory(self, nodes: int, slots: int) -> float:
+    def bytes_needed(self, nodes: int, slots: int) -> float:
         return 60.0 * nodes * min(slots, 2 * nodes) + 8.0 * slots
 
     def _sensors(self, briefing: Briefing, training: Training) -> Array:

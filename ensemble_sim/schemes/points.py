@@ -30,5 +30,5 @@ class PointSampling(SchemeSettings):
         nodes, slots = briefing.deployment.nodes, briefing.slots
         return Plan(lambda seed, _: random_points(seed, nodes, slots, self.replacement))
 
-    def memory(self, nodes: int, slots: int) -> float:
+    def bytes_needed(self, nodes: int, slots: int) -> float:
         return 16.0 * (nodes + slots)

@@ -16,12 +16,16 @@ _ENGINE_BYTES_A_NODE = 200
 _BYTES_A_ROW = 600
 
 
-def trial_memory(case: Case) -> float:
+def trial_bytes(case: Case) -> float:
     """Roughly the bytes that one trial needs."""
     scheme, nodes = case.scenario.schemes[case.scheme], case.outline.nodes
-    needed = case.outline.memory + _ENGINE_BYTES_A_NODE * nodes + scheme.memory(nodes, case.slots)
+    needed = (
+        case.outline.bytes_needed
+        + _ENGINE_BYTES_A_NODE * nodes
+        + scheme.bytes_needed(nodes, case.slots)
+    )
     if isinstance(scheme.decoder, DecoderSettings):
-        needed += scheme.decoder.memory(nodes, case.slots)
+        needed += scheme.decoder.bytes_needed(nodes, case.slots)
     return needed
 
 
@@ -58,7 +62,7 @@ def _check_size(case: Case) -> None:
             "lower rounds or field.train"
         )
     _check_memory(
-        trial_memory(case),
+        trial_bytes(case),
         f"schemes.{case.scheme}: a trial of {case.outline.nodes:,} nodes and {case.slots:,} slots",
         'network.nodes or slots (the scheme "walsh" needs no matrix)',
     )

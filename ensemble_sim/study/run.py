@@ -13,7 +13,7 @@ from ensemble_sim.core.errors import InputError
 from ensemble_sim.scenario.files import Source, load
 from ensemble_sim.scenario.scenario import Scenario
 from ensemble_sim.study.cases import Case, cases_of
-from ensemble_sim.study.checks import check_study, trial_memory
+from ensemble_sim.study.checks import check_study, trial_bytes
 from ensemble_sim.study.execution.pools import LocalPool, Pool, borrowed_pool, connect
 from ensemble_sim.study.execution.progress import announce_compiling, progress_report, say
 from ensemble_sim.study.execution.runner import Runner
@@ -93,7 +93,7 @@ def _pools(
     """The pool to start on, and the one to move to if the run proves long."""
     if executor is not None:
         return borrowed_pool(executor, workers, scenario, cases), None
-    fitting = int(psutil.virtual_memory().total / (max(map(trial_memory, cases)) + _WORKER_BYTES))
+    fitting = int(psutil.virtual_memory().total / (max(map(trial_bytes, cases)) + _WORKER_BYTES))
 
     def local_pool() -> Pool:
         import loky

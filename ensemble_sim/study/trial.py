@@ -21,7 +21,7 @@ from ensemble_sim.recovery.reconstruct import decode
 from ensemble_sim.study.cases import Case
 from ensemble_sim.study.example import example_of
 from ensemble_sim.study.scores import Scores
-from ensemble_sim.study.storage.store import Outcome
+from ensemble_sim.study.storage.store import StoredTrial
 
 _KEPT_STAGES = 16
 _KEPT_STAGE_BYTES = 5e8
@@ -58,7 +58,7 @@ def _stage(case: Case) -> Callable[[int], Scene]:
     with _stages_lock:
         if case.stage_key not in _stages:
             stage = case.scenario.field.stage(case.scenario.network, case.scenario.seed)
-            _stages[case.stage_key] = stage, case.outline.memory
+            _stages[case.stage_key] = stage, case.outline.bytes_needed
         _stages.move_to_end(case.stage_key)
         while len(_stages) > _KEPT_STAGES or (
             len(_stages) > 1 and sum(size for _, size in _stages.values()) > _KEPT_STAGE_BYTES
@@ -80,7 +80,7 @@ def estimate_of(played: Round, setup: Setup, decoder: Decoder, memory: Any = Non
     return decode(decoder, observation if memory is None else replace(observation, memory=memory))
 
 
-def run_trial(case: Case, trial: int, keep_example: bool = False) -> Outcome:
+def run_trial(case: Case, trial: int, keep_example: bool = False) -> StoredTrial:
     setup = setup_of(case, trial)
     decoder = case.scenario.schemes[case.scheme].decoder
     scores = Scores(setup, case.scenario.goal)
@@ -92,4 +92,4 @@ def run_trial(case: Case, trial: int, keep_example: bool = False) -> Outcome:
         if keep_example and example is None:
             example = example_of(setup.scene.deployment, played, estimate)
     rounds = scores.rounds if case.rounds > 1 else None
-    return Outcome.finished(trial, scores.trial_row(), rounds, example)
+    return StoredTrial.finished(trial, scores.trial_row(), rounds, example)

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 
-from ensemble_sim.learning.weights.budget import Budget, quantized, water_filling
+from ensemble_sim.learning.weights.budget import EnergyBudget, quantized, water_filling
 
 
 @given(slots=st.integers(1, 7), noise=st.sampled_from([1e-3, 0.3, 30.0]), seed=st.integers(0, 99))
@@ -30,7 +30,7 @@ def test_in_deep_noise_all_power_goes_to_the_best_slot():
 
 
 def test_the_noise_metric_is_exact_at_loud_nodes_and_charges_quiet_ones_the_mean():
-    noise_std, scale = Budget(np.array([0.0, 1.0, 5.0, 6.0]), 0.2, snr=7.0).noise_metric()
+    noise_std, scale = EnergyBudget(np.array([0.0, 1.0, 5.0, 6.0]), 0.2, snr=7.0).noise_metric()
     np.testing.assert_allclose(np.square(noise_std * scale), 0.2 + np.array([3, 3, 5, 6]) / 7.0)
 
 

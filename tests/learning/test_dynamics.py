@@ -17,7 +17,7 @@ def poles(dynamics):
 def test_a_first_order_series_gives_its_correlation():
     dynamics = learned_dynamics(Training.of(smooth_series(4000, 6, correlation=0.7)))
     assert dynamics.transition == pytest.approx(0.7 * np.eye(6, 12), abs=0.06)
-    assert dynamics.innovation == pytest.approx((1 - 0.7**2) * np.eye(6), abs=0.06)
+    assert dynamics.process_noise == pytest.approx((1 - 0.7**2) * np.eye(6), abs=0.06)
 
 
 def test_a_traveling_wave_gives_its_frequency():

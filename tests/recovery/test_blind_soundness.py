@@ -9,7 +9,7 @@ from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.layout import Layout, grid_positions
 from ensemble_sim.core.operators.points import Points
 from ensemble_sim.recovery.amp import race as search
-from ensemble_sim.recovery.amp.passing import Passing
+from ensemble_sim.recovery.amp.passing import MessagePassing
 from tests.recovery.problems import blocks, error, mse, photograph, sampled, spikes
 
 decoders = pytest.mark.parametrize("decoder", ["auto", "amp"])
@@ -129,9 +129,9 @@ def test_no_divergence_in_hundreds_of_problems(decoder):
 @pytest.mark.parametrize("dense", [False, True])
 def test_a_denoiser_that_blows_up_is_never_the_result(monkeypatch, dense):
     def wild(problem, denoise, **options):
-        return Passing(problem, lambda noisy, _: (50 * noisy, 0.5), **options)
+        return MessagePassing(problem, lambda noisy, _: (50 * noisy, 0.5), **options)
 
-    monkeypatch.setattr(search, "Passing", wild)
+    monkeypatch.setattr(search, "MessagePassing", wild)
     chips = es.Rademacher(0, 1024, 200)
     estimate = es.reconstruct(chips @ blocks(), chips.toarray() if dense else chips)
     assert not estimate.converged

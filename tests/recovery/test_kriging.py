@@ -9,7 +9,7 @@ import ensemble_sim as es
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.layout import grid_positions
 from ensemble_sim.core.operators.points import Points
-from ensemble_sim.recovery.kriging.covariance import Covariance, Samples
+from ensemble_sim.recovery.kriging.covariance import Samples, StationaryCovariance
 from ensemble_sim.recovery.kriging.neighborhoods import Neighborhoods
 
 GRID = grid_positions((32, 32)) / 32
@@ -53,7 +53,7 @@ def test_the_posterior_equals_the_dense_formulas(coefficients, formula):
     rng = np.random.default_rng(0)
     targets, metric = rng.random((2, 700)), np.array([[9.0, 2], [2, 5]])
     samples = Samples(targets[:, :37], rng.normal(size=37), rng.uniform(0, 0.1, 37))
-    covariance = Covariance(np.array(coefficients, float), metric, 0.01)
+    covariance = StationaryCovariance(np.array(coefficients, float), metric, 0.01)
     mean, variance = Neighborhoods(covariance, samples, targets).posterior(37)
     cross = formula(cdist(targets.T[:37] @ metric, targets.T @ metric))
     weights = np.linalg.solve(cross[:, :37] + np.diag(samples.noise + 0.01), cross)

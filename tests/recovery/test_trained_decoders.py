@@ -112,7 +112,9 @@ def test_kalman_equals_conditioning_on_all_rounds_at_once(projections):
     step = np.vstack([dynamics.transition, np.eye(size - modes, size)])
     states = [dynamics.start]
     for _ in range(rounds - 1):
-        states.append(step @ states[-1] @ step.T + np.pad(dynamics.innovation, (0, size - modes)))
+        states.append(
+            step @ states[-1] @ step.T + np.pad(dynamics.process_noise, (0, size - modes))
+        )
     lift = np.pad(dynamics.loadings, ((0, size - modes), (0, 0))).T
 
     def between(late, early):

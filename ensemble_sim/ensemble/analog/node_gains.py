@@ -8,7 +8,7 @@ import numpy as np
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.operators.points import Points
 from ensemble_sim.ensemble.analog.pilots import pilot_weights
-from ensemble_sim.ensemble.analog.transmit_gain import Budget
+from ensemble_sim.ensemble.analog.transmit_gain import TransmitGain
 from ensemble_sim.ensemble.setup import Setup
 from ensemble_sim.radio.channel import Channel
 from ensemble_sim.radio.clipping import expected_clipping
@@ -36,7 +36,7 @@ class Gains:
         return self.presence * self.carrier_power * self.clip_power
 
 
-def expected_gains(setup: Setup, budget: Budget, time: float, stale: bool) -> Gains:
+def expected_gains(setup: Setup, budget: TransmitGain, time: float, stale: bool) -> Gains:
     channel = setup.channel
     active_share, inversion_power = inversion(channel)
     harmful_miss = channel.beacon_miss_probability * (stale or channel.missed_beacon == "silent")
@@ -57,7 +57,7 @@ def expected_gains(setup: Setup, budget: Budget, time: float, stale: bool) -> Ga
 
 
 def measure_sum(
-    channel: Channel, budget: Budget, gains: Gains, pilots: Array, wrong_weights: float
+    channel: Channel, budget: TransmitGain, gains: Gains, pilots: Array, wrong_weights: float
 ) -> Gains:
     """Pilots that add up weaker than expected mean that fewer nodes are sending."""
     weights = pilot_weights(budget.weights, 1)
@@ -72,7 +72,7 @@ def measure_sum(
 
 
 def measure_each(
-    channel: Channel, budget: Budget, gains: Gains, pilots: Array
+    channel: Channel, budget: TransmitGain, gains: Gains, pilots: Array
 ) -> tuple[Gains, Array]:
     """Each lone sender's own pilots show whether it is there, and its carrier's gain."""
     who, nodes = _lone_senders(budget), budget.weights.nodes
@@ -90,7 +90,7 @@ def measure_each(
 
 
 def detect_silence(
-    budget: Budget, gains: Gains, samples: Array, noise: float
+    budget: TransmitGain, gains: Gains, samples: Array, noise: float
 ) -> tuple[Gains, Array | None]:
     """A lone sender's slot that more likely holds noise alone than a reading is dropped.
 
@@ -120,6 +120,6 @@ def one_if_alike(variance: Array | float) -> Array | float:
     return float(variance.max()) if variance.min() >= variance.max() * (1 - 1e-12) else variance
 
 
-def _lone_senders(budget: Budget) -> Array:
+def _lone_senders(budget: TransmitGain) -> Array:
     assert isinstance(budget.weights, Points)
     return budget.weights.indices

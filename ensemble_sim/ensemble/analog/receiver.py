@@ -18,7 +18,7 @@ from ensemble_sim.ensemble.analog.node_gains import (
     measure_sum,
     one_if_alike,
 )
-from ensemble_sim.ensemble.analog.transmit_gain import Budget
+from ensemble_sim.ensemble.analog.transmit_gain import TransmitGain
 from ensemble_sim.ensemble.setup import Setup
 from ensemble_sim.model.observation import Observation
 from ensemble_sim.radio.channel import Channel
@@ -29,7 +29,7 @@ _LEAST_GAIN = 1e-6  # below this nothing of the field is left
 
 def observe(
     setup: Setup,
-    budget: Budget,
+    budget: TransmitGain,
     received: Digitized,
     pilots: Array | None,
     time: float,

@@ -13,7 +13,7 @@ from ensemble_sim.ensemble.analog.receiver import observe
 from ensemble_sim.ensemble.analog.sending import send
 from ensemble_sim.ensemble.analog.slotwise import make_burst
 from ensemble_sim.ensemble.analog.stale import follows_seed, with_stale_seeds
-from ensemble_sim.ensemble.analog.transmit_gain import Budget
+from ensemble_sim.ensemble.analog.transmit_gain import TransmitGain
 from ensemble_sim.ensemble.nodes import Nodes
 from ensemble_sim.ensemble.round import Delivery
 from ensemble_sim.ensemble.setup import Setup
@@ -31,7 +31,7 @@ class AnalogRounds:
         self.plan = plan
         self.nodes = nodes
         self.timeline = nodes.timeline
-        self._budget: Budget | None = None
+        self._budget: TransmitGain | None = None
         self._last_heard = np.full(nodes.count, -1) if setup.channel.stale_probability else None
 
     def collect(self, truth: Array, readings: Array) -> Activity[Delivery]:
@@ -73,12 +73,12 @@ class AnalogRounds:
     def _follows_seed(self) -> bool:
         return follows_seed(self.plan)
 
-    def _budget_for(self, weights: Projection) -> Budget:
+    def _budget_for(self, weights: Projection) -> TransmitGain:
         if self._budget is None or self._budget.weights is not weights:
-            self._budget = Budget(self.setup, weights)
+            self._budget = TransmitGain(self.setup, weights)
         return self._budget
 
-    def _beacon(self, seed: int, budget: Budget) -> Activity[None]:
+    def _beacon(self, seed: int, budget: TransmitGain) -> Activity[None]:
         """A node that never sends, whatever the seed, sleeps through it."""
         slots = self.setup.beacon_slots
         listening: Array | float = slots
@@ -86,7 +86,9 @@ class AnalogRounds:
             listening = slots * (budget.column_peak > 0)
         yield from self.nodes.wait("beacon", slots, listening, f"seed {seed}")
 
-    def _wake(self, budget: Budget, draws: Impairments, truth: Array) -> tuple[Projection, Array]:
+    def _wake(
+        self, budget: TransmitGain, draws: Impairments, truth: Array
+    ) -> tuple[Projection, Array]:
         """The weights that the nodes really use, and which nodes have something to send."""
         nodes, channel = self.nodes, self.setup.channel
         weights, ready = budget.weights, nodes.working & ~np.isnan(truth)
@@ -107,7 +109,12 @@ class AnalogRounds:
         return weights, ready
 
     def _senders(
-        self, truth: Array, readings: Array, budget: Budget, boost: Array | float, ready: Array
+        self,
+        truth: Array,
+        readings: Array,
+        budget: TransmitGain,
+        boost: Array | float,
+        ready: Array,
     ) -> Senders:
         network, offset = self.setup.network, self.setup.scene.known.offset
         if network.sensor_noise == "round":
@@ -137,7 +144,7 @@ class AnalogRounds:
         generator = self.setup.streams.generator(source, self.timeline.round)
         return signal + generator.normal(0.0, math.sqrt(power), len(signal))
 
-    def _peak_node_power(self, budget: Budget) -> float:
+    def _peak_node_power(self, budget: TransmitGain) -> float:
         """The largest expected power of one node in one slot."""
         setup = self.setup
         peaks = budget.column_peak * budget.mean_square

@@ -13,7 +13,7 @@ from ensemble_sim.core.operators.projection import Projection
 from ensemble_sim.ensemble.setup import Setup
 
 
-class Budget:
+class TransmitGain:
     """α² = total power / mean_j Σ_i w_ij²·D_i·boost_i, from what is known before the round."""
 
     def __init__(self, setup: Setup, weights: Projection) -> None:

@@ -98,9 +98,9 @@ class RecordedField(FieldSettings):
             notes.append("the field has its own positions; network.size needs field.rescale = true")
         if field.snapshots > 1 and not count and (self.offset is None or self.rms is None):
             notes.append("with no training, field.offset and field.rms describe all the snapshots")
-        memory = field.values.nbytes + nodes * (250.0 + 26.0 * (count or field.snapshots))
+        bytes_needed = field.values.nbytes + nodes * (250.0 + 26.0 * (count or field.snapshots))
         rounds = field.snapshots - count if field.snapshots > 1 else None
-        return Outline(nodes, memory, field.units, rounds, tuple(notes))
+        return Outline(nodes, bytes_needed, field.units, rounds, tuple(notes))
 
     def stage(self, network: Network, seed: int) -> Callable[[int], Scene]:
         field = self._recording_on(network)

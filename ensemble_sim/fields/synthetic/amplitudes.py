@@ -4,7 +4,7 @@ from pydantic import field_validator
 
 from ensemble_sim.fields.placement import Site
 from ensemble_sim.fields.side_information import declared
-from ensemble_sim.fields.synthetic.family import Family
+from ensemble_sim.fields.synthetic.family import RandomField
 from ensemble_sim.model.scene import SideInformation
 from ensemble_sim.model.training import Training
 
@@ -12,7 +12,7 @@ Amplitude = float | tuple[float, float]
 _AMPLITUDE = "A peak's height, or the [low, high] that heights are drawn from."
 
 
-class Peaks(Family):
+class RandomAmplitudes(RandomField):
     """Every snapshot has new peaks."""
 
     count: int

@@ -26,7 +26,7 @@ _FEWEST_SNAPSHOTS = 100  # fewer teach less than the family's own mean and varia
 _USUAL_VALUES = 2**23
 
 
-class Family(FieldSettings):
+class RandomField(FieldSettings):
     """With training snapshots all trials share one placement, so that weights are learned once."""
 
     train: int | None = setting(

@@ -10,12 +10,12 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.fields.network import Network
 from ensemble_sim.fields.placement import Site
-from ensemble_sim.fields.synthetic.static import StillField
+from ensemble_sim.fields.synthetic.static import StaticField
 from ensemble_sim.model.scene import Deployment
 from ensemble_sim.model.settings import REQUIRED, setting
 
 
-class FunctionField(StillField):
+class FunctionField(StaticField):
     """f(x, y), or f(positions) with positions as nodes × 2, in meters. On a line, f(x)."""
 
     kind: str = "function"

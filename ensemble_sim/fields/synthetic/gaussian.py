@@ -12,7 +12,7 @@ from ensemble_sim.fields.base import Outline
 from ensemble_sim.fields.network import Network
 from ensemble_sim.fields.placement import Site
 from ensemble_sim.fields.side_information import declared
-from ensemble_sim.fields.synthetic.family import Family, Sampler
+from ensemble_sim.fields.synthetic.family import RandomField, Sampler
 from ensemble_sim.fields.synthetic.matern import DENSE_NODES, bells, matern_sampler
 from ensemble_sim.model.scene import Deployment, SideInformation
 from ensemble_sim.model.settings import setting
@@ -21,7 +21,7 @@ from ensemble_sim.model.training import Training
 _MOST_ASPECT = 256  # a thinner strip would be nearly all padding
 
 
-class Gaussian(Family):
+class Gaussian(RandomField):
     """Covariance std² · 2^(1−ν)/Γ(ν) · z^ν·K_ν(z) · ρ^rounds, with z = √(2ν)·distance/length."""
 
     kind: str = "gaussian"
@@ -43,7 +43,7 @@ class Gaussian(Family):
                 f"network.grid = {list(grid)} is too thin for a gaussian field of more than "
                 f"{DENSE_NODES} nodes; keep one side within {_MOST_ASPECT} times the other"
             )
-        return replace(outline, memory=outline.memory + 200.0 * outline.nodes)
+        return replace(outline, bytes_needed=outline.bytes_needed + 200.0 * outline.nodes)
 
     def sampler(self, deployment: Deployment, site: Site) -> Sampler:
         independent = matern_sampler(deployment, site.extent, *bells(self.length, self.smoothness))

@@ -7,14 +7,14 @@ import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.fields.placement import Site
-from ensemble_sim.fields.synthetic.amplitudes import _AMPLITUDE, Amplitude, Peaks
+from ensemble_sim.fields.synthetic.amplitudes import _AMPLITUDE, Amplitude, RandomAmplitudes
 from ensemble_sim.fields.synthetic.family import Sampler
 from ensemble_sim.model.scene import Deployment, SideInformation
 from ensemble_sim.model.settings import setting
 from ensemble_sim.model.training import Training
 
 
-class Hotspots(Peaks):
+class Hotspots(RandomAmplitudes):
     """A sum of bells, height · exp(−distance²/(2·width²)), centered anywhere in the area."""
 
     kind: str = "hotspots"

@@ -11,7 +11,7 @@ import numpy as np
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.fields.network import Network
 from ensemble_sim.fields.placement import Site
-from ensemble_sim.fields.synthetic.static import StillField
+from ensemble_sim.fields.synthetic.static import StaticField
 from ensemble_sim.model.scene import Deployment
 
 _PLACES = (0.1, 0.13, 0.15, 0.23, 0.25, 0.40, 0.44, 0.65, 0.76, 0.78, 0.81)
@@ -20,7 +20,7 @@ _HEIGHTS = (4, 5, 3, 4, 5, 4.2, 2.1, 4.3, 3.1, 5.1, 4.2)
 _WIDTHS = (0.005, 0.005, 0.006, 0.01, 0.01, 0.03, 0.01, 0.01, 0.005, 0.008, 0.005)
 
 
-class Signal(StillField):
+class Signal(StaticField):
     """A function of t in (0, 1]. On a regular line node i reads t = (i + 1)/n, as in WaveLab."""
 
     default_offset: ClassVar[float | None] = 0.0

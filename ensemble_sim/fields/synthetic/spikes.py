@@ -9,14 +9,14 @@ from ensemble_sim.core.errors import InputError
 from ensemble_sim.fields.base import Outline
 from ensemble_sim.fields.network import Network
 from ensemble_sim.fields.placement import Site
-from ensemble_sim.fields.synthetic.amplitudes import _AMPLITUDE, Amplitude, Peaks
+from ensemble_sim.fields.synthetic.amplitudes import _AMPLITUDE, Amplitude, RandomAmplitudes
 from ensemble_sim.fields.synthetic.family import Sampler
 from ensemble_sim.model.scene import Deployment, SideInformation
 from ensemble_sim.model.settings import setting
 from ensemble_sim.model.training import Training
 
 
-class Spikes(Peaks):
+class Spikes(RandomAmplitudes):
     """Zero but at a few nodes."""
 
     kind: str = "spikes"

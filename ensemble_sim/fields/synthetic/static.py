@@ -14,7 +14,7 @@ from ensemble_sim.model.scene import Deployment, Scene
 from ensemble_sim.model.streams import Streams
 
 
-class StillField(FieldSettings):
+class StaticField(FieldSettings):
     """A grid gives every trial the same scene; a random layout is redrawn for each."""
 
     default_offset: ClassVar[float | None] = None  # None is the midpoint of the range

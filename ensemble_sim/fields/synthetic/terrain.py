@@ -8,12 +8,12 @@ import numpy as np
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.fields.placement import Site
-from ensemble_sim.fields.synthetic.static import StillField
+from ensemble_sim.fields.synthetic.static import StaticField
 from ensemble_sim.model.scene import Deployment
 from ensemble_sim.readers.packaged import package_folder
 
 
-class Terrain(StillField):
+class Terrain(StaticField):
     """Elevation in meters. The map, about 30 km a side, is scaled to `network.size`."""
 
     value_units: ClassVar[str] = "m"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.gaussians import Covariance, eigenpairs
+from ensemble_sim.core.gaussians import LowRankCovariance, eigenpairs
 from ensemble_sim.learning.priors.gaussian import gaussian_prior
 from ensemble_sim.model.training import Training
 
@@ -23,15 +23,15 @@ class Dynamics:
     """field = mean + state[:modes] @ loadings + a draw from `background`, made anew each round.
 
     The state holds the modes, each of unit variance, and then the leading ones a round earlier.
-    modes ← transition @ state + a draw from `innovation`. `start` is the state's covariance
+    modes ← transition @ state + a draw from `process_noise`. `start` is the state's covariance
     before any sample.
     """
 
     mean: Array
     loadings: Array
-    background: Covariance
+    background: LowRankCovariance
     transition: Array
-    innovation: Array
+    process_noise: Array
     start: Array
 
     @property
@@ -45,7 +45,7 @@ class Dynamics:
     def predict(self, covariance: Array) -> Array:
         """The state's covariance a round later."""
         later = self.advance(self.advance(covariance).T)
-        later[: self.modes, : self.modes] += self.innovation
+        later[: self.modes, : self.modes] += self.process_noise
         return (later + later.T) / 2
 
 
@@ -66,7 +66,7 @@ def _fit(training: Training, most: int) -> Dynamics:
     prior = gaussian_prior(training)
     loadings = prior.loadings[:most]
     modes = len(loadings)
-    background = Covariance(prior.loadings[modes:], prior.residual)
+    background = LowRankCovariance(prior.loadings[modes:], prior.residual)
     if not (training.sequential and training.count >= _FEWEST_SNAPSHOTS and modes):
         still = np.zeros((modes, modes))
         return Dynamics(prior.mean, loadings, background, still, np.eye(modes), np.eye(modes))
@@ -77,10 +77,10 @@ def _fit(training: Training, most: int) -> Dynamics:
     padded = np.pad(series, ((1, 1), (0, 0)))
     states = np.hstack([padded[1:], padded[:-1, :lagged]])
     transition, misses = _regress(states[1:-2], series[2:], np.r_[sizes, sizes[:lagged]])
-    innovation = misses.T @ misses / len(misses)
-    innovation += _TOWARD_DIAGONAL * (np.diag(np.diag(innovation)) - innovation)
+    process_noise = misses.T @ misses / len(misses)
+    process_noise += _TOWARD_DIAGONAL * (np.diag(np.diag(process_noise)) - process_noise)
     start = states.T @ states / len(series)
-    return Dynamics(prior.mean, loadings, background, _stable(transition), innovation, start)
+    return Dynamics(prior.mean, loadings, background, _stable(transition), process_noise, start)
 
 
 def _regress(states: Array, following: Array, sizes: Array) -> tuple[Array, Array]:

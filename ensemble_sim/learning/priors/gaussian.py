@@ -7,7 +7,7 @@ import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.core.gaussians import Covariance, principal_axes
+from ensemble_sim.core.gaussians import LowRankCovariance, principal_axes
 from ensemble_sim.learning.priors.gaps import fill_gaps, gap_rates
 from ensemble_sim.model.training import Training
 
@@ -19,7 +19,7 @@ _POOLED_SHARE = 0.2  # of a node's residual variance that comes from the mean ov
 
 
 @dataclass(frozen=True, eq=False)
-class GaussianPrior(Covariance):
+class GaussianPrior(LowRankCovariance):
     """A new snapshot is taken to be Gaussian about `mean`, in the field's units.
 
     `components` (rank × nodes, orthonormal) are the principal components, as many as the data

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.gaussians import Covariance, principal_axes
+from ensemble_sim.core.gaussians import LowRankCovariance, principal_axes
 from ensemble_sim.learning.priors.gaussian import fit_gaussian, gaussian_prior
 from ensemble_sim.model.training import Training
 
@@ -35,7 +35,7 @@ class MixturePrior:
     weights: Array
     planes: Array
     spreads: Array
-    background: Covariance
+    background: LowRankCovariance
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +111,7 @@ def _fit(training: Training, clusters: int) -> MixturePrior:
         np.concatenate(weights) / np.concatenate(weights).sum(),
         np.concatenate(planes),
         np.concatenate(spreads),
-        Covariance(background.loadings, background.residual),
+        LowRankCovariance(background.loadings, background.residual),
     )
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.learning.holdout import FEWEST_SNAPSHOTS, Rehearsal
+from ensemble_sim.learning.holdout import FEWEST_SNAPSHOTS, Holdout
 from ensemble_sim.learning.priors.gaussian import GaussianPrior
 
 SCALE_BITS = 8  # for each row of quantized weights
@@ -16,7 +16,7 @@ _CLIP_LEVELS = np.geomspace(1.0, 1 / 8, 25)  # of a row's largest weight
 
 
 @dataclass(frozen=True, eq=False)
-class Budget:
+class EnergyBudget:
     """A row w radiates Σ_i w_i²·D_i, where D is `mean_square`. If rows radiate 1 on average,
     the channel adds noise of variance 1/snr to each."""
 
@@ -29,7 +29,7 @@ class Budget:
         costs = hashlib.sha256(self.mean_square.tobytes()).digest()
         return costs, self.sensor_noise_variance, self.snr
 
-    def rounded(self) -> "Budget":
+    def rounded(self) -> "EnergyBudget":
         """The same, at the nearest SNR that is a power of two."""
         return (
             self if math.isinf(self.snr) else replace(self, snr=2.0 ** round(math.log2(self.snr)))
@@ -65,11 +65,11 @@ class Budget:
         filled = even * np.sqrt(shares)[:, None]
         if uneven or len(prior.filled) < FEWEST_SNAPSHOTS:
             return filled
-        rehearsal = Rehearsal(prior.filled, np.random.default_rng(seed))
+        holdout = Holdout(prior.filled, np.random.default_rng(seed))
 
         def error(weights: Array) -> float:
             noise = self.sensor_noise_variance * weights @ weights.T + np.eye(len(rows)) / self.snr
-            return rehearsal.errors(weights, noise).sum()
+            return holdout.errors(weights, noise).sum()
 
         return min(filled, even, key=error)
 

@@ -12,7 +12,7 @@ from ensemble_sim.learning.priors.gaussian import GaussianPrior, gaussian_prior
 from ensemble_sim.learning.weights.components import principal_rows, uncorrelated
 from ensemble_sim.learning.weights.file import PathLike, load_weights, save_weights
 from ensemble_sim.learning.weights.uca_objective import orthonormal
-from ensemble_sim.learning.weights.uca_search import Search, UcaOptions
+from ensemble_sim.learning.weights.uca_search import UcaOptions, UcaSearch
 from ensemble_sim.model.messages import explained
 from ensemble_sim.model.settings import REQUIRED, setting
 from ensemble_sim.model.training import Training
@@ -101,7 +101,7 @@ class UCA:
         scores = (prior.filled - prior.mean) @ axes.T
         if (scale != 1).any():
             axes, metric = (factor.T for factor in np.linalg.qr((axes / scale).T))
-        search = Search(
+        search = UcaSearch(
             scores, metric, settings.components, settings.noise_std, settings, settings.seed
         )
         width, start = search.choose_width()

@@ -9,7 +9,7 @@ import pydantic
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.gaussians import principal_axes
-from ensemble_sim.learning.holdout import FEWEST_SNAPSHOTS, Rehearsal, clearly_better
+from ensemble_sim.learning.holdout import FEWEST_SNAPSHOTS, Holdout, clearly_better
 from ensemble_sim.learning.weights.uca_objective import (
     TOLERANCE,
     Objective,
@@ -52,7 +52,7 @@ class UcaOptions(Settings):
         return self
 
 
-class Search:
+class UcaSearch:
     """`snapshots` are centered and of full rank. The weights act on `snapshots @ metric`, where
     noise is the same in every direction, while errors are measured on `snapshots` as they are."""
 
@@ -83,18 +83,18 @@ class Search:
         if len(self._points) < FEWEST_SNAPSHOTS:
             return 2 * self._noise_std or self._spread / 16, None
 
-        rehearsal = Rehearsal(self._snapshots, self._random)
+        holdout = Holdout(self._snapshots, self._random)
         noise = self._noise_std**2 * np.eye(self._components)
 
         def errors_of(weights: Array) -> Array:
             plain = weights if self._metric is None else weights @ self._metric.T
-            return rehearsal.errors(plain, noise)
+            return holdout.errors(plain, noise)
 
-        known = self._snapshots[rehearsal.fit]
+        known = self._snapshots[holdout.fit]
         axes = principal_axes(known - known.mean(axis=0), self._components)[1]
         weights = self._in_metric(np.pad(axes, ((0, self._components - len(axes)), (0, 0))))
         principal_errors = errors_of(weights)
-        points = self._points[rehearsal.fit]
+        points = self._points[holdout.fit]
         tried: list[tuple[float, Array, Array]] = []
         for width in self._widths():
             # Each width starts from the last one's answer, nudged off any saddle.

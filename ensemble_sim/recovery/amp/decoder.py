@@ -11,8 +11,8 @@ from ensemble_sim.recovery.amp.balancing import Decode, decode_either_way
 from ensemble_sim.recovery.amp.denoisers.blend import uncentered
 from ensemble_sim.recovery.amp.denoisers.in_basis import InBasis
 from ensemble_sim.recovery.amp.denoisers.sparse import Sparse
-from ensemble_sim.recovery.amp.noise_estimate import noise_floor
-from ensemble_sim.recovery.amp.passing import Denoiser, Passing
+from ensemble_sim.recovery.amp.noise_estimate import estimate_sensor_noise
+from ensemble_sim.recovery.amp.passing import Denoiser, MessagePassing
 from ensemble_sim.recovery.amp.problem import Problem
 from ensemble_sim.recovery.amp.rows import check_factorable
 from ensemble_sim.recovery.base import DecoderSettings
@@ -42,9 +42,9 @@ class Amp(DecoderSettings):
         if problem.is_flat:
             return Estimate(problem.field(), chosen=basis)
         denoise = _denoiser(basis, problem)
-        passing = Passing(problem, denoise).run(self.iterations, self.tolerance)
-        if floor := noise_floor(problem, passing.best, flat=basis == "pixel"):
-            passing = Passing(problem, denoise, start=passing.best, noise_floor=floor)
+        passing = MessagePassing(problem, denoise).run(self.iterations, self.tolerance)
+        if floor := estimate_sensor_noise(problem, passing.best, flat=basis == "pixel"):
+            passing = MessagePassing(problem, denoise, start=passing.best, learned_noise=floor)
             passing.run(self.iterations, self.tolerance)
         return passing.result(basis)
 

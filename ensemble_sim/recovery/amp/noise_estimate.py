@@ -7,7 +7,7 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.bases.basis import Basis
 from ensemble_sim.core.bases.named import make_basis
 from ensemble_sim.core.operators.walsh import Walsh
-from ensemble_sim.recovery.amp.passing import Outcome
+from ensemble_sim.recovery.amp.passing import Iterate
 from ensemble_sim.recovery.amp.problem import Problem
 from ensemble_sim.recovery.noise import known_or_zero
 
@@ -19,8 +19,8 @@ _FEWEST_SLOTS_A_NODE = 1 / 3
 _LARGEST_SHARE, _LARGEST_SHARE_IF_FLAT = 0.15, 0.6
 
 
-def noise_floor(problem: Problem, outcome: Outcome, flat: bool) -> float:
-    """The variance of white noise in `outcome.noisy` beyond what is accounted for, or 0."""
+def estimate_sensor_noise(problem: Problem, iterate: Iterate, flat: bool) -> float:
+    """The variance of white noise in `iterate.noisy` beyond what is accounted for, or 0."""
     observation = problem.observation
     # On orthogonal rows channel noise looks just like sensor noise.
     hidden = observation.channel_noise_variance is None and isinstance(
@@ -30,22 +30,22 @@ def noise_floor(problem: Problem, outcome: Outcome, flat: bool) -> float:
         return 0.0
     if not flat and observation.projections.slots < _FEWEST_SLOTS_A_NODE * problem.nodes:
         return 0.0
-    accounted = outcome.variance + float(np.mean(known_or_zero(problem.sensor_noise)))
+    accounted = iterate.variance + float(np.mean(known_or_zero(problem.sensor_noise)))
     # Noise is everywhere and texture is not, so the quiet third of the wavelets bounds it.
-    finest, floor = _white_part(make_basis("haar", problem.layout), outcome.noisy, 4, 1 / 3)
+    finest, floor = _white_part(make_basis("haar", problem.layout), iterate.noisy, 4, 1 / 3)
     if flat:
         floor = finest
     elif problem.layout.positions.shape[1] <= 2:
         # Wavelets leak a smooth field's slopes into their finest level; cosines do not.
-        cosines = _white_part(make_basis("dct", problem.layout), outcome.noisy, 2, 2 / 3)[1]
+        cosines = _white_part(make_basis("dct", problem.layout), iterate.noisy, 2, 2 / 3)[1]
         floor = min(finest, max(cosines, floor))
     floor -= accounted
     least = accounted * (3 * problem.nodes**-0.5 if flat else 0.2 + 5 * problem.nodes**-0.5)
     share = _LARGEST_SHARE_IF_FLAT if flat else _LARGEST_SHARE
     if observation.projections.slots < problem.nodes:
         # Noise of this variance would alone account for all the error in the view.
-        floor = min(floor, outcome.variance / (problem.nodes / observation.projections.slots - 1))
-    most = share * (float(outcome.noisy.var()) - outcome.variance)
+        floor = min(floor, iterate.variance / (problem.nodes / observation.projections.slots - 1))
+    most = share * (float(iterate.noisy.var()) - iterate.variance)
     return floor if least < floor <= most else 0.0
 
 

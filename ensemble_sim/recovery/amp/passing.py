@@ -30,21 +30,21 @@ _SETBACK = 1.15  # an iterate this much noisier than the least noisy one is not 
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class Iterate:
     """An estimate, and the noisy view of the field that it was denoised from."""
 
     estimate: Array
-    slope: float
+    divergence: float
     noisy: Array
     variance: float  # of `noisy` about the readings
     guess: Array
     residual: Array
 
 
-class Passing:
+class MessagePassing:
     """One denoiser's iteration. Rows marked in `held` take no part in it, and score it.
 
-    `noise_floor` is sensor noise that was learned, on top of any that the problem states.
+    `learned_noise` is sensor noise that was learned, on top of any that the problem states.
     """
 
     def __init__(
@@ -52,11 +52,11 @@ class Passing:
         problem: Problem,
         denoise: Denoiser,
         held: Array | None = None,
-        start: Outcome | None = None,
-        noise_floor: float = 0.0,
+        start: Iterate | None = None,
+        learned_noise: float = 0.0,
     ) -> None:
         self.problem, self.rows, self.denoise, self._held = problem, problem.rows, denoise, held
-        self.sensor_noise = noise_floor + known_or_zero(problem.sensor_noise)
+        self.sensor_noise = learned_noise + known_or_zero(problem.sensor_noise)
         self.converged = False
         self._used = len(self.rows.samples) - (0 if held is None else np.count_nonzero(held))
         self._active = None if held is None else (~held).astype(np.float32)
@@ -66,12 +66,12 @@ class Passing:
         self._best_variance, self._stalls = np.inf, 0
 
     @property
-    def best(self) -> Outcome:
+    def best(self) -> Iterate:
         """The last iterate of about the least noise, so a run that drifts away loses nothing."""
         assert self._best is not None
         return self._best
 
-    def run(self, most: int, tolerance: float) -> "Passing":
+    def run(self, most: int, tolerance: float) -> "MessagePassing":
         """Go on until two steps in a row lower the noise by less than `tolerance`."""
         sensor_noise = self.sensor_noise
         if isinstance(sensor_noise, np.ndarray):
@@ -124,10 +124,10 @@ class Passing:
         view = rows.backward(spread)
         view += self._guess
         noisy = view[:nodes]
-        estimate, slope, change, freedom = self._denoise_readings(noisy, variance)
+        estimate, divergence, change, freedom = self._denoise_readings(noisy, variance)
         self._best_variance = min(variance, self._best_variance)
         if variance <= _SETBACK * self._best_variance:
-            self._best = Outcome(estimate, slope, noisy, variance, self._guess, self._residual)
+            self._best = Iterate(estimate, divergence, noisy, variance, self._guess, self._residual)
         if not advance:
             return
 
@@ -144,17 +144,18 @@ class Passing:
         self._move_toward(guess, residual, weights)
 
     def _denoise_readings(self, noisy: Array, variance: float) -> tuple[Array, float, Array, float]:
-        """The field's estimate and slope; then the readings' change, and one minus its slope.
+        """The field's estimate and divergence; then the readings' change, and one minus its
+        divergence.
 
         The rows measured readings, sensor noise included, so that is what the next guess needs.
         """
         total = variance + self.sensor_noise
         if not isinstance(total, np.ndarray):
-            estimate, slope = self.denoise(noisy, total)
+            estimate, divergence = self.denoise(noisy, total)
             change = estimate - noisy
             if self.sensor_noise:
                 change *= np.float32(variance / total)
-            return estimate, slope, change, max(1 - slope, 1e-3) * variance / total
+            return estimate, divergence, change, max(1 - divergence, 1e-3) * variance / total
 
         # A denoiser takes one noise level: poor sensors lean on the last estimate to reach it,
         # and good ones keep more of their own reading.
@@ -163,13 +164,13 @@ class Passing:
         estimate = np.zeros_like(noisy) if self._best is None else self._best.estimate
         for _ in range(12 if self._best is None and trust.min() < 0.5 else 1):
             leaning = estimate + trust * (noisy - estimate)
-            estimate, slope = self.denoise(leaning.astype(np.float32), level)
+            estimate, divergence = self.denoise(leaning.astype(np.float32), level)
         doubt = np.minimum(total / level, 1)
         change, kept = doubt * (estimate - noisy), variance / total
-        freedom = float(np.mean(kept * doubt * (1 - min(slope, 0.999) * trust)))
+        freedom = float(np.mean(kept * doubt * (1 - min(divergence, 0.999) * trust)))
         return (
             (noisy + change).astype(np.float32),
-            slope,
+            divergence,
             (kept * change).astype(np.float32),
             freedom,
         )

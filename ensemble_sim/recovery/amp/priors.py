@@ -26,36 +26,36 @@ _CELLS_FOR_WIDE_PATCHES = 2**18
 
 
 @dataclass(frozen=True)
-class Family:
-    """Priors for one kind of field. The quick `scouts` race; the `reserves` only join the blend.
+class PriorFamily:
+    """Priors for one kind of field. The quick `quick` race; the `costly` only join the blend.
 
     A `flat` family has the field exactly level in most places.
     """
 
-    scouts: Makers
-    reserves: Makers = field(default_factory=dict)
+    quick: Makers
+    costly: Makers = field(default_factory=dict)
     flat: bool = False
 
 
-def families(problem: Problem) -> list[Family]:
+def families(problem: Problem) -> list[PriorFamily]:
     layout, offset, embedding = problem.layout, problem.uneven_offset, Embedding(problem.layout)
     shape, adapt = embedding.shape, embedding.adapt
-    smooth = Family({})
-    sparse = Family({"pixel": lambda: uncentered(Sparse(), offset)}, flat=True)
+    smooth = PriorFamily({})
+    sparse = PriorFamily({"pixel": lambda: uncentered(Sparse(), offset)}, flat=True)
     if layout.positions.shape[1] <= 2:
-        smooth.scouts["dct"] = lambda: InBasis(make_basis("dct", layout))
+        smooth.quick["dct"] = lambda: InBasis(make_basis("dct", layout))
     if shape:
-        smooth.scouts["haar"] = lambda: adapt(Undecimated(shape, HAAR))
+        smooth.quick["haar"] = lambda: adapt(Undecimated(shape, HAAR))
     if len(shape) == 1:
-        smooth.reserves["symlets"] = lambda: adapt(Undecimated(shape, SYMLET))
-        steps = Family({"steps": lambda: uncentered(adapt(Segments()), offset)}, flat=True)
+        smooth.costly["symlets"] = lambda: adapt(Undecimated(shape, SYMLET))
+        steps = PriorFamily({"steps": lambda: uncentered(adapt(Segments()), offset)}, flat=True)
         return [smooth, steps, sparse]
 
     if not layout.is_full_grid:
-        smooth.scouts["polynomials"] = lambda: Polynomials(layout)
+        smooth.quick["polynomials"] = lambda: Polynomials(layout)
     if len(shape) == 2:
         share = problem.observation.projections.slots / layout.nodes
-        smooth.reserves.update(_patch_priors(embedding, share))
+        smooth.costly.update(_patch_priors(embedding, share))
     return [smooth, sparse]
 
 

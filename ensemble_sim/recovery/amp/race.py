@@ -5,15 +5,15 @@ import numpy as np
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.recovery.amp.denoisers.blend import Blend, constant
-from ensemble_sim.recovery.amp.noise_estimate import noise_floor
-from ensemble_sim.recovery.amp.passing import Outcome, Passing
-from ensemble_sim.recovery.amp.priors import Family, families
+from ensemble_sim.recovery.amp.noise_estimate import estimate_sensor_noise
+from ensemble_sim.recovery.amp.passing import Iterate, MessagePassing
+from ensemble_sim.recovery.amp.priors import PriorFamily, families
 from ensemble_sim.recovery.amp.problem import Problem
 
 _HELD_EVERY = 10
 _MOST_HELD = 2000
-# A family stays in within this factor of the best error; more if its reserves may close the gap.
-_GAP, _GAP_WITH_RESERVES = 1.4, 2.4
+# A family stays in within this factor of the best error; more if its costly may close the gap.
+_GAP, _GAP_WITH_COSTLY = 1.4, 2.4
 _NAMED_WEIGHT = 0.1  # the least share of the blend that earns a mention
 
 
@@ -23,48 +23,48 @@ def decode_blind(observation: Observation) -> Estimate:
         return Estimate(problem.field(), chosen="constant")
     finalists, leader = _race(problem)
     blend, final = _blend(problem, finalists, leader.best, 0.0)
-    if floor := noise_floor(problem, final.best, finalists[0].flat):
+    if floor := estimate_sensor_noise(problem, final.best, finalists[0].flat):
         blend, final = _blend(problem, finalists, final.best, floor)
     ranked = sorted(blend.weights, key=blend.weights.__getitem__, reverse=True)
     return final.result("+".join(name for name in ranked if blend.weights[name] >= _NAMED_WEIGHT))
 
 
 def _blend(
-    problem: Problem, finalists: list[Family], start: Outcome, floor: float
-) -> tuple[Blend, Passing]:
-    makers = [item for family in finalists for item in (family.scouts | family.reserves).items()]
+    problem: Problem, finalists: list[PriorFamily], start: Iterate, floor: float
+) -> tuple[Blend, MessagePassing]:
+    makers = [item for family in finalists for item in (family.quick | family.costly).items()]
     blend = Blend({name: make() for name, make in makers} | {"constant": constant}, patience=2)
-    return blend, Passing(problem, blend, start=start, noise_floor=floor).run(150, 0.03)
+    return blend, MessagePassing(problem, blend, start=start, learned_noise=floor).run(150, 0.03)
 
 
-def _race(problem: Problem) -> tuple[list[Family], Passing]:
+def _race(problem: Problem) -> tuple[list[PriorFamily], MessagePassing]:
     """The families that held-back slots do not rule out, the best first, and the best run."""
     count = len(problem.rows.samples)
     every = max(_HELD_EVERY, count // _MOST_HELD)
     held = np.arange(count) % every == every // 2
     entrants = [
-        (family, Passing(problem, make(), held=held).run(60, 0.03 if family.flat else 0.1))
+        (family, MessagePassing(problem, make(), held=held).run(60, 0.03 if family.flat else 0.1))
         for family in families(problem)
-        for make in family.scouts.values()
+        for make in family.quick.values()
     ]
     best_family, leader = min(entrants, key=lambda entrant: _scores(entrant[1]).sum())
     finalists = [best_family]
     for family, run in entrants:
-        gap = _GAP_WITH_RESERVES if family.reserves else _GAP
+        gap = _GAP_WITH_COSTLY if family.costly else _GAP
         if family not in finalists and not _clearly_worse(run, leader, gap):
             finalists.append(family)
     return finalists, leader
 
 
-def _scores(run: Passing) -> Array:
+def _scores(run: MessagePassing) -> Array:
     """Each held-back slot's squared error, as if its sensor noise were new.
 
     The slots carry the same sensor noise as the rest, so fitting it would pass for skill.
     """
-    return run.held_back_errors**2 + 2 * np.mean(run.sensor_noise) * run.best.slope
+    return run.held_back_errors**2 + 2 * np.mean(run.sensor_noise) * run.best.divergence
 
 
-def _clearly_worse(run: Passing, leader: Passing, gap: float) -> bool:
+def _clearly_worse(run: MessagePassing, leader: MessagePassing, gap: float) -> bool:
     """Worse by more than a factor of `gap`, and not by chance."""
     scores, best = _scores(run), _scores(leader)
     if len(scores) < 4 or scores.mean() <= _GAP * best.mean():

@@ -26,7 +26,7 @@ class Samples:
 
 
 @dataclass(frozen=True, eq=False)
-class Covariance:
+class StationaryCovariance:
     """A kernel of the distance |metric @ offset|, plus white noise of variance `nugget`."""
 
     coefficients: Array  # as `conditioning.condition` takes them
@@ -35,7 +35,7 @@ class Covariance:
     family: str = ""  # the nearest of FAMILIES
 
     @classmethod
-    def of(cls, parameters: Array, spacing: float, dimensions: int) -> "Covariance":
+    def of(cls, parameters: Array, spacing: float, dimensions: int) -> "StationaryCovariance":
         """From six numbers that the samples determine almost independently of each other.
 
         They are the logs of the semivariance at distance `spacing`, of the range in spacings and

@@ -10,8 +10,8 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.recovery.kriging.conditioning import condition
 from ensemble_sim.recovery.kriging.covariance import (
     FAMILIES,
-    Covariance,
     Samples,
+    StationaryCovariance,
     correlation_drops,
 )
 from ensemble_sim.recovery.kriging.quadtree import ZCurve
@@ -19,7 +19,7 @@ from ensemble_sim.recovery.kriging.quadtree import ZCurve
 _BLOCK = 64  # samples whose joint likelihood is exact; blocks count as independent
 _MOST_BLOCKS = 128
 
-# These follow the parameters of `Covariance.of`.
+# These follow the parameters of `StationaryCovariance.of`.
 _RANGE, _PLACE = 1, 3
 _LEAST = np.array([-40.0, -2.0, -20.0, 0.0, -2.0, -2.0])
 _MOST = np.array([5.0, 9.0, 20.0, 2.0, 2.0, 2.0])
@@ -53,9 +53,11 @@ _CLEAR = 0.7  # log-likelihood a sample, which halves the error in predicting it
 class Fit:
     """A covariance, and the share of the estimate that it earns."""
 
-    covariance: Covariance
+    covariance: StationaryCovariance
     weight: float
-    surprise: float  # the usual variance of a sample, given the earlier ones of its block
+    innovation_variance: (
+        float  # the usual variance of a sample, given the earlier ones of its block
+    )
 
 
 def fit_covariances(samples: Samples, family: str | None, narrow: bool) -> list[Fit]:
@@ -124,7 +126,8 @@ class _Likelihood:
         self._reach = 0.0 if narrow else _REACH_ON_A_LINE if self._dimensions == 1 else _REACH
         self._signal = max(np.mean(samples.values**2) - np.median(samples.noise), 0.05)
 
-        # Where a few samples hold most of the surprise, as around a bump on a flat field, the
+        # Where a few samples hold most of the prediction error, as around a bump on a flat
+        # field, the
         # likelihood rests on those few. The prior then counts for more.
         squares = self._innovations(self._starts(None)[0])[0] ** 2
         dispersion = max(1.0, squares.var() / (2 * squares.mean() ** 2 + 1e-300))
@@ -132,8 +135,8 @@ class _Likelihood:
         if narrow:
             self._precision[_RANGE] *= _NARROW_PRECISION
 
-    def covariance(self, parameters: Array) -> Covariance:
-        return Covariance.of(parameters, self._spacing, self._dimensions)
+    def covariance(self, parameters: Array) -> StationaryCovariance:
+        return StationaryCovariance.of(parameters, self._spacing, self._dimensions)
 
     def maximize(self, family: str | None, anisotropy: Sequence[float] = (0, 0)) -> _Point:
         """Fisher scoring from the best of a few starts. With no family, among Matérn blends."""

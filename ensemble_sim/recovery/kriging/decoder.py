@@ -13,7 +13,7 @@ from ensemble_sim.model.settings import setting
 from ensemble_sim.recovery.base import DecoderSettings
 from ensemble_sim.recovery.kriging.covariance import Samples
 from ensemble_sim.recovery.kriging.covariance_fit import Fit, fit_covariances
-from ensemble_sim.recovery.kriging.local_scale import find_envelope
+from ensemble_sim.recovery.kriging.local_scale import find_local_scale
 from ensemble_sim.recovery.kriging.neighborhoods import MOST_NEIGHBORS, Neighborhoods
 from ensemble_sim.recovery.kriging.quadtree import ZCurve
 from ensemble_sim.recovery.sampled_nodes import gather_by_node
@@ -49,7 +49,7 @@ class Kriging(DecoderSettings):
         if sampling != "points":
             raise InputError(_NEEDS_POINTS)
 
-    def memory(self, nodes: int, slots: int) -> float:
+    def bytes_needed(self, nodes: int, slots: int) -> float:
         return 200.0 * (nodes + slots) + 32e6
 
     def __call__(self, observation: Observation, /) -> Estimate:
@@ -69,10 +69,10 @@ class Kriging(DecoderSettings):
 
         positions = _spanned_axes(observation.layout.positions)
         level_doubt = level_variance / scale**2
-        envelope = find_envelope(positions, heard.nodes, heard.values, heard.noise)
+        local_scale = find_local_scale(positions, heard.nodes, heard.values, heard.noise)
         size = np.full(observation.layout.nodes, scale)
-        if envelope:
-            level, size = envelope.floor, envelope.size
+        if local_scale:
+            level, size = local_scale.floor, local_scale.size
             size = size * np.sqrt(np.mean(((heard.values - level) / size[heard.nodes]) ** 2))
         unit = size[heard.nodes]
         samples = Samples(
@@ -80,7 +80,7 @@ class Kriging(DecoderSettings):
         )
         variances = (observation.sensor_noise_variance, observation.channel_noise_variance)
         noise_is_known = all(variance is not None for variance in variances)
-        fits, used = self._fit(samples, noise_is_known, narrow=envelope is not None)
+        fits, used = self._fit(samples, noise_is_known, narrow=local_scale is not None)
         posteriors, most_neighbors = [], 0
         for fit in fits:
             neighborhoods = Neighborhoods(fit.covariance, used, positions)
@@ -114,7 +114,7 @@ class Kriging(DecoderSettings):
             fits = fit_covariances(samples, None if self.kernel == "auto" else self.kernel, narrow)
             unstated = 0.0 if noise_is_known else fits[0].covariance.nugget
             noise = np.median(samples.noise) + unstated
-            drowned = noise >= _DROWNED * fits[0].surprise
+            drowned = noise >= _DROWNED * fits[0].innovation_variance
             if narrow or not drowned or len(samples.values) < _FEWEST_TO_POOL:
                 return fits, samples
             samples = _pool(samples, unstated)

@@ -31,14 +31,16 @@ _LEAST_SIZE = 0.05  # of the size on a bump
 
 
 @dataclass(frozen=True, eq=False)
-class Envelope:
+class LocalScale:
     """The field is `floor` plus `size` (one a node, in any unit) times a stationary one."""
 
     floor: float
     size: Array
 
 
-def find_envelope(positions: Array, nodes: Array, values: Array, noise: Array) -> Envelope | None:
+def find_local_scale(
+    positions: Array, nodes: Array, values: Array, noise: Array
+) -> LocalScale | None:
     """None unless the samples show a floor with bumps that they barely resolve.
 
     `positions` is dimensions × all nodes, from the lowest corner; the rest have an entry a sample.
@@ -63,7 +65,7 @@ def find_envelope(positions: Array, nodes: Array, values: Array, noise: Array) -
     if len(nodes) / peak >= _RESOLVING_SAMPLES and blurred_peak >= _RESOLVED * peak:
         return None
     # The mean square, not its root: averaging widens a bump, and squaring narrows it again.
-    return Envelope(floor, local + _LEAST_SIZE * blurred_peak)
+    return LocalScale(floor, local + _LEAST_SIZE * blurred_peak)
 
 
 def _floor(values: Array) -> tuple[float, float]:

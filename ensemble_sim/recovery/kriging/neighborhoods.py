@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.compiled.threads import share_out
 from ensemble_sim.recovery.kriging.conditioning import condition
-from ensemble_sim.recovery.kriging.covariance import Covariance, Samples
+from ensemble_sim.recovery.kriging.covariance import Samples, StationaryCovariance
 from ensemble_sim.recovery.kriging.quadtree import ZCurve
 
 MOST_NEIGHBORS = 1024
@@ -22,7 +22,9 @@ _BATCH_MEMBERS = 2**18
 class Neighborhoods:
     """The posterior of a field's correlated part at `positions` (dimensions × nodes)."""
 
-    def __init__(self, covariance: Covariance, samples: Samples, positions: Array) -> None:
+    def __init__(
+        self, covariance: StationaryCovariance, samples: Samples, positions: Array
+    ) -> None:
         self._covariance, self._table = covariance, covariance.table(samples)
         sites, targets = self._table[:-2], covariance.metric @ positions
         self._tree, self._curve = KDTree(sites.T), ZCurve(targets)

@@ -99,8 +99,8 @@ class CoordinateDescent(_Thresholding):
         super().check(briefing, sampling)
         _check_dictionary(briefing.deployment.nodes, briefing.slots)
 
-    def memory(self, nodes: int, slots: int) -> float:
-        return 4.0 * nodes * slots + super().memory(nodes, slots) + 300.0 * nodes
+    def bytes_needed(self, nodes: int, slots: int) -> float:
+        return 4.0 * nodes * slots + super().bytes_needed(nodes, slots) + 300.0 * nodes
 
     def _solver(
         self, projections: Projection, basis: Basis, samples: Array, ones: Array | None

@@ -30,8 +30,8 @@ class TrainedDecoder(DecoderSettings):
     def check(self, briefing: Briefing, sampling: Sampling) -> None:
         self.required(briefing.known.training, briefing.slots)
 
-    def memory(self, nodes: int, slots: int) -> float:
-        return trained_memory(nodes, slots)
+    def bytes_needed(self, nodes: int, slots: int) -> float:
+        return trained_bytes(nodes, slots)
 
     def required(self, training: Training | None, slots: int) -> Training:
         """The training set, or an InputError that says why this decoder cannot serve."""
@@ -49,7 +49,7 @@ class TrainedDecoder(DecoderSettings):
         return training
 
 
-def trained_memory(nodes: int, slots: int) -> float:
+def trained_bytes(nodes: int, slots: int) -> float:
     """Roughly the bytes of a prior and of one decoding, besides the training snapshots."""
     rank, kept = min(nodes, MAX_RANK), min(nodes, slots)
     return 8.0 * (min(4 * rank * nodes, 2**26) + 2 * slots * nodes + 4 * kept * (nodes + kept))
@@ -76,7 +76,7 @@ def measured(
 
     def gaussian_evidence(candidate: Measurement, samples: Array) -> float:
         view = View(prior, candidate)
-        return -np.square(view.surprise(samples, prior.mean)).sum() / 2 - view.log_volume
+        return -np.square(view.innovation(samples, prior.mean)).sum() / 2 - view.log_volume
 
     if noisier := list(_with_unknown_noise(measurement, observation, prior.node_variances)):
         weigh = evidence or gaussian_evidence

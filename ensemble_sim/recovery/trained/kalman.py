@@ -30,23 +30,23 @@ class Kalman(TrainedDecoder):
         training = self.required(observation.training, observation.projections.slots)
         dynamics = learned_dynamics(training, self.modes)
         measurement, samples = measured(observation, training)
-        sight = reused(training, self, lambda seen: _Sight(dynamics, seen), measurement)
+        observed = reused(training, self, lambda seen: _ObservedModes(dynamics, seen), measurement)
         if isinstance(before := observation.memory, Track):
             state, covariance = dynamics.advance(before.state), dynamics.predict(before.covariance)
         else:
             state, covariance = np.zeros(len(dynamics.start)), dynamics.start
 
-        modes, view = dynamics.modes, sight.view
-        surprise = view.surprise(samples, dynamics.mean)
-        gain, covariance = correct(covariance, sight.seen)
-        state = state + gain @ (surprise @ sight.span - sight.seen @ state[:modes])
-        field = dynamics.mean + surprise @ view.gain + state[:modes] @ sight.effect
-        doubt = np.einsum("ij,ij->j", covariance[:modes, :modes] @ sight.effect, sight.effect)
+        modes, view = dynamics.modes, observed.view
+        innovation = view.innovation(samples, dynamics.mean)
+        gain, covariance = correct(covariance, observed.seen)
+        state = state + gain @ (innovation @ observed.span - observed.seen @ state[:modes])
+        field = dynamics.mean + innovation @ view.gain + state[:modes] @ observed.effect
+        doubt = np.einsum("ij,ij->j", covariance[:modes, :modes] @ observed.effect, observed.effect)
         std = np.sqrt(view.posterior_variances + np.maximum(doubt, 0.0))
         return Estimate(field, std, memory=Track(state, covariance))
 
 
-class _Sight:
+class _ObservedModes:
     """How the modes show in a measurement, against the background and the noise."""
 
     def __init__(self, dynamics: Dynamics, measurement: Measurement) -> None:

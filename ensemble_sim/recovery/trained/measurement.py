@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.gaussians import Covariance, joint_whitener, whitener
+from ensemble_sim.core.gaussians import LowRankCovariance, joint_whitener, whitener
 from ensemble_sim.core.operators.dense import Dense
 from ensemble_sim.core.operators.points import Points
 from ensemble_sim.core.operators.projection import Projection
@@ -42,7 +42,7 @@ class Measurement:
             return vectors[..., self.projections.indices]
         return vectors @ self.rows.T
 
-    def crossed(self, covariance: Covariance) -> Array:
+    def crossed(self, covariance: LowRankCovariance) -> Array:
         """projections @ covariance."""
         if isinstance(self.projections, Points):
             return covariance.rows(self.projections.indices)
@@ -102,7 +102,7 @@ class View:
     """
 
     def __init__(
-        self, covariance: Covariance, measurement: Measurement, scalable: bool = False
+        self, covariance: LowRankCovariance, measurement: Measurement, scalable: bool = False
     ) -> None:
         self.covariance = covariance
         self.measurement = measurement
@@ -118,7 +118,7 @@ class View:
         """The white samples that fields would give without noise."""
         return self.measurement.project(vectors) @ self.whitener.T
 
-    def surprise(self, samples: Array, mean: Array) -> Array:
+    def innovation(self, samples: Array, mean: Array) -> Array:
         """The white samples, less those that the field `mean` would give."""
         return self.whitener @ (samples - self.measurement.project(mean))
 

@@ -10,7 +10,7 @@ from ensemble_sim.learning.priors.mixture import PARTITIONS, MixturePrior, mixtu
 from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.settings import setting
 from ensemble_sim.model.training import Training
-from ensemble_sim.recovery.trained.base import TrainedDecoder, measured, trained_memory
+from ensemble_sim.recovery.trained.base import TrainedDecoder, measured, trained_bytes
 from ensemble_sim.recovery.trained.evidence import weigh_components
 from ensemble_sim.recovery.trained.measurement import ROUNDING, Measurement, View, reused
 from ensemble_sim.recovery.trained.validation import Conditions, Validation, can_validate
@@ -42,14 +42,21 @@ class Mixture(TrainedDecoder):
             return replace(Wiener()(observation), details=details)
         prior = mixture_prior(training, clusters)
         measurement, samples = measured(
-            observation, training, lambda seen, samples: _Sight(prior, seen).evidence(samples)
+            observation,
+            training,
+            lambda seen, samples: _ObservedComponents(prior, seen).evidence(samples),
         )
-        sight = reused(training, ("sight", clusters), lambda seen: _Sight(prior, seen), measurement)
-        return Estimate(*sight.posterior(samples), details=details)
+        observed = reused(
+            training,
+            ("observed", clusters),
+            lambda seen: _ObservedComponents(prior, seen),
+            measurement,
+        )
+        return Estimate(*observed.posterior(samples), details=details)
 
-    def memory(self, nodes: int, slots: int) -> float:
+    def bytes_needed(self, nodes: int, slots: int) -> float:
         components = PARTITIONS * (self.clusters or _SIZES[-1])
-        return 2 * trained_memory(nodes, slots) + 400.0 * components * (min(slots, nodes) + 256)
+        return 2 * trained_bytes(nodes, slots) + 400.0 * components * (min(slots, nodes) + 256)
 
 
 def best_size(training: Training, conditions: Conditions) -> int:
@@ -75,7 +82,7 @@ def race_sizes(validation: Validation) -> tuple[int, Array]:
     return best, least
 
 
-class _Sight:
+class _ObservedComponents:
     """Every component as one measurement sees it."""
 
     def __init__(self, prior: MixturePrior, measurement: Measurement) -> None:
@@ -85,14 +92,14 @@ class _Sight:
         self.seen = flat.reshape(*prior.planes.shape[:2], -1)
 
     def evidence(self, samples: Array) -> float:
-        scores = self._weigh(self.view.surprise(samples, self.prior.mean))[0]
+        scores = self._weigh(self.view.innovation(samples, self.prior.mean))[0]
         return float(np.logaddexp.reduce(scores)) - self.view.log_volume
 
     def posterior(self, samples: Array) -> tuple[Array, Array]:
         """Each node's mean and standard deviation."""
         prior, view = self.prior, self.view
-        surprise = view.surprise(samples, prior.mean)
-        scores, factors = self._weigh(surprise)
+        innovation = view.innovation(samples, prior.mean)
+        scores, factors = self._weigh(innovation)
         odds = np.exp(scores - scores.max())
         live = np.flatnonzero(odds > _NEGLIGIBLE)
         chances, spreads = odds[live] / odds[live].sum(), prior.spreads[live, None]
@@ -101,7 +108,7 @@ class _Sight:
         # background takes up the share `pull` of the white samples that its plane leaves over.
         pull = spreads / (1 + (spreads - 1) * view.shares)
         mixes = np.concatenate([prior.planes[live], -self.seen[live] * pull[:, None]], axis=2)
-        mixes[:, -1, len(prior.basis) :] += surprise * pull
+        mixes[:, -1, len(prior.basis) :] += innovation * pull
         doubts = np.linalg.inv(factors[live, :-1, :-1]) @ mixes[:, :-1]
         means = mixes[:, -1] + (factors[live, -1:, :-1] @ doubts)[:, 0]
         mean = chances @ means
@@ -118,9 +125,9 @@ class _Sight:
         left = before - chances @ (spreads * pull) @ np.square(view.gain)
         return prior.mean + mean @ rows, np.sqrt(variances.clip(0) + left.clip(ROUNDING * before))
 
-    def _weigh(self, surprise: Array) -> tuple[Array, Array]:
+    def _weigh(self, innovation: Array) -> tuple[Array, Array]:
         count, side, _ = self.seen.shape
         evidence, factors = np.empty(count), np.zeros((count, side, side))
         shares = self.view.shares
-        weigh_components(surprise, self.seen, self.prior.spreads, shares, evidence, factors)
+        weigh_components(innovation, self.seen, self.prior.spreads, shares, evidence, factors)
         return evidence + np.log(self.prior.weights), factors

@@ -78,9 +78,9 @@ def _changed(before: Projection, observation: Observation) -> bool:
     return isinstance(now, Dense) and not np.array_equal(fingerprint(before), fingerprint(now))
 
 
-def selection_memory(nodes: int, slots: int) -> float:
+def selection_bytes(nodes: int, slots: int) -> float:
     """Roughly the bytes that choosing and decoding need, besides the untrained decoder's."""
-    return Mixture().memory(nodes, slots) if _affordable(nodes, slots, 2) else 0.0
+    return Mixture().bytes_needed(nodes, slots) if _affordable(nodes, slots, 2) else 0.0
 
 
 def _affordable(nodes: int, slots: int, count: int) -> bool:

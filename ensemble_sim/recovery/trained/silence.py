@@ -59,12 +59,12 @@ def silence_evidence(view: View, centered: Array, mean: Array) -> Array:
     a matrix of rank two, in the node's weights and in its covariance with the samples.
     """
     noise, weights = view.measurement.by_node, view.white_weights
-    crossed, surprise = view.gain + noise * weights, view.surprise(centered, mean)
+    crossed, innovation = view.gain + noise * weights, view.innovation(centered, mean)
     energy = np.einsum("ij,ij->j", weights, weights)
     overlap = np.einsum("ij,ij->j", weights, crossed)
     doubt = view.covariance.node_variances + noise - np.einsum("ij,ij->j", crossed, crossed)
     determinant = np.maximum((1 - overlap) ** 2 + energy * doubt, 1e-8)
-    along, guess = surprise @ weights + energy * mean, surprise @ crossed + overlap * mean
+    along, guess = innovation @ weights + energy * mean, innovation @ crossed + overlap * mean
     misfit = (
         energy * guess**2 + 2 * (1 - overlap) * along * guess - doubt * along**2
     ) / determinant
@@ -93,11 +93,11 @@ def _empty_slots(
 
     # Each suspect is predicted from the slots that are not, or no longer, in doubt.
     view = prior_view(training, measurement)
-    surprise = view.surprise(centered, prior.mean - offset)
+    innovation = view.innovation(centered, prior.mean - offset)
     for _ in range(_PASSES):
         columns = view.whitener[:, slots]
         root = whitener(columns.T @ columns)
-        misses = surprise @ columns @ root.T @ root
+        misses = innovation @ columns @ root.T @ root
         doubts = np.maximum(np.square(root).sum(axis=0), hiss)
         # Real readings have heavier tails than a Gaussian's, and an outlier is worth keeping.
         wide = np.log(0.1) + _log_density(misses, 4 * doubts)

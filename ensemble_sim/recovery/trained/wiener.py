@@ -21,5 +21,5 @@ class Wiener(TrainedDecoder):
         mean = gaussian_prior(training).mean
         measurement, samples = measured(observation, training)
         view = prior_view(training, measurement)
-        field = mean + view.surprise(samples, mean) @ view.gain
+        field = mean + view.innovation(samples, mean) @ view.gain
         return Estimate(field, np.sqrt(view.posterior_variances))

@@ -15,7 +15,7 @@ from ensemble_sim.study.cases import Case
 from ensemble_sim.study.execution.pools import BATCH_SECONDS, Pool
 from ensemble_sim.study.execution.progress import Report
 from ensemble_sim.study.execution.worker import Batch
-from ensemble_sim.study.storage.store import Outcome, Store
+from ensemble_sim.study.storage.store import Store, StoredTrial
 
 _DEATHS_ALLOWED = 3
 # In a larger sweep, only the first point keeps a round for the figures.
@@ -153,8 +153,8 @@ class Runner:
             self._requeue(replace(work, deaths=work.deaths + 1))
         else:
             cause = "its worker died each time it ran (a crash, or out of memory)"
-            self._record(work.case, [Outcome(int(work.trials[0]), cause)])
+            self._record(work.case, [StoredTrial(int(work.trials[0]), cause)])
 
-    def _record(self, case: Case, outcomes: list[Outcome]) -> None:
+    def _record(self, case: Case, outcomes: list[StoredTrial]) -> None:
         self._store.add(case.key, outcomes)
         self.done += len(outcomes)

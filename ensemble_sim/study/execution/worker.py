@@ -15,7 +15,7 @@ from ensemble_sim.core.errors import InputError
 from ensemble_sim.scenario.keys import input_files
 from ensemble_sim.scenario.scenario import Scenario
 from ensemble_sim.study.cases import Case
-from ensemble_sim.study.storage.store import Outcome
+from ensemble_sim.study.storage.store import StoredTrial
 from ensemble_sim.study.trial import one_blas_thread, run_trial
 
 _KEPT_STUDIES = 2
@@ -38,7 +38,7 @@ class Task:
 
 @dataclass(frozen=True)
 class Batch:
-    outcomes: list[Outcome]
+    outcomes: list[StoredTrial]
     seconds: float
 
 
@@ -104,7 +104,7 @@ def run_batch(case: Case, trials: Sequence[int], keep_example: bool, seconds: fl
                 outcomes.append(run_trial(case, trial, keep_example and trial == 0))
             except Exception as error:
                 kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
-                outcomes.append(Outcome(trial, f"{kind}{error}" or repr(error)))
+                outcomes.append(StoredTrial(trial, f"{kind}{error}" or repr(error)))
             if time.perf_counter() - start > seconds:
                 break
     return Batch(outcomes, time.perf_counter() - start)

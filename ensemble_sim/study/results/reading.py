@@ -28,8 +28,8 @@ def read_tables(store: Store, manifest: Manifest) -> tuple[pd.DataFrame, pd.Data
     cases = manifest["cases"]
     counts = [int(np.sum(store.stored_trials(c["key"]) < c["trials"])) for c in cases]
     lengths = [case["settings"]["rounds"] for case in cases]
-    trials = _Table(sum(counts), ("trial",), ("error",))
-    rounds = _Table(
+    trials = _TableBuilder(sum(counts), ("trial",), ("error",))
+    rounds = _TableBuilder(
         sum(n * r for n, r in zip(counts, lengths, strict=True) if r > 1), ("trial", "round")
     )
     for index, (case, count) in enumerate(zip(cases, counts, strict=True)):
@@ -47,7 +47,7 @@ def read_tables(store: Store, manifest: Manifest) -> tuple[pd.DataFrame, pd.Data
     return trials.frame(labels), rounds.frame(labels)
 
 
-class _Table:
+class _TableBuilder:
     def __init__(self, most: int, counters: Sequence[str], last: Sequence[str] = ()) -> None:
         self._most, self._filled, self._counters, self._last = most, 0, counters, last
         self._cases = np.zeros(most, np.int32)

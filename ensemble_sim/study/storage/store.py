@@ -35,7 +35,7 @@ def _json(value: Any) -> str:
     return json.dumps(value, separators=(",", ":"), default=lambda scalar: scalar.item())
 
 
-class Outcome(NamedTuple):
+class StoredTrial(NamedTuple):
     """A trial as it is stored. Workers encode their own, which spares the one writer."""
 
     trial: int
@@ -47,7 +47,7 @@ class Outcome(NamedTuple):
     @classmethod
     def finished(
         cls, trial: int, row: Any, rounds: Any, example: dict[str, Any] | None
-    ) -> "Outcome":
+    ) -> "StoredTrial":
         if example:
             np.savez(packed := io.BytesIO(), **example)
         return cls(
@@ -91,7 +91,7 @@ class Store:
             rows = [(name, _json(value)) for name, value in notes.items()]
             self._connection.executemany("REPLACE INTO notes VALUES (?, ?)", rows)
 
-    def add(self, key: str, outcomes: list[Outcome]) -> None:
+    def add(self, key: str, outcomes: list[StoredTrial]) -> None:
         rows = [(key, done.trial, done.error, done.row, done.rounds) for done in outcomes]
         examples = [(key, done.example) for done in outcomes if done.example]
         with self._connection:

@@ -21,8 +21,8 @@ def uncentered(denoise: Denoiser, offset: Array | None) -> Denoiser:
         return denoise
 
     def with_offset(noisy: Array, variance: float) -> tuple[Array, float]:
-        estimate, slope = denoise(noisy + offset, variance)
-        return estimate - offset, slope
+        estimate, divergence = denoise(noisy + offset, variance)
+        return estimate - offset, divergence
 
     return with_offset
 
@@ -43,18 +43,20 @@ class Blend:
         if len(results) == 1:
             return results[0]
         changes = np.stack([estimate - noisy for estimate, _ in results])
-        slopes = np.array([slope for _, slope in results])
+        divergences = np.array([divergence for _, divergence in results])
         overlaps = (changes @ changes.T).astype(np.float64) / (len(noisy) * variance)
         # Where few values stand out of the noise, Stein's estimate is itself unsure: lean simple.
-        caution = 2 * np.sqrt((slopes * len(noisy)).clip(0, _FEW_VALUES)) / len(noisy)
-        weights = _least_on_simplex(overlaps + np.eye(len(slopes)) / len(noisy), slopes + caution)
+        caution = 2 * np.sqrt((divergences * len(noisy)).clip(0, _FEW_VALUES)) / len(noisy)
+        weights = _least_on_simplex(
+            overlaps + np.eye(len(divergences)) / len(noisy), divergences + caution
+        )
 
         self.weights = dict(zip(self._denoisers, weights.tolist(), strict=True))
         for name, weight in self.weights.items():
             self._idle[name] = self._idle[name] + 1 if weight == 0 else 0
             if self._idle[name] >= self._patience:
                 del self._denoisers[name]
-        return noisy + weights.astype(np.float32) @ changes, float(weights @ slopes)
+        return noisy + weights.astype(np.float32) @ changes, float(weights @ divergences)
 
 
 def _least_on_simplex(quadratic: Array, linear: Array) -> Array:

@@ -20,9 +20,9 @@ class InBasis:
 
     def __call__(self, noisy: Array, variance: float) -> tuple[Array, float]:
         coefficients = self._basis.analyze(noisy)
-        shrunk, slopes = shrink(coefficients, self._groups, self._count, variance)
-        shrunk[0], slopes[0] = coefficients[0], 1
-        return self._basis.synthesize(shrunk), float(slopes.sum()) / len(noisy)
+        shrunk, divergences = shrink(coefficients, self._groups, self._count, variance)
+        shrunk[0], divergences[0] = coefficients[0], 1
+        return self._basis.synthesize(shrunk), float(divergences.sum()) / len(noisy)
 
 
 @functools.lru_cache(maxsize=4)

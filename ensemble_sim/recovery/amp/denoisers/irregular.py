@@ -31,8 +31,10 @@ class Polynomials:
         self._trees = _forests[layout]
 
     def __call__(self, noisy: Array, variance: float) -> tuple[Array, float]:
-        estimates, slopes = zip(*(t.denoise(noisy, variance) for t in self._trees), strict=True)
-        return np.mean(estimates, axis=0), float(np.mean(slopes))
+        estimates, divergences = zip(
+            *(t.denoise(noisy, variance) for t in self._trees), strict=True
+        )
+        return np.mean(estimates, axis=0), float(np.mean(divergences))
 
 
 def _turned(positions: Array, angle: float) -> Array:
@@ -73,15 +75,15 @@ class Embedding:
         probe = np.random.default_rng(0).choice([-1, 1], len(cells)).astype(np.float32)
 
         def on_nodes(noisy: Array, variance: float) -> tuple[Array, float]:
-            estimate, slope = denoise(noisy[sources], variance)
+            estimate, divergence = denoise(noisy[sources], variance)
             if len(sources) > 1.03 * len(cells):
-                # Copies share their node's noise, which the denoiser's own slope leaves out.
+                # Copies share their node's noise, which the denoiser's own divergence leaves out.
                 nudge = np.float32(0.2 * variance**0.5)
                 nudged = denoise((noisy + nudge * probe)[sources], variance)[0]
-                slope = float(
+                divergence = float(
                     np.clip((nudged - estimate)[cells] @ probe / nudge / len(cells), 0, 1)
                 )
-            return estimate[cells], slope
+            return estimate[cells], divergence
 
         return on_nodes
 

@@ -29,8 +29,8 @@ class Undecimated:
 
     def __call__(self, noisy: Array, variance: float) -> tuple[Array, float]:
         grid = noisy.reshape(self._shape)
-        estimate, slope = shrink_undecimated(grid, variance, self._low, self._levels)
-        return estimate, _with_margin(slope, 0.06 * grid.ndim)
+        estimate, divergence = shrink_undecimated(grid, variance, self._low, self._levels)
+        return estimate, _with_margin(divergence, 0.06 * grid.ndim)
 
 
 class Patches:
@@ -42,8 +42,8 @@ class Patches:
     def __call__(self, noisy: Array, variance: float) -> tuple[Array, float]:
         # Overstating the noise cleans up edges, unless it is already as strong as the field.
         overstated = variance * (1 + 0.18 / (1 + 10 * variance**2))
-        estimate, slope = self._mixture(noisy.reshape(self._shape), overstated)
-        return estimate, _with_margin(slope, 0.04)
+        estimate, divergence = self._mixture(noisy.reshape(self._shape), overstated)
+        return estimate, _with_margin(divergence, 0.04)
 
 
 class CoarsePatches:
@@ -56,9 +56,9 @@ class CoarsePatches:
         (rows, columns), share = self._coarse, math.prod(self._coarse) / len(noisy)
         spectrum = dctn(noisy.reshape(self._shape), norm="ortho")[:rows, :columns]
         small = idctn(spectrum, norm="ortho") * np.float32(share**0.5)
-        estimate, slope = self._patches(small, variance * share)
+        estimate, divergence = self._patches(small, variance * share)
         spectrum = dctn(estimate.reshape(self._coarse), norm="ortho") * np.float32(share**-0.5)
-        return idctn(spectrum, s=self._shape, norm="ortho").ravel(), slope * share
+        return idctn(spectrum, s=self._shape, norm="ortho").ravel(), divergence * share
 
 
 class Segments:
@@ -72,13 +72,16 @@ class Segments:
         centered = noisy - mean
         spread = max(float(centered @ centered) / count - variance, variance / count**0.5)
         chance = min(self._segments / count, 0.5)
-        estimate, slopes, self._segments = smooth_segments(centered, variance, 2 * spread, chance)
-        return estimate + mean, float(np.clip(slopes, 1, count)) / count
+        estimate, divergences, self._segments = smooth_segments(
+            centered, variance, 2 * spread, chance
+        )
+        return estimate + mean, float(np.clip(divergences, 1, count)) / count
 
 
-def _with_margin(slope: float, margin: float) -> float:
-    """Allow for what a slope leaves out: mirrored edges, and weights learned from the same noise.
+def _with_margin(divergence: float, margin: float) -> float:
+    """Allow for what a divergence leaves out: mirrored edges, and weights learned from the same
+    noise.
 
-    A slope that is too low makes the iteration fit its own error; one too high costs little.
+    A divergence that is too low makes the iteration fit its own error; one too high costs little.
     """
-    return slope + margin * slope * (1 - slope)
+    return divergence + margin * divergence * (1 - divergence)

@@ -28,7 +28,7 @@ class PatchMixture:
         self._shares = np.ones(len(self._spectra) * _STRENGTHS, np.float32)
 
     def __call__(self, noisy: Array, noise_variance: float) -> tuple[Array, float]:
-        """The estimate of a float32 grid, as a vector, and its mean slope."""
+        """The estimate of a float32 grid, as a vector, and its mean divergence."""
         side, stride = self._side, self._stride
         # Mirror the far edges just enough for the last patches to reach them.
         extra = [(0, -(length - side) % stride) for length in noisy.shape]
@@ -41,7 +41,8 @@ class PatchMixture:
         model = _Model(self._axes, strengths[:, np.newaxis] * self._spectra[:, np.newaxis])
         self._learn(model, windows[:, :, :: 1 + down // 24, :: 1 + across // 24])
 
-        # Sums over the patches that cover each entry: weighted noise, weight and weighted slope.
+        # Sums over the patches that cover each entry: weighted noise, weight and weighted
+        # divergence.
         removed, totals = np.zeros_like(grid), np.zeros((2, *grid.shape), np.float32)
         band = max(1, 64 * _BATCH // across)
         for top in range(0, down, band):

@@ -45,14 +45,14 @@ class Samplets:
         self._group_count = int((depth + 1) * degrees[-1] + 1)
 
     def denoise(self, noisy: Array, noise_variance: float) -> tuple[Array, float]:
-        """Shrink the details of a float32 field. Returns the estimate and its mean slope."""
+        """Shrink the details of a float32 field. Returns the estimate and its mean divergence."""
         moments, details = self._moments, []
         smooth = np.append(noisy, np.float32(0))[self._members]
         for rotation in self._rotations:
             turned = (smooth.reshape(len(rotation), 1, -1) @ rotation)[:, 0]
             smooth = turned[:, :moments]
             details.append(turned[:, moments:].ravel())
-        shrunk, slopes = shrink(
+        shrunk, divergences = shrink(
             np.concatenate(details), self._groups, self._group_count, noise_variance
         )
         parts = np.split(shrunk, np.cumsum([len(part) for part in details[:-1]], dtype=int))
@@ -62,7 +62,7 @@ class Samplets:
             smooth = rotation @ turned[:, :, np.newaxis]
         estimate = np.empty(len(noisy) + 1, np.float32)
         estimate[self._members.ravel()] = smooth.ravel()
-        return estimate[:-1], (float(slopes[1:].sum()) + moments) / len(noisy)
+        return estimate[:-1], (float(divergences[1:].sum()) + moments) / len(noisy)
 
 
 def _monomials(points: Array, count: int) -> tuple[Array, Array]:

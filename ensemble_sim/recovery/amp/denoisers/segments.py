@@ -17,7 +17,7 @@ _STARTS = 24  # hypotheses kept
 def smooth_segments(
     noisy: Array, noise_variance: float, level_variance: float, jump_chance: float
 ) -> tuple[Array, float, float]:
-    """The posterior mean, the sum of its slopes, and the expected number of segments."""
+    """The posterior mean, the sum of its divergences, and the expected number of segments."""
     count = len(noisy)
     sums = np.zeros(count + 1)
     np.cumsum(noisy.astype(np.float64) * noise_variance**-0.5, out=sums[1:])
@@ -28,9 +28,9 @@ def smooth_segments(
     means = np.zeros(count + 1)
     moment, segments = _smooth(sums, shares, starts, chances, means)
     means = np.cumsum(means[:-1])
-    # A slope is a posterior variance, in units of the noise variance.
-    slopes = moment - np.square(means).sum()
-    return (means * noise_variance**0.5).astype(np.float32), float(slopes), segments
+    # A divergence is a posterior variance, in units of the noise variance.
+    divergences = moment - np.square(means).sum()
+    return (means * noise_variance**0.5).astype(np.float32), float(divergences), segments
 
 
 @kernel(fastmath=REORDER)

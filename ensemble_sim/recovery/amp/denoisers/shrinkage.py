@@ -26,15 +26,16 @@ _NEGLIGIBLE = 6.0  # candidates this far below the best, in log weight, are skip
 def shrink(
     coefficients: Array, groups: Array, group_count: int, noise_variance: float
 ) -> tuple[Array, Array]:
-    """Posterior means of float32 coefficients under white noise, and each group's summed slope.
+    """Posterior means of float32 coefficients under white noise, and each group's summed
+    divergence.
 
-    `groups` (int32) numbers each coefficient's group. A slope is the derivative of a posterior
+    `groups` (int32) numbers each coefficient's group. A divergence is the derivative of a posterior
     mean by its own coefficient, which is also its posterior variance over the noise variance.
     """
-    out, slopes = np.empty(len(coefficients), np.float32), np.zeros(group_count)
+    out, divergences = np.empty(len(coefficients), np.float32), np.zeros(group_count)
     precision = float(noise_variance) ** -0.5
-    _shrink(coefficients, out, out.view(np.uint32), groups, precision, slopes, *_tables())
-    return out, slopes
+    _shrink(coefficients, out, out.view(np.uint32), groups, precision, divergences, *_tables())
+    return out, divergences
 
 
 @functools.cache
@@ -89,15 +90,15 @@ def _shrink(
     bins: Array,
     groups: Array,
     precision: float,
-    slopes: Array,
+    divergences: Array,
     log_prior: Array,
     log_likelihood: Array,
     moments: Array,
     centers: Array,
 ) -> None:
     """`bins` is the memory of `out`, seen as integers."""
-    tally = np.zeros(len(slopes) * _BINS, np.int32)
-    gains = np.zeros(len(slopes) * _BINS, np.float32)
+    tally = np.zeros(len(divergences) * _BINS, np.int32)
+    gains = np.zeros(len(divergences) * _BINS, np.float32)
     scores, means = np.zeros(len(log_prior), np.float32), np.zeros(2 * _BINS, np.float32)
     for i in range(len(out)):
         out[i] = np.float32(1) + abs(coefficients[i]) * np.float32(precision)
@@ -107,7 +108,7 @@ def _shrink(
     for i in range(len(bins)):
         tally[bins[i]] += 1
 
-    for group in range(len(slopes)):
+    for group in range(len(divergences)):
         start, used = group * _BINS, 0
         for m in range(len(scores)):
             scores[m] = log_prior[m]
@@ -131,7 +132,7 @@ def _shrink(
             noise_part = means[2 * b] / total
             gains[start + b] = 1 - noise_part
             spread = means[2 * b + 1] / total - (centers[b] * noise_part) ** 2
-            slopes[group] += tally[start + b] * spread
+            divergences[group] += tally[start + b] * spread
 
     for i in range(len(bins)):
         out[i] = coefficients[i] * gains[bins[i]]

@@ -27,10 +27,10 @@ class Sparse:
             self._background = float(np.median(noisy))
         count, deviation = len(noisy), np.float32(variance**0.5)
         above = (noisy - np.float32(self._background)) / deviation
-        estimate, slopes = shrink(above, np.zeros(count, np.int32), 1, 1.0)
-        freedom = float(slopes[0])
+        estimate, divergences = shrink(above, np.zeros(count, np.int32), 1, 1.0)
+        freedom = float(divergences[0])
 
-        spikes = _Spikes.fit(above)
+        spikes = _SpikePrior.fit(above)
         if spikes and (alike := min(spikes.height**2 / (spikes.spread + 1) / 2 - 1, 1.0)) > 0:
             chance, heights = spikes.chance(above), spikes.heights(above)
             estimate += np.float32(alike) * (chance * heights - estimate)
@@ -42,7 +42,7 @@ class Sparse:
 
 
 @dataclass(frozen=True)
-class _Spikes:
+class _SpikePrior:
     """A `share` of nodes have a Gaussian height; all is in noise deviations."""
 
     share: float
@@ -50,7 +50,7 @@ class _Spikes:
     spread: float  # the heights' variance
 
     @classmethod
-    def fit(cls, above: Array) -> "_Spikes | None":
+    def fit(cls, above: Array) -> "_SpikePrior | None":
         """Expectation-maximization, from the nodes that noise alone would hardly reach."""
         count, suspects = len(above), above[np.abs(above) > _SUSPECT].astype(np.float64)
         chance = (suspects**2 > 2 * np.log(count)).astype(float)

@@ -9,7 +9,8 @@ from ensemble_sim.recovery.amp.denoisers.shrinkage import shrink
 def shrink_undecimated(
     noisy: Array, noise_variance: float, low: Array, levels: int
 ) -> tuple[Array, float]:
-    """Denoise a float32 line or grid, given an orthogonal low-pass filter. Also the mean slope.
+    """Denoise a float32 line or grid, given an orthogonal low-pass filter. Also the mean
+    divergence.
 
     The mirrored array is filtered as one ring, on which a step down a column is a long shift.
     """
@@ -20,14 +21,14 @@ def shrink_undecimated(
     strides = [stride // padded.itemsize for stride in padded.strides]
     branches = 2**noisy.ndim
 
-    smooth, details, slope = padded.reshape(1, -1), [], float(branches) ** -levels
+    smooth, details, divergence = padded.reshape(1, -1), [], float(branches) ** -levels
     groups = np.repeat(np.arange(branches - 1, dtype=np.int32), padded.size)
     for level in range(levels):
         bands = smooth
         for stride in strides:
             bands = _split(bands, filters, stride << level)
-        shrunk, slopes = shrink(bands[1:].ravel(), groups, branches - 1, noise_variance)
-        slope += float(slopes.sum()) / padded.size / branches ** (level + 1)
+        shrunk, divergences = shrink(bands[1:].ravel(), groups, branches - 1, noise_variance)
+        divergence += float(divergences.sum()) / padded.size / branches ** (level + 1)
         smooth = bands[:1].copy()
         details.append(shrunk.reshape(branches - 1, -1))
     for level in reversed(range(levels)):
@@ -35,7 +36,7 @@ def shrink_undecimated(
         for stride in reversed(strides):
             smooth = _merge(smooth, filters, stride << level)
     inner = tuple(slice(margin, margin + side) for side in noisy.shape)
-    return smooth.reshape(padded.shape)[inner].ravel(), slope
+    return smooth.reshape(padded.shape)[inner].ravel(), divergence
 
 
 def _split(rings: Array, filters: Array, gap: int) -> Array:
