@@ -9,7 +9,7 @@ from ensemble_sim.fields.base import Outline
 from ensemble_sim.scenario.files import writable
 from ensemble_sim.scenario.keys import leaves
 from ensemble_sim.scenario.scenario import Scenario
-from ensemble_sim.study.storage.fingerprint import digest, file_digest
+from ensemble_sim.study.fingerprint import digest, file_digest
 
 # Raise this with any change that alters the numbers a scenario gives, so none are resumed stale.
 MODEL_VERSION = 1

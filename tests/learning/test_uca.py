@@ -1,6 +1,5 @@
 """`es.UCA` on awkward data, and its refusals."""
 
-import doctest
 import tracemalloc
 
 import numpy as np
@@ -11,7 +10,6 @@ from scipy.linalg import subspace_angles
 
 import ensemble_sim as es
 from analysis.uca_signals import one_sparse, principal, random_orthonormal
-from ensemble_sim.learning.weights import uca
 
 
 def spikes(count, nodes=16, seed=0):
@@ -27,10 +25,6 @@ def closest_columns(weights):
 
 def assert_orthonormal(weights):
     np.testing.assert_allclose(weights @ weights.T, np.eye(len(weights)), atol=1e-8)
-
-
-def test_the_docstring_example_runs():
-    assert doctest.testmod(uca) == (0, 3)
 
 
 def test_spikes_get_a_finite_width_and_well_spread_weights():

@@ -11,7 +11,7 @@ import pytest
 import ensemble_sim as es
 from ensemble_sim.recovery.linear import Linear
 from ensemble_sim.study import cases
-from ensemble_sim.study.storage.fingerprint import digest
+from ensemble_sim.study.fingerprint import digest
 from tests.small import small
 
 FORMAT_1 = Path(__file__).parent / "format-1"

@@ -14,10 +14,9 @@ from ensemble_sim.plots import curves, heatmap, maps, network, required
 from ensemble_sim.plots.style import with_unit
 from ensemble_sim.study.storage.folder import write_whole
 from ensemble_sim.study.results.intervals import student_width
-from ensemble_sim.study.search.requirements import DENSITY_KEYS
+from ensemble_sim.study.results.reading import DENSITY_KEYS
 
-if TYPE_CHECKING:
-    from ensemble_sim.study.results.results import Results
+from ensemble_sim.study.results.tables import ResultTables
 
 Where = Mapping[str, Any] | None
 _MOST_PANELS = 12
@@ -37,7 +36,7 @@ _THEORY = {
 }
 
 
-def _labels(results: "Results", *names: str) -> dict[str, str]:
+def _labels(results: ResultTables, *names: str) -> dict[str, str]:
     field = results.manifest["field_units"]
     squared = f"{field}²" if field.isalpha() or field[:1] == "°" else field and f"({field})²"
     units = _UNITS | results.manifest["swept"]
@@ -51,7 +50,7 @@ def _labels(results: "Results", *names: str) -> dict[str, str]:
     }
 
 
-def _varying(results: "Results", table: pd.DataFrame) -> list[str]:
+def _varying(results: ResultTables, table: pd.DataFrame) -> list[str]:
     """The swept keys that take several values, those with the most first."""
     keys = [key for key in results.manifest["swept"] if table[key].nunique() > 1]
     return sorted(keys, key=lambda key: -table[key].nunique())
@@ -81,10 +80,10 @@ def _split(table: pd.DataFrame, keys: list[str]) -> tuple[pd.DataFrame, list[str
     return table, keys
 
 
-def _of_examples(draw: Callable[["Results", dict[str, Any]], Any]) -> Callable[..., Any]:
+def _of_examples(draw: Callable[[ResultTables, dict[str, Any]], Any]) -> Callable[..., Any]:
     """A figure of the first round at one sweep point: the middle one of those `where` leaves."""
 
-    def figure(results: "Results", where: Where = None) -> Any:
+    def figure(results: ResultTables, where: Where = None) -> Any:
         table = _select(results.summary(), where)
         points = [point for point in table["point"].unique() if point in results.examples]
         if not points:
@@ -98,7 +97,7 @@ def _of_examples(draw: Callable[["Results", dict[str, Any]], Any]) -> Callable[.
     return figure
 
 
-def _fields(results: "Results", examples: dict[str, Any]) -> Any:
+def _fields(results: ResultTables, examples: dict[str, Any]) -> Any:
     first = next(iter(examples.values()))
     shape = tuple(first["shape"].tolist()) if "shape" in first else None
     estimates = {name: (one["estimate"], one.get("std")) for name, one in examples.items()}
@@ -106,7 +105,7 @@ def _fields(results: "Results", examples: dict[str, Any]) -> Any:
     return maps.reconstructions(layout, first["truth"], estimates, results.manifest["field_units"])
 
 
-def _error(results: "Results", x: str | None = None, y: str = "mse", where: Where = None) -> Any:
+def _error(results: ResultTables, x: str | None = None, y: str = "mse", where: Where = None) -> Any:
     table = _select(results.summary(), where)
     keys = _varying(results, table)
     x = _column(table, x or next(iter(keys), "scheme"))
@@ -116,7 +115,7 @@ def _error(results: "Results", x: str | None = None, y: str = "mse", where: Wher
 
 
 def _heatmap(
-    results: "Results",
+    results: ResultTables,
     x: str | None = None,
     y: str | None = None,
     value: str = "mse",
@@ -140,7 +139,7 @@ def _heatmap(
     return heatmap.heatmap(table, x, y, _column(table, value), labels, split, limits)
 
 
-def _success(results: "Results", under: float | None = None, **options: Any) -> Any:
+def _success(results: ResultTables, under: float | None = None, **options: Any) -> Any:
     stated = under or results.manifest["cases"][0]["settings"].get("goal.mse")
     if stated is None:
         raise InputError("state the error with under=, or with [goal] mse in the scenario")
@@ -149,7 +148,7 @@ def _success(results: "Results", under: float | None = None, **options: Any) -> 
     return _heatmap(results, under=stated, **options)
 
 
-def _required(results: "Results", x: str | None = None, where: Where = None) -> Any:
+def _required(results: ResultTables, x: str | None = None, where: Where = None) -> Any:
     if results.required.empty:
         raise InputError("this figure needs a finished [search]")
     table = _select(results.required, where)
@@ -165,7 +164,7 @@ def _required(results: "Results", x: str | None = None, where: Where = None) -> 
     return required.required(table, _select(results.exponents, fixed), theory, x, label, split)
 
 
-def _time(results: "Results", x: str = "round", y: str = "mse", where: Where = None) -> Any:
+def _time(results: ResultTables, x: str = "round", y: str = "mse", where: Where = None) -> Any:
     if results.rounds.empty:
         raise InputError("this figure needs several rounds a trial; set rounds")
     table = _select(results.rounds, where)
@@ -192,13 +191,13 @@ _KINDS: dict[str, Callable[..., Any]] = {
 }
 
 
-def draw(results: "Results", kind: str, **options: Any) -> Any:
+def draw(results: ResultTables, kind: str, **options: Any) -> Any:
     if kind not in _KINDS:
         raise InputError(f'there is no figure "{kind}"; {suggest(kind, _KINDS)}')
     return _KINDS[kind](results, **options)
 
 
-def fitting_kinds(results: "Results") -> list[str]:
+def fitting_kinds(results: ResultTables) -> list[str]:
     """The figures that a run writes, the main one first."""
     summary = results.summary()
     swept = len(_varying(results, summary))
@@ -220,7 +219,7 @@ def fitting_kinds(results: "Results") -> list[str]:
     return [kind for kind in _KINDS if fits[kind]]
 
 
-def save_all(results: "Results", folder: Path) -> None:
+def save_all(results: ResultTables, folder: Path) -> None:
     for kind in fitting_kinds(results):
         save_figure(draw(results, kind), folder / kind)
 

@@ -12,6 +12,7 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.study.storage.manifest import Manifest
 from ensemble_sim.study.storage.store import Store
 
+DENSITY_KEYS = ("network.nodes", "network.grid")
 _ROWS_AT_ONCE = 500
 _FIRST_FIGURES = ("mse", "nmse", "snr_db", "energy", "radiated_energy", "peak_node_power")
 _TEXT = ("chosen", "error")

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from ensemble_sim.study.results.intervals import mean_interval
-from ensemble_sim.study.results.reading import labels_of
+from ensemble_sim.study.results.reading import DENSITY_KEYS, labels_of
 from ensemble_sim.study.search.crossing import Requirement
 from ensemble_sim.study.storage.manifest import Manifest
 
 Rows = list[dict[str, Any]]
-DENSITY_KEYS = ("network.nodes", "network.grid")
 
 
 def search_tables(manifest: Manifest, found: list[Requirement]) -> dict[str, Rows]:
