@@ -6,14 +6,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from ensemble_sim.fields.base import Outline
+from ensemble_sim.model.field import Field
+from ensemble_sim.model.scene import Scene
 from ensemble_sim.scenario.files import writable
 from ensemble_sim.scenario.keys import leaves
 from ensemble_sim.scenario.scenario import Scenario
 from ensemble_sim.study.fingerprint import digest, file_digest
+from ensemble_sim.study.staging import StagedFields
 
 # Raise this with any change that alters the numbers a scenario gives, so none are resumed stale.
 MODEL_VERSION = 1
 _SIGNIFICANT_DIGITS = 13
+# Calls of `simulate` belong to no run. They share these, so that a loop over trials fits once.
+_FIELDS_OUTSIDE_RUNS = StagedFields()
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +38,7 @@ class Case:
     settings: Mapping[str, Any]
     key: str
     stage_key: str
+    fields: StagedFields
 
     @classmethod
     def of(
@@ -41,6 +47,7 @@ class Case:
         scheme: str,
         point: int = 0,
         changes: Mapping[str, Any] | None = None,
+        fields: StagedFields | None = None,
     ) -> "Case":
         if changes:
             scenario = scenario.replace(changes)
@@ -55,10 +62,25 @@ class Case:
         }
         chosen = {key: value for key, value in settings.items() if key not in defaults}
         keys = (digest(json.dumps(table, sort_keys=True)) for table in (chosen, staged))
-        return cls(point, scheme, changes or {}, scenario, outline, settings, *keys)
+        key, stage_key = keys
+        if fields is None:
+            # A digest cannot tell all that a user's code does, so nothing made with it is shared.
+            fields = StagedFields() if _runs_users_code(settings) else _FIELDS_OUTSIDE_RUNS
+        return cls(
+            point, scheme, changes or {}, scenario, outline, settings, key, stage_key, fields
+        )
 
     def varied(self, changes: Mapping[str, Any]) -> "Case":
-        return Case.of(self.scenario, self.scheme, self.point, changes)
+        return Case.of(self.scenario, self.scheme, self.point, changes, self.fields)
+
+    def scene(self, trial: int) -> Scene:
+        """The nodes, their field and what is known of it, in one trial."""
+        scenario = self.scenario
+        return self.fields.get(
+            self.stage_key,
+            lambda: scenario.field.stage(scenario.network, scenario.seed),
+            self.outline.bytes_needed,
+        )(trial)
 
     @property
     def slots(self) -> int:
@@ -75,8 +97,19 @@ class Case:
 
 
 def cases_of(scenario: Scenario) -> list[Case]:
-    points = map(scenario.at, scenario.sweep_points())
-    return [Case.of(at, name, index) for index, at in enumerate(points) for name in at.schemes]
+    """The cases of one run, which share their staged fields."""
+    fields = StagedFields()
+    return [
+        Case.of(at, name, index, fields=fields)
+        for index, at in enumerate(map(scenario.at, scenario.sweep_points()))
+        for name in at.schemes
+    ]
+
+
+def _runs_users_code(settings: Mapping[str, Any]) -> bool:
+    data = (f"<{Field.__name__}>", "<ndarray>")
+    objects = (value for value in map(str, settings.values()) if " with digest " in value)
+    return any(not value.startswith((*data, "a file")) for value in objects)
 
 
 def _describe(scenario: Scenario, scheme: str) -> tuple[dict[str, Any], set[str]]:

@@ -2,9 +2,7 @@
 
 import functools
 import sys
-import threading
-from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
@@ -15,18 +13,12 @@ from ensemble_sim.ensemble.setup import Setup
 from ensemble_sim.ensemble.simulation import Round, run_rounds
 from ensemble_sim.model.observation import Estimate
 from ensemble_sim.model.protocols import Decoder
-from ensemble_sim.model.scene import Scene
 from ensemble_sim.model.streams import Streams
 from ensemble_sim.recovery.reconstruct import decode
 from ensemble_sim.study.cases import Case
 from ensemble_sim.study.example import example_of
 from ensemble_sim.study.scores import Scores
 from ensemble_sim.study.storage.store import StoredTrial
-
-_KEPT_STAGES = 16
-_KEPT_STAGE_BYTES = 5e8
-_stages: OrderedDict[str, tuple[Callable[[int], Scene], float]] = OrderedDict()
-_stages_lock = threading.Lock()
 
 
 def one_blas_thread() -> AbstractContextManager[object]:
@@ -43,7 +35,7 @@ def _libraries(_modules_loaded: int) -> threadpoolctl.ThreadpoolController:
 def setup_of(case: Case, trial: int) -> Setup:
     scenario = case.scenario
     return Setup(
-        scene=_stage(case)(trial),
+        scene=case.scene(trial),
         network=scenario.network,
         channel=scenario.channel,
         power=scenario.power,
@@ -51,20 +43,6 @@ def setup_of(case: Case, trial: int) -> Setup:
         streams=Streams(scenario.seed, trial),
         slots=case.slots,
     )
-
-
-def _stage(case: Case) -> Callable[[int], Scene]:
-    """Recent fields are kept, and with them all that was learned from their training data."""
-    with _stages_lock:
-        if case.stage_key not in _stages:
-            stage = case.scenario.field.stage(case.scenario.network, case.scenario.seed)
-            _stages[case.stage_key] = stage, case.outline.bytes_needed
-        _stages.move_to_end(case.stage_key)
-        while len(_stages) > _KEPT_STAGES or (
-            len(_stages) > 1 and sum(size for _, size in _stages.values()) > _KEPT_STAGE_BYTES
-        ):
-            _stages.popitem(last=False)
-        return _stages[case.stage_key][0]
 
 
 def play(case: Case, setup: Setup, trace: bool = False) -> Iterator[Round]:

@@ -136,3 +136,15 @@ def test_trials_on_a_recording_get_their_interval_from_time():
     assert row["mse_high"] > 1.1 * row["mse"]
     assert pair["difference"] == pytest.approx(row["mse"] - results.summary()["mse"][1])
     assert pair["difference_low"] < pair["difference"] < pair["difference_high"]
+
+
+def test_a_function_field_that_reads_a_file_is_read_afresh_by_each_run(tmp_path):
+    path = tmp_path / "height.txt"
+    scenario = small({"field": lambda x, y: float(path.read_text()) * x, "trials": 1})
+    errors, truths = [], []
+    for height in ("1", "3"):
+        path.write_text(height)
+        errors.append(es.run(scenario, workers=1).trials["mse"][0])
+        truths.append(es.simulate(scenario, "chips").truth)
+    assert errors[1] == pytest.approx(9 * errors[0])
+    np.testing.assert_allclose(truths[1], 3 * truths[0])

@@ -15,6 +15,7 @@ from ensemble_sim.core.errors import InputError
 from ensemble_sim.scenario.keys import input_files
 from ensemble_sim.scenario.scenario import Scenario
 from ensemble_sim.study.cases import Case
+from ensemble_sim.study.staging import StagedFields
 from ensemble_sim.study.storage.store import StoredTrial
 from ensemble_sim.study.trial import one_blas_thread, run_trial
 
@@ -51,6 +52,10 @@ class Study:
     _cases: dict[str, Case] = field(default_factory=dict)
 
     @functools.cached_property
+    def _fields(self) -> StagedFields:
+        return StagedFields()
+
+    @functools.cached_property
     def _folder(self) -> tempfile.TemporaryDirectory[str]:
         folder = tempfile.TemporaryDirectory(prefix="ensemble-sim-")
         for path, content in self.files.items():
@@ -72,7 +77,7 @@ class Study:
                 if path in self.files
             }
             self._cases[key] = Case.of(
-                scenario, task.scheme, task.point, {**task.changes, **copies}
+                scenario, task.scheme, task.point, {**task.changes, **copies}, self._fields
             )
         return self._cases[key]
 
