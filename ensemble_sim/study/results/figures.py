@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,10 @@ from ensemble_sim.core.layout import Layout
 from ensemble_sim.model.catalog import suggest
 from ensemble_sim.plots import curves, heatmap, maps, network, required
 from ensemble_sim.plots.style import with_unit
-from ensemble_sim.study.storage.folder import write_whole
 from ensemble_sim.study.results.intervals import student_width
 from ensemble_sim.study.results.reading import DENSITY_KEYS
-
 from ensemble_sim.study.results.tables import ResultTables
+from ensemble_sim.study.storage.folder import write_whole
 
 Where = Mapping[str, Any] | None
 _MOST_PANELS = 12

@@ -1,19 +1,13 @@
 """A study's tables and figures."""
 
 import os
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
-from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.study.storage.folder import write_table, write_whole
-from ensemble_sim.study.results.reading import read_tables
-from ensemble_sim.study.storage.store import FILE_NAME, Store
-from ensemble_sim.study.results.summary import compare, summarize
 from ensemble_sim.study.results.tables import ResultTables
+from ensemble_sim.study.storage.folder import write_table, write_whole
+from ensemble_sim.study.storage.store import FILE_NAME, Store
 
 
 class Results(ResultTables):

@@ -9,8 +9,8 @@ import pandas as pd
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.study.results.intervals import mean_interval
-from ensemble_sim.study.storage.manifest import Manifest
 from ensemble_sim.study.results.reading import labels_of
+from ensemble_sim.study.storage.manifest import Manifest
 
 Columns = dict[str, Array]
 

@@ -1,0 +1,1 @@
+"""The tables, intervals and figures that are made from stored trials."""
