@@ -10,9 +10,9 @@ from ensemble_sim.core.errors import InputError
 from ensemble_sim.readers.arrange import put_in_time_order
 from ensemble_sim.readers.files import choose_variable, load_npz, npz_shapes
 from ensemble_sim.readers.grids import as_float, rectilinear
+from ensemble_sim.readers.headings import plain, role_of
 from ensemble_sim.readers.keys import ReadKeys
 from ensemble_sim.readers.recording import Places, Recording, check_size
-from ensemble_sim.readers.tables.headings import plain, role_of
 from ensemble_sim.readers.tables.stations import Stations, in_meters
 from ensemble_sim.readers.tables.times import read_times
 

@@ -1,9 +1,12 @@
 """Finding a file, telling its format, and loading NumPy's formats with no pickle."""
 
 import contextlib
+import glob
+import os
+import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -12,7 +15,9 @@ import numpy as np
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.model.catalog import suggest
+from ensemble_sim.readers.headings import natural_order
 from ensemble_sim.readers.keys import ReadKeys
+from ensemble_sim.readers.packaged import resolve
 from ensemble_sim.readers.recording import check_size
 
 Format = Literal["netcdf", "npy", "npz", "text"]
@@ -25,6 +30,8 @@ _SIGNATURES: dict[bytes, Format] = {
     b"PK\x03\x04": "npz",
 }
 _BINARY_SUFFIXES = {".nc": "NetCDF", ".nc4": "NetCDF", ".npy": "NumPy", ".npz": "NumPy"}
+# What a folder may hold beside the data: hidden files, an editor's lock files, and notes.
+_NOT_DATA = re.compile(r"[.~]|readme|licen[cs]e|thumbs\.db|desktop\.ini", re.IGNORECASE)
 _DAMAGE = (ValueError, EOFError, zipfile.BadZipFile, zlib.error, RuntimeError, SyntaxError)
 
 
@@ -43,6 +50,28 @@ def about(name: str) -> Iterator[None]:
         raise SourceError(f"{name} {error}") from None
     except OSError as error:
         raise SourceError(f"{name} cannot be read: {error.strerror or error}") from None
+
+
+def recording_files(path: str | os.PathLike | Sequence[str | os.PathLike]) -> list[Path]:
+    """The files of one recording, in the order in which they are read.
+
+    `path` is a file, a folder, a pattern such as "logs/*.csv", or a list of these. A list keeps
+    its order, and the files of a folder or a pattern are sorted by name, with 2 before 10.
+    """
+    if not isinstance(path, str | os.PathLike):
+        if not path:
+            raise SourceError("path is an empty list; name at least one file")
+        return list(dict.fromkeys(file for entry in path for file in recording_files(entry)))
+    place = resolve(os.fspath(path)).expanduser()
+    if place.is_dir():
+        found = [file for file in place.iterdir() if not _NOT_DATA.match(file.name)]
+    elif not place.exists() and re.search(r"[*?\[]", str(place)):
+        found = [Path(name) for name in glob.glob(str(place), recursive=True)]
+    else:
+        return [existing(place)]
+    if not (files := [file for file in found if file.is_file()]):
+        raise SourceError(f"{place} {'holds' if place.is_dir() else 'matches'} no files")
+    return sorted(files, key=lambda file: natural_order(str(file)))
 
 
 def existing(path: Path) -> Path:

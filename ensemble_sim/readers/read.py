@@ -11,9 +11,8 @@ from ensemble_sim.core.errors import InputError
 from ensemble_sim.model.field import Field
 from ensemble_sim.model.messages import explained
 from ensemble_sim.readers.arrays import from_array, from_npz
-from ensemble_sim.readers.files import about, existing, file_format, load_npy
+from ensemble_sim.readers.files import about, file_format, load_npy, recording_files
 from ensemble_sim.readers.keys import ReadKeys
-from ensemble_sim.readers.packaged import resolve
 from ensemble_sim.readers.recording import Places, Recording, finish
 from ensemble_sim.readers.tables.stations import Stations, read_stations
 from ensemble_sim.readers.tables.table import Table
@@ -35,11 +34,14 @@ def read_field(path: Any, **keys: Any) -> Field:
 
 
 def read_source(source: Any, keys: ReadKeys) -> Field:
-    if not isinstance(source, str | os.PathLike):
+    first = source[0] if isinstance(source, list | tuple) and source else source
+    if not isinstance(first, str | os.PathLike):
         stations = read_stations(keys)
         with about(f"the {type(source).__name__}"):
             return finish(_from_memory(source, stations, keys), keys)
-    path = existing(resolve(os.fspath(source)))
+    path, *others = recording_files(source)
+    if others:
+        raise InputError(f"{source} names several files; name one")
     stations = read_stations(keys)
     with about(path.name):
         match file_format(path):

@@ -237,7 +237,7 @@ def test_wrong_kinds_of_file(tmp_path):
     (tmp_path / "page.nc").write_text("<html>Not found</html>")
     with zipfile.ZipFile(tmp_path / "book.xlsx", "w") as book:
         book.writestr("xl/workbook.xml", "")
-    messages = {"page.nc": "not a NetCDF", "book.xlsx": "as CSV", "": "folder", "no.nc": "exists"}
+    messages = {"page.nc": "not a NetCDF", "book.xlsx": "as CSV", "no.nc": "exists"}
     for name, message in messages.items():
         with pytest.raises(InputError, match=message):
             read_field(tmp_path / name)

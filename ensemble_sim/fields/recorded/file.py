@@ -8,6 +8,7 @@ from typing import ClassVar
 from ensemble_sim.fields.recorded.base import RecordedField
 from ensemble_sim.model.field import Field
 from ensemble_sim.model.settings import REQUIRED, setting
+from ensemble_sim.readers.files import recording_files
 from ensemble_sim.readers.keys import ReadKeys
 from ensemble_sim.readers.packaged import resolve
 
@@ -21,7 +22,11 @@ class FileField(ReadKeys, RecordedField):
     path_keys: ClassVar[tuple[str, ...]] = ("path", "positions")
 
     kind: str = "file"
-    path: str = setting(REQUIRED, 'The file, or "iris-sample-data:NAME" for one in that package.')
+    path: str | tuple[str, ...] = setting(
+        REQUIRED,
+        'A file, a folder, a pattern such as "logs/*.csv" or a list of files; or '
+        '"iris-sample-data:NAME" for a file in that package.',
+    )
 
     def recording(self) -> Field:
         """Read once for each version of the files, since every sweep point asks."""
@@ -29,7 +34,8 @@ class FileField(ReadKeys, RecordedField):
 
         # Only a fingerprint, which is never loaded: positions may be an array or a frame.
         keys = pickle.dumps([getattr(self, key) for key in ReadKeys.model_fields])
-        key = (self.path, _version(self.path), _version(self.positions), keys)
+        versions = tuple(_version(str(file)) for file in recording_files(self.path))
+        key = (self.path, versions, _version(self.positions), keys)
         if key not in _remembered:
             _remembered[key] = read_source(self.path, self)
             if len(_remembered) > _REMEMBERED_FILES:

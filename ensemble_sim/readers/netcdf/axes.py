@@ -9,7 +9,7 @@ import xarray as xr
 
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.readers.grids import as_float
-from ensemble_sim.readers.tables.headings import meters_in, plain, role_of
+from ensemble_sim.readers.headings import meters_in, plain, role_of
 
 Pair = tuple[xr.DataArray, xr.DataArray]
 

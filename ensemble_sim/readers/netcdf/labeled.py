@@ -15,12 +15,12 @@ from ensemble_sim.readers.arrange import put_in_time_order
 from ensemble_sim.readers.files import choose_variable
 from ensemble_sim.readers.fills import is_fill_coordinate
 from ensemble_sim.readers.grids import as_float, axis_order
+from ensemble_sim.readers.headings import CALENDAR_PARTS
 from ensemble_sim.readers.keys import ReadKeys
 from ensemble_sim.readers.netcdf.axes import Axes, Pair, field_candidates, in_meters, is_level, role
 from ensemble_sim.readers.netcdf.conventions import decoded_times, texts, unragged, valid_values
 from ensemble_sim.readers.netcdf.selection import listed, look_up, selected
 from ensemble_sim.readers.recording import Places, Recording
-from ensemble_sim.readers.tables.headings import CALENDAR_PARTS
 from ensemble_sim.readers.tables.stations import Stations
 from ensemble_sim.readers.tables.table import Table
 from ensemble_sim.readers.tables.tabular import from_table

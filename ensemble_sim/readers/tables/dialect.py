@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.readers.tables.headings import CLOCK, NUMBER, Kind, kind_of, role_of
+from ensemble_sim.readers.headings import CLOCK, NUMBER, Kind, kind_of, role_of
 
 _HEAD_LINES = 64  # titles and headings must lie within these, comments aside
 _SAMPLE_ROWS = 16

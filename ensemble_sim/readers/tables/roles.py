@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ensemble_sim.core.errors import InputError
+from ensemble_sim.readers.headings import CALENDAR_PARTS, kind_of, plain, role_of, split_unit
 from ensemble_sim.readers.keys import ReadKeys
-from ensemble_sim.readers.tables.headings import CALENDAR_PARTS, kind_of, plain, role_of, split_unit
 from ensemble_sim.readers.tables.stations import COORDINATES, Stations
 from ensemble_sim.readers.tables.table import Table
 from ensemble_sim.readers.tables.times import from_numbers

@@ -13,9 +13,9 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.readers.files import about, existing, file_format, load_npy
 from ensemble_sim.readers.fills import is_fill_coordinate, missing_numbers
+from ensemble_sim.readers.headings import meters_in, plain, role_of, split_unit, station_key
 from ensemble_sim.readers.keys import ReadKeys
 from ensemble_sim.readers.recording import Places
-from ensemble_sim.readers.tables.headings import meters_in, plain, role_of, split_unit, station_key
 from ensemble_sim.readers.tables.table import Table
 from ensemble_sim.readers.tables.text import read_table
 

@@ -12,8 +12,8 @@ import pandas as pd
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.model.catalog import suggest
+from ensemble_sim.readers.headings import GROUPED, NO_READING, Kind, kind_of, plain
 from ensemble_sim.readers.keys import Column
-from ensemble_sim.readers.tables.headings import GROUPED, NO_READING, Kind, kind_of, plain
 
 
 @dataclass

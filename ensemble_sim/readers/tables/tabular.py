@@ -8,9 +8,9 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.readers.arrange import arrange
 from ensemble_sim.readers.fills import same
+from ensemble_sim.readers.headings import natural_order, split_unit, station_key
 from ensemble_sim.readers.keys import ReadKeys
 from ensemble_sim.readers.recording import NO_POSITIONS, Places, Recording
-from ensemble_sim.readers.tables.headings import natural_order, split_unit, station_key
 from ensemble_sim.readers.tables.roles import Roles, assign_roles
 from ensemble_sim.readers.tables.stations import Stations, places_in
 from ensemble_sim.readers.tables.table import Table

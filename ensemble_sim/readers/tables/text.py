@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from ensemble_sim.core.errors import InputError
+from ensemble_sim.readers.headings import GROUPED, NO_READING, Kind, kind_of, role_of
 from ensemble_sim.readers.keys import ReadKeys
 from ensemble_sim.readers.tables.dialect import Dialect, cells_of, lines_of, sniff
-from ensemble_sim.readers.tables.headings import GROUPED, NO_READING, Kind, kind_of, role_of
 from ensemble_sim.readers.tables.table import Table, missing_words
 
 MAX_TABLE_BYTES = 2**31

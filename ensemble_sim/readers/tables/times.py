@@ -9,8 +9,8 @@ from pandas.tseries.api import guess_datetime_format
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
+from ensemble_sim.readers.headings import CALENDAR_PARTS, CLOCK, kind_of, role_of
 from ensemble_sim.readers.keys import ReadKeys
-from ensemble_sim.readers.tables.headings import CALENDAR_PARTS, CLOCK, kind_of, role_of
 from ensemble_sim.readers.tables.table import Table, parse_number
 
 _YEAR_LAST = re.compile(r"^(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)(?!\d)")
