@@ -11,7 +11,7 @@ import numpy as np
 from analysis.benchmarks.harness import Finding, side_by_side
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.operators.chips import Rademacher
-from tests.ensemble.setups import make_setup, play_one
+from tests.ensemble.worlds import make_world, play_one
 
 NODES, SLOTS = 10_000, 1_000
 SENSORS = {"sensor_noise_variance": 0.05}
@@ -42,8 +42,8 @@ def _round(scheme: Any = "rademacher", scale: int = 1, **changes: Any) -> Callab
     """A whole trial of one round: nothing is kept from one call to the next."""
     positions = np.random.default_rng(0).uniform(-250, 250, (scale * NODES, 2))
     settings = {"noise_power": 3e-14, "network": SENSORS, **changes}
-    setup = make_setup(scale * NODES, scale * SLOTS, positions=positions, **settings)
-    return lambda: play_one(dataclasses.replace(setup), scheme)
+    world = make_world(scale * NODES, scale * SLOTS, positions=positions, **settings)
+    return lambda: play_one(dataclasses.replace(world), scheme)
 
 
 def _numpy_round(changes: dict[str, Any]) -> Array:

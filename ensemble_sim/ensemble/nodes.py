@@ -6,10 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.ensemble.setup import Setup
 from ensemble_sim.ensemble.timeline import Activity, Timeline
+from ensemble_sim.ensemble.world import World
 
-STATES = ("listen", "sensing", "transmit", "amplifier", "sleep")
 _ROUNDING = 1e-12  # of a battery: one sized for exactly ten slots lasts ten
 
 
@@ -20,10 +19,10 @@ class Nodes:
     states that cost anything. `charge` is None without a battery.
     """
 
-    def __init__(self, setup: Setup, timeline: Timeline) -> None:
-        self.count = setup.nodes
+    def __init__(self, world: World, timeline: Timeline) -> None:
+        self.count = world.knowledge.nodes
         self.timeline = timeline
-        self.hardware = setup.hardware
+        self.hardware = world.knowledge.hardware
         self.alive = np.ones(self.count, bool)
         self.switched_on = np.ones(self.count, bool)
         self.working = np.ones(self.count, bool)
@@ -32,8 +31,8 @@ class Nodes:
         battery = self.hardware.battery
         self.charge = np.full(self.count, battery) if battery < math.inf else None
         self.fails_at = None
-        if rate := setup.channel.failure_rate:
-            lives = setup.streams.generator("failure").standard_exponential(self.count)
+        if rate := world.knowledge.channel.failure_rate:
+            lives = world.streams.generator("failure").standard_exponential(self.count)
             self.fails_at = np.floor(lives / (rate * timeline.slot_duration))
 
     @property

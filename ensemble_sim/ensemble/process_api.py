@@ -9,8 +9,8 @@ import simpy
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.ensemble.nodes import Nodes
-from ensemble_sim.ensemble.setup import Setup
 from ensemble_sim.ensemble.timeline import ROUND_START
+from ensemble_sim.ensemble.world import World
 
 
 class Ensemble:
@@ -23,14 +23,14 @@ class Ensemble:
     `env` is the trial's `simpy.Environment`, whose clock counts slots. `positions` are in meters.
     """
 
-    def __init__(self, setup: Setup, nodes: Nodes) -> None:
+    def __init__(self, world: World, nodes: Nodes) -> None:
         self._nodes = nodes
         self._timeline = nodes.timeline
-        self._streams = setup.streams
+        self._streams = world.streams
         self.env = nodes.timeline.env
         self.nodes = nodes.count
-        self.positions = setup.scene.deployment.planar
-        self.trial = setup.streams.trial
+        self.positions = world.knowledge.deployment.planar
+        self.trial = world.streams.trial
 
     @property
     def time(self) -> float:

@@ -10,30 +10,31 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.ensemble.analog.rounds import AnalogRounds
 from ensemble_sim.ensemble.digital.rounds import DigitalPlan, DigitalRounds
-from ensemble_sim.ensemble.nodes import STATES, Nodes
+from ensemble_sim.ensemble.nodes import Nodes
 from ensemble_sim.ensemble.process_api import Ensemble
 from ensemble_sim.ensemble.round import Round
-from ensemble_sim.ensemble.setup import Setup
 from ensemble_sim.ensemble.timeline import ROUND_START, Activity, Timeline
+from ensemble_sim.ensemble.world import World
+from ensemble_sim.model.metric import RADIO_STATES
 from ensemble_sim.model.protocols import Plan
 
 Process = Callable[[Ensemble], Activity[Any]]
 
 
 def run_rounds(
-    setup: Setup, plan: Plan, rounds: int, processes: Sequence[Process] = (), trace: bool = False
+    world: World, plan: Plan, rounds: int, processes: Sequence[Process] = (), trace: bool = False
 ) -> Iterator[Round]:
     """Play each round when it is asked for. Batteries, failures and seeds carry over."""
-    trial = _Trial(setup, plan, trace)
+    trial = _Trial(world, plan, trace)
     env = trial.timeline.env
     for process in processes:
-        activity: Any = process(Ensemble(setup, trial.nodes))
+        activity: Any = process(Ensemble(world, trial.nodes))
         if not isinstance(activity, Generator):
             raise InputError(
                 "processes: a process must yield events, as in `yield ensemble.until_slot(100)`"
             )
         env.process(activity)
-    for index, truth in zip(range(rounds), setup.scene.snapshots(), strict=False):
+    for index, truth in zip(range(rounds), world.snapshots(), strict=False):
         playing: Any = env.process(trial.play(index, truth))
         while not playing.processed:  # env.run would keep the round's arrays in a reference cycle
             env.step()
@@ -41,15 +42,16 @@ def run_rounds(
 
 
 class _Trial:
-    def __init__(self, setup: Setup, plan: Plan, trace: bool) -> None:
-        self.setup = setup
+    def __init__(self, world: World, plan: Plan, trace: bool) -> None:
+        self.world = world
+        self.knowledge = world.knowledge
         self.plan = plan
-        self.timeline = Timeline(setup.channel.slot_duration, trace)
-        self.nodes = Nodes(setup, self.timeline)
+        self.timeline = Timeline(world.knowledge.channel.slot_duration, trace)
+        self.nodes = Nodes(world, self.timeline)
         self.collection = (
-            DigitalRounds(setup, plan, self.nodes)
+            DigitalRounds(world, plan, self.nodes)
             if isinstance(plan, DigitalPlan)
-            else AnalogRounds(setup, plan, self.nodes)
+            else AnalogRounds(world, plan, self.nodes)
         )
 
     def play(self, index: int, truth: Array) -> Activity[Round]:
@@ -66,7 +68,7 @@ class _Trial:
         delivery = yield from self.collection.collect(truth, readings)
         busy = timeline.now - start
         timeline.record("delivered" if delivery.observation else "nothing delivered")
-        period = round((self.setup.radio.round_period or 0.0) / timeline.slot_duration)
+        period = round((self.knowledge.radio.round_period or 0.0) / timeline.slot_duration)
         if period > busy:
             yield from nodes.wait("sleep", period - busy, listening=0.0)
 
@@ -92,7 +94,7 @@ class _Trial:
             delivery.observation,
             metrics,
             node_energy,
-            {state: nodes.accounts.get(state, nothing) for state in STATES},
+            {state: nodes.accounts.get(state, nothing) for state in RADIO_STATES},
             timeline.take_trace(),
             delivery.parents,
         )
@@ -100,26 +102,26 @@ class _Trial:
     def _download(self) -> Activity[None]:
         bits = self.plan.download_bits
         if most := np.max(bits):
-            slots = self.setup.hardware.slots_for(bits)
+            slots = self.knowledge.hardware.slots_for(bits)
             yield from self.nodes.wait(
                 "download", int(np.max(slots)), slots, f"{most:g} bits a node"
             )
 
     def _read(self, truth: Array, index: int) -> Array:
-        variance = self.setup.network.sensor_noise_variance
+        variance = self.knowledge.network.sensor_noise_variance
         if not variance:
             return truth
-        generator = self.setup.streams.generator("sensor noise", index)
+        generator = self.world.streams.generator("sensor noise", index)
         readings = generator.normal(0.0, math.sqrt(variance), len(truth))
         readings += truth
         return readings
 
     def _energy_metrics(self, node_energy: Array) -> dict[str, float]:
-        totals = dict.fromkeys(STATES, 0.0)
+        totals = dict.fromkeys(RADIO_STATES, 0.0)
         totals |= {state: float(joules.sum()) for state, joules in self.nodes.accounts.items()}
         return {
             "energy": sum(totals.values()),
-            "radiated_energy": totals["amplifier"] * self.setup.hardware.amplifier_efficiency,
+            "radiated_energy": totals["amplifier"] * self.knowledge.hardware.amplifier_efficiency,
             "worst_node_energy": float(node_energy.max()),
             **{f"{state}_energy": joules for state, joules in totals.items()},
         }

@@ -9,31 +9,72 @@ from typing import Any
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.layout import Layout
 from ensemble_sim.core.operators.projection import Projection
+from ensemble_sim.model.noise import Noise, Variance
 from ensemble_sim.model.training import Training
 
 
 @dataclass(frozen=True, eq=False)
 class Observation:
-    """What reached the fusion center and what it knew beforehand. It holds no truth.
+    """What reached the fusion center in one round, and what it knew beforehand.
+
+    This is all that a decoder gets, and it never holds the true field. Values are in the field's
+    units, since the transmit gain and the channel's mean gain have been divided out::
 
         centered = projections @ (field + sensor noise − offset) + channel noise
 
-    All is in the field's units: the transmit gain and the channel's mean gain are divided out.
-    `sensor_noise_variance` covers errors that a node holds for the round (a number, or one a
-    node) and `channel_noise_variance` errors drawn afresh each slot (a number, or one a slot);
-    either includes the impairments of its kind, and None means unknown. `memory` is the
-    `Estimate.memory` of the round before, None in a trial's first.
+    Attributes
+    ----------
+    centered : ndarray of shape (slots,)
+        The received samples. `samples` is the same with the offset's share added back.
+    projections : Projection of shape (slots, nodes)
+        The weights that the nodes sent with.
+    layout : Layout
+        Where the nodes are.
+    offset : ndarray of shape (nodes,)
+        What each node subtracted from its reading before sending.
+    sensor_noise_variance : float, ndarray of shape (nodes,), or None
+        Of the errors that a node keeps for the whole round, in the field's units squared. It
+        includes impairments of that kind, such as a phase error. None means unknown.
+    channel_noise_variance : float, ndarray of shape (slots,), or None
+        The same for the errors that are new in each slot.
+    training : Training or None
+        The snapshots that the ensemble has seen before it started.
+    memory : object
+        The `Estimate.memory` of the round before; None in a trial's first round.
+    mean_square : ndarray of shape (nodes,), or None
+        Each node's mean square about its offset, as declared in advance.
+
+    Examples
+    --------
+    >>> import ensemble_sim as es
+    >>> es.simulate("blocks", "paper").observation.projections.shape
+    (200, 1024)
     """
 
     centered: Array
     projections: Projection
     layout: Layout
     offset: Array
-    sensor_noise_variance: float | Array | None = None
-    channel_noise_variance: float | Array | None = None
+    sensor_noise_variance: Variance | None = None
+    channel_noise_variance: Variance | None = None
     training: Training | None = None
     memory: Any = None
-    mean_square: Array | None = None  # each node's, about its offset, as declared in advance
+    mean_square: Array | None = None
+
+    @cached_property
+    def noise(self) -> Noise:
+        """Both noise variances as one value, which knows the covariance of the samples."""
+        return Noise.stated(self.sensor_noise_variance, self.channel_noise_variance)
+
+    def subset(self, kept: Array) -> "Observation":
+        """The observation of only the slots in `kept`, which is a mask or their indices."""
+        noise = self.noise.subset(kept)
+        return dataclasses.replace(
+            self,
+            centered=self.centered[kept],
+            projections=self.projections.subset(kept),
+            channel_noise_variance=noise.by_slot if noise.slot_is_known else None,
+        )
 
     @cached_property
     def samples(self) -> Array:
@@ -45,11 +86,28 @@ class Observation:
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """The recovered field, one float64 value a node, offset included.
+    """The field that a decoder recovered.
 
-    `std` is each node's error bar (one standard deviation), where the decoder has one. `chosen`
-    names the prior or decoder that a self-tuning decoder settled on. Each entry of `details`
-    becomes a column of the result tables.
+    Parameters
+    ----------
+    field : ndarray of shape (nodes,)
+        The estimate at each node, in the field's units, with the offset included.
+    std : ndarray of shape (nodes,), optional
+        Each node's error bar, as one standard deviation in the field's units.
+    chosen : str
+        The prior or decoder that a self-tuning decoder settled on.
+    converged : bool
+        Whether an iterative decoder met its stopping rule.
+    details : mapping of str to float
+        Each entry becomes a column of the result tables, and is averaged over a trial's rounds.
+    memory : object
+        Anything to carry to the next round, where it comes back as `Observation.memory`.
+
+    Examples
+    --------
+    >>> def back_projection(observation):
+    ...     change = observation.projections.T @ observation.centered
+    ...     return Estimate(observation.offset + change, details={"largest": change.max()})
     """
 
     field: Array

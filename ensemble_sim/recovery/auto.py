@@ -8,14 +8,12 @@ import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.bases.rows import BasisRows
-from ensemble_sim.core.operators.points import Points
 from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.recovery.amp.balancing import decode_either_way
 from ensemble_sim.recovery.amp.decoder import Amp
 from ensemble_sim.recovery.amp.race import decode_blind
 from ensemble_sim.recovery.base import DecoderSettings
 from ensemble_sim.recovery.catalog import DECODERS
-from ensemble_sim.recovery.noise import known_or_zero
 
 
 class Auto(DecoderSettings):
@@ -48,7 +46,7 @@ def untrained(observation: Observation) -> Estimate:
         trust = 1 / (1 + _noise_over_signal(observation) / projections.nodes)
         heard = replace(observation, centered=observation.centered * trust)
         return DECODERS.build({"kind": "linear", "shrink": True})(heard)
-    if isinstance(projections, Points):
+    if projections.sampled_nodes is not None:
         estimate = DECODERS.build("kriging")(observation)
     else:
         sparse = partial(Amp().decode_in, basis="pixel")
@@ -68,6 +66,6 @@ def _noise_over_signal(observation: Observation) -> Array:
     energy = projections.column_energy() / projections.slots
     if not (signal := energy @ sizes):
         return np.zeros(projections.slots)
-    held = np.sum(energy * known_or_zero(observation.sensor_noise_variance))
-    noise = held + known_or_zero(observation.channel_noise_variance)
+    held = np.sum(energy * observation.noise.by_node)
+    noise = held + observation.noise.by_slot
     return np.broadcast_to(noise / signal, projections.slots)

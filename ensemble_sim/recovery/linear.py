@@ -7,13 +7,10 @@ from scipy.sparse.linalg import lsqr
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.bases.rows import BasisRows
-from ensemble_sim.core.operators.dense import Dense
-from ensemble_sim.core.operators.points import Points
 from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.settings import setting
 from ensemble_sim.recovery.amp.denoisers.shrinkage import shrink
 from ensemble_sim.recovery.base import DecoderSettings
-from ensemble_sim.recovery.noise import known_or_zero
 from ensemble_sim.recovery.sampled_nodes import gather_by_node
 
 _MOST_ITERATIONS = 20_000
@@ -36,13 +33,13 @@ class Linear(DecoderSettings):
         projections, samples = observation.projections, observation.centered
         change: Array
         converged, chosen = True, "linear"
-        if isinstance(projections, Points):
-            heard, change = gather_by_node(observation, projections), np.zeros(projections.nodes)
+        if (senders := projections.sampled_nodes) is not None:
+            heard, change = gather_by_node(observation, senders), np.zeros(projections.nodes)
             change[heard.nodes] = heard.values
         elif isinstance(projections, BasisRows):
             change = self._synthesize(observation, projections)
             chosen = "band shrinkage" if self.shrink else chosen
-        elif isinstance(projections, Dense):
+        elif projections.matrix is not None:
             change = np.linalg.lstsq(projections.matrix, samples)[0]
         else:
             scale = np.abs(samples).max() or 1.0
@@ -58,9 +55,9 @@ class Linear(DecoderSettings):
         coefficients = np.bincount(functions, observation.centered) / repeats
         if self.shrink:
             # Sensor noise is white in any orthonormal basis, if it is alike at all nodes.
-            channel = np.broadcast_to(known_or_zero(observation.channel_noise_variance), rows.slots)
+            channel = np.broadcast_to(observation.noise.by_slot, rows.slots)
             noise = np.bincount(functions, channel) / repeats**2
-            noise += np.mean(known_or_zero(observation.sensor_noise_variance))
+            noise += np.mean(observation.noise.by_node)
             _shrink_bands(coefficients, np.sqrt(noise), rows.basis.band_edges)
         return rows.basis.synthesize(np.pad(coefficients, (0, rows.nodes - len(coefficients))))
 

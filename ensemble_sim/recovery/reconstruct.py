@@ -11,9 +11,8 @@ from scipy.sparse.linalg import LinearOperator
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.layout import Layout, grid_positions
-from ensemble_sim.core.operators.dense import Dense
 from ensemble_sim.core.operators.points import Points
-from ensemble_sim.core.operators.projection import Projection
+from ensemble_sim.core.operators.projection import Dense, Projection
 from ensemble_sim.model.messages import explained
 from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.protocols import Decoder

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.operators.dense import Dense
+from ensemble_sim.core.operators.projection import Dense
 from ensemble_sim.learning.weights.budget import SCALE_BITS, quantized
 from ensemble_sim.model.protocols import Plan
 from ensemble_sim.model.settings import setting

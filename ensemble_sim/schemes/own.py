@@ -5,8 +5,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.core.operators.dense import Dense, Drawn
-from ensemble_sim.core.operators.projection import Projection
+from ensemble_sim.core.operators.projection import Dense, Drawn, Projection
 from ensemble_sim.model.protocols import Briefing, Plan, Scheme
 from ensemble_sim.model.settings import REQUIRED, setting
 from ensemble_sim.recovery.reconstruct import as_projection

@@ -6,7 +6,7 @@ import pydantic
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.core.operators.dense import Dense
+from ensemble_sim.core.operators.projection import Dense
 from ensemble_sim.learning.weights.file import checked_weights, load_weights
 from ensemble_sim.model.protocols import Briefing, Plan
 from ensemble_sim.model.settings import setting

@@ -10,7 +10,7 @@ from ensemble_sim.recovery.base import DecoderSettings
 from ensemble_sim.scenario.scenario import Scenario
 from ensemble_sim.schemes.own import OwnScheme
 from ensemble_sim.study.cases import Case
-from ensemble_sim.study.trial import setup_of
+from ensemble_sim.study.trial import world_of
 
 _ENGINE_BYTES_A_NODE = 200
 _BYTES_A_ROW = 600
@@ -43,13 +43,13 @@ def check_study(scenario: Scenario, cases: list[Case]) -> None:
 def check_case(case: Case) -> None:
     _check_size(case)
     scheme = case.scenario.schemes[case.scheme]
-    setup = setup_of(case, 0)
+    world = world_of(case, 0)
     try:
-        scheme.check(setup.briefing)
-        setup.check(scheme)
+        scheme.check(world.knowledge.briefing)
+        world.knowledge.check(scheme)
         # What a user's own scheme sends is not known until it runs.
         if isinstance(scheme.decoder, DecoderSettings) and not isinstance(scheme, OwnScheme):
-            scheme.decoder.check(setup.briefing, scheme.sampling)
+            scheme.decoder.check(world.knowledge.briefing, scheme.sampling)
     except InputError as error:
         raise InputError(f"schemes.{case.scheme}: {error}") from None
 

@@ -1,37 +1,25 @@
 """Errors and costs of each round, and how a trial's rounds add up to its row."""
 
 import math
-from collections import Counter
 from typing import Any
 
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.ensemble.setup import Setup
 from ensemble_sim.ensemble.simulation import Round
+from ensemble_sim.ensemble.world import World
+from ensemble_sim.model.metric import metric_named
 from ensemble_sim.model.observation import Estimate
 from ensemble_sim.scenario.goals import Goal
 
 NINETY_PERCENT = 1.6448536269514722  # standard deviations on either side
 
-# How a round's figure carries over to its trial. Any other is averaged.
-SUMMED = (
-    "energy",
-    "channel_uses",
-    "transmissions",
-    "values_sent",
-    "lost_readings",
-    "builds",
-)  # by the end of the name
-LARGEST = {"peak_node_power"}
-LATEST = {"time", "alive_nodes", "first_death"}
-
 
 class Scores:
     """Collects a trial's rounds. A node with no reading is left out of that round's error."""
 
-    def __init__(self, setup: Setup, goal: Goal | None) -> None:
-        self._setup = setup
+    def __init__(self, world: World, goal: Goal | None) -> None:
+        self._world = world
         self._goal = goal
         self._rows: list[dict[str, Any]] = []
         self._node_energy: Array | float = 0.0  # J
@@ -42,7 +30,7 @@ class Scores:
         truth = played.truth[scored]
         error = estimate.field[scored] - truth
         mse = _mean_square(error)
-        signal = _mean_square(truth - self._setup.scene.known.offset[scored])
+        signal = _mean_square(truth - self._world.knowledge.side_information.offset[scored])
         row: dict[str, Any] = {**_errors(mse, signal), **played.metrics, "signal_power": signal}
         if estimate.std is not None and len(truth):
             bars = NINETY_PERCENT * np.broadcast_to(estimate.std, present.shape)[scored]
@@ -62,11 +50,13 @@ class Scores:
         if len(self._rows) == 1:
             row = dict(self._rows[0])
         else:
-            row = {name: _over_rounds(name, values) for name, values in self.rounds.items()}
+            row = {
+                name: metric_named(name).over_rounds(values) for name, values in self.rounds.items()
+            }
             row |= _errors(row["mse"], row["signal_power"])
             row["worst_node_energy"] = float(np.max(self._node_energy))
             row["energy_per_round"] = row["energy"] / len(self._rows)
-        row["channel_snr_db"] = _decibels(self._setup.briefing.snr)
+        row["channel_snr_db"] = _decibels(self._world.knowledge.briefing.snr)
         if self._goal:
             row["met_goal"] = float(row["mse"] <= self._goal.mse)
             if len(self._rows) > 1:
@@ -96,16 +86,3 @@ def _decibels(ratio: float) -> float:
 def _errors(mse: float, signal: float) -> dict[str, float]:
     nmse = mse / signal if signal else math.inf if mse else 0.0
     return {"mse": mse, "nmse": nmse, "snr_db": -_decibels(nmse)}
-
-
-def _over_rounds(name: str, values: list[Any]) -> Any:
-    if name == "chosen":
-        return Counter(values).most_common(1)[0][0]
-    if name in LATEST:
-        return values[-1]
-    known = [value for value in values if not math.isnan(value)]
-    if not known:
-        return math.nan
-    if name in LARGEST:
-        return max(known)
-    return sum(known) if name.endswith(SUMMED) else sum(known) / len(known)

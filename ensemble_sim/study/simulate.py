@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.ensemble.setup import Setup
 from ensemble_sim.ensemble.simulation import Round
+from ensemble_sim.ensemble.world import World
 from ensemble_sim.model.catalog import suggest
 from ensemble_sim.model.observation import Estimate
 from ensemble_sim.model.protocols import Decoder
@@ -14,7 +14,7 @@ from ensemble_sim.recovery.reconstruct import chosen_decoder
 from ensemble_sim.scenario.files import Source, load
 from ensemble_sim.study.cases import Case
 from ensemble_sim.study.checks import check_case
-from ensemble_sim.study.trial import estimate_of, one_blas_thread, play, setup_of
+from ensemble_sim.study.trial import estimate_of, one_blas_thread, play, world_of
 
 
 class Simulated:
@@ -24,9 +24,9 @@ class Simulated:
     `observation`, `metrics`, `node_energy` (J), `trace` and the rest.
     """
 
-    def __init__(self, played: Round, setup: Setup, decoder: Decoder) -> None:
+    def __init__(self, played: Round, world: World, decoder: Decoder) -> None:
         self._played = played
-        self._setup = setup
+        self._world = world
         self._decoder = decoder
 
     def __getattr__(self, name: str) -> Any:
@@ -39,14 +39,14 @@ class Simulated:
 
     @property
     def deployment(self) -> Deployment:
-        return self._setup.scene.deployment
+        return self._world.knowledge.deployment
 
     def reconstruct(self, decoder: Any = None, previous: Estimate | None = None) -> Estimate:
         """Decode with the scheme's decoder, or another. `previous` is the estimate of the round
         before, for a decoder that tracks."""
         chosen = self._decoder if decoder is None else chosen_decoder(decoder)
         with one_blas_thread():
-            return estimate_of(self._played, self._setup, chosen, previous and previous.memory)
+            return estimate_of(self._played, self._world, chosen, previous and previous.memory)
 
 
 def simulate_rounds(
@@ -74,10 +74,10 @@ def simulate_rounds(
     case = Case.of(scenario, scheme)
     with one_blas_thread():
         check_case(case)
-        setup = setup_of(case, trial)
-        rounds = play(case, setup, trace)
+        world = world_of(case, trial)
+        rounds = play(case, world, trace)
     decoder = scenario.schemes[scheme].decoder
-    return (Simulated(played, setup, decoder) for played in rounds)
+    return (Simulated(played, world, decoder) for played in rounds)
 
 
 def simulate(

@@ -9,8 +9,9 @@ from typing import Any
 
 import threadpoolctl
 
-from ensemble_sim.ensemble.setup import Setup
+from ensemble_sim.ensemble.knowledge import Knowledge
 from ensemble_sim.ensemble.simulation import Round, run_rounds
+from ensemble_sim.ensemble.world import World
 from ensemble_sim.model.observation import Estimate
 from ensemble_sim.model.protocols import Decoder
 from ensemble_sim.model.streams import Streams
@@ -32,42 +33,46 @@ def _libraries(_modules_loaded: int) -> threadpoolctl.ThreadpoolController:
     return threadpoolctl.ThreadpoolController()
 
 
-def setup_of(case: Case, trial: int) -> Setup:
-    scenario = case.scenario
-    return Setup(
-        scene=case.scene(trial),
-        network=scenario.network,
-        channel=scenario.channel,
-        power=scenario.power,
-        radio=scenario.radio,
-        streams=Streams(scenario.seed, trial),
-        slots=case.slots,
+def world_of(case: Case, trial: int) -> World:
+    scenario, scene = case.scenario, case.scene(trial)
+    knowledge = Knowledge(
+        scene.deployment,
+        scene.known,
+        scenario.network,
+        scenario.channel,
+        scenario.power,
+        scenario.radio,
+        case.slots,
+        scenario.seed,
     )
+    return World(knowledge, scene.snapshots, Streams(scenario.seed, trial))
 
 
-def play(case: Case, setup: Setup, trace: bool = False) -> Iterator[Round]:
-    plan = case.scenario.schemes[case.scheme].plan(setup.briefing)
-    return run_rounds(setup, plan, case.rounds, processes=case.scenario.processes, trace=trace)
+def play(case: Case, world: World, trace: bool = False) -> Iterator[Round]:
+    plan = case.scenario.schemes[case.scheme].plan(world.knowledge.briefing)
+    return run_rounds(world, plan, case.rounds, processes=case.scenario.processes, trace=trace)
 
 
-def estimate_of(played: Round, setup: Setup, decoder: Decoder, memory: Any = None) -> Estimate:
+def estimate_of(played: Round, world: World, decoder: Decoder, memory: Any = None) -> Estimate:
     """Where nothing arrived, the fusion center has only the offset to go by."""
     if played.observation is None:
-        return Estimate(setup.scene.known.offset, chosen="nothing received", memory=memory)
+        return Estimate(
+            world.knowledge.side_information.offset, chosen="nothing received", memory=memory
+        )
     observation = played.observation
     return decode(decoder, observation if memory is None else replace(observation, memory=memory))
 
 
 def run_trial(case: Case, trial: int, keep_example: bool = False) -> StoredTrial:
-    setup = setup_of(case, trial)
+    world = world_of(case, trial)
     decoder = case.scenario.schemes[case.scheme].decoder
-    scores = Scores(setup, case.scenario.goal)
+    scores = Scores(world, case.scenario.goal)
     memory = example = None
-    for played in play(case, setup, trace=keep_example):
-        estimate = estimate_of(played, setup, decoder, memory)
+    for played in play(case, world, trace=keep_example):
+        estimate = estimate_of(played, world, decoder, memory)
         memory = estimate.memory
         scores.add(played, estimate)
         if keep_example and example is None:
-            example = example_of(setup.scene.deployment, played, estimate)
+            example = example_of(world.knowledge.deployment, played, estimate)
     rounds = scores.rounds if case.rounds > 1 else None
     return StoredTrial.finished(trial, scores.trial_row(), rounds, example)

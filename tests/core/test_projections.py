@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.operators.chips import Rademacher
-from ensemble_sim.core.operators.dense import Dense
 from ensemble_sim.core.operators.points import Points
+from ensemble_sim.core.operators.projection import Dense
 from ensemble_sim.core.operators.walsh import Walsh
 
 KINDS = {

@@ -50,40 +50,44 @@ class Played:
     deaths: dict  # address -> the slot, from the start of the trial, that it did not live through
 
 
-def _begin_round(setup, index, truth, expected_boost, matrix):
+def _begin_round(world, index, truth, expected_boost, matrix):
     """The transmit gain and the readings."""
-    known, noise = setup.scene.known, setup.network.sensor_noise_variance
-    squares = 1 / setup.nodes if matrix is None else np.mean(matrix**2, axis=0)
+    known, noise = world.knowledge.side_information, world.knowledge.network.sensor_noise_variance
+    squares = 1 / world.knowledge.nodes if matrix is None else np.mean(matrix**2, axis=0)
     demand = np.sum(squares * (known.mean_square + noise) * expected_boost)
-    if setup.network.sensor_noise == "round":
-        errors = setup.streams.generator("sensor noise", index).standard_normal(setup.nodes)
+    if world.knowledge.network.sensor_noise == "round":
+        errors = world.streams.generator("sensor noise", index).standard_normal(
+            world.knowledge.nodes
+        )
         truth = truth + math.sqrt(noise) * errors
-    return math.sqrt(setup.total_power / demand), (truth - known.offset).tolist()
+    return math.sqrt(world.knowledge.total_power / demand), (truth - known.offset).tolist()
 
 
-def _with_noise(setup, index, medium):
-    noise = setup.streams.generator("channel noise", index).standard_normal(setup.slots)
-    return np.array(medium) + math.sqrt(setup.channel.noise_power) * noise
+def _with_noise(world, index, medium):
+    noise = world.streams.generator("channel noise", index).standard_normal(world.knowledge.slots)
+    return np.array(medium) + math.sqrt(world.knowledge.channel.noise_power) * noise
 
 
-def ideal_round(setup):
+def ideal_round(world):
     """One round of Rademacher chips with no impairment, as lean as this design allows."""
-    env, seed = simpy.Environment(), setup.streams.word("beacon")
-    gain, values = _begin_round(setup, 0, next(setup.scene.snapshots()), 1.0, None)
-    medium, energy = [0.0] * setup.slots, [0.0] * setup.nodes
+    env, seed = simpy.Environment(), world.streams.word("beacon")
+    gain, values = _begin_round(world, 0, next(world.snapshots()), 1.0, None)
+    medium, energy = [0.0] * world.knowledge.slots, [0.0] * world.knowledge.nodes
 
     def node(address):
-        amplitude, seconds = gain * values[address], setup.channel.slot_duration
-        for slot, weight in enumerate(philox_weights(seed, address, setup.nodes, setup.slots)):
+        amplitude, seconds = gain * values[address], world.knowledge.channel.slot_duration
+        for slot, weight in enumerate(
+            philox_weights(seed, address, world.knowledge.nodes, world.knowledge.slots)
+        ):
             sent = amplitude * weight
             medium[slot] += sent
             energy[address] += sent * sent * seconds
             yield env.timeout(1)
 
-    for address in range(setup.nodes):
+    for address in range(world.knowledge.nodes):
         env.process(node(address))
     env.run()
-    return Played(_with_noise(setup, 0, medium), np.array(energy), {})
+    return Played(_with_noise(world, 0, medium), np.array(energy), {})
 
 
 class _Died(Exception):
@@ -94,55 +98,64 @@ class Oracle:
     """Any impairments but pilots and the ADC. `matrix(seed)` stands in for Rademacher chips, and
     `is_off(address, round, slot)` switches nodes off during bursts."""
 
-    def __init__(self, setup, rounds, matrix=None, is_off=lambda *_: False):
-        self.setup, self.matrix, self.is_off = setup, matrix, is_off
+    def __init__(self, world, rounds, matrix=None, is_off=lambda *_: False):
+        self.world, self.matrix, self.is_off = world, matrix, is_off
         self.env = simpy.Environment()
-        self.truth = next(setup.scene.snapshots())
-        self.media = [[0.0] * (setup.slots + 2) for _ in range(rounds)]
-        self.energy = np.zeros((rounds, setup.nodes))
+        self.truth = next(world.snapshots())
+        self.media = [[0.0] * (world.knowledge.slots + 2) for _ in range(rounds)]
+        self.energy = np.zeros((rounds, world.knowledge.nodes))
         self.deaths = {}
         self.draws = [
-            Impairments(setup.channel, setup.nodes, setup.streams, index) for index in range(rounds)
+            Impairments(world.knowledge.channel, world.knowledge.nodes, world.streams, index)
+            for index in range(rounds)
         ]
-        self.seeds = [setup.streams.word("beacon", index) for index in range(rounds)]
+        self.seeds = [world.streams.word("beacon", index) for index in range(rounds)]
         self.begun = [
-            _begin_round(setup, index, self.truth, setup.expected_boost, matrix and matrix(seed))
+            _begin_round(
+                world, index, self.truth, world.knowledge.expected_boost, matrix and matrix(seed)
+            )
             for index, seed in enumerate(self.seeds)
         ]
-        lives = setup.streams.generator("failure").standard_exponential(setup.nodes)
-        self.lives = lives / (setup.channel.failure_rate or 1e-300)  # s
+        lives = world.streams.generator("failure").standard_exponential(world.knowledge.nodes)
+        self.lives = lives / (world.knowledge.channel.failure_rate or 1e-300)  # s
 
     def run(self):
-        for address in range(self.setup.nodes):
+        for address in range(self.world.knowledge.nodes):
             self.env.process(self._node(address))
         self.env.run()
         return [
-            Played(_with_noise(self.setup, index, medium[1:-1]), self.energy[index], self.deaths)
+            Played(_with_noise(self.world, index, medium[1:-1]), self.energy[index], self.deaths)
             for index, medium in enumerate(self.media)
         ]
 
     def _pay(self, address, index, joules, slots=1):
-        failed = (self.env.now + slots) * self.setup.channel.slot_duration > self.lives[address]
-        if failed or self.energy[:, address].sum() + joules > self.setup.hardware.battery:
+        failed = (self.env.now + slots) * self.world.knowledge.channel.slot_duration > self.lives[
+            address
+        ]
+        if failed or self.energy[:, address].sum() + joules > self.world.knowledge.hardware.battery:
             raise _Died
         self.energy[index, address] += joules
 
     def _stay(self, address, index, watts, slots):
         for _ in range(slots):
-            self._pay(address, index, watts * self.setup.channel.slot_duration)
+            self._pay(address, index, watts * self.world.knowledge.channel.slot_duration)
             yield self.env.timeout(1)
 
     def _node(self, address):
-        setup, hardware = self.setup, self.setup.hardware
-        seed = setup.streams.word("earlier beacon")
-        period = round((setup.radio.round_period or 0) / setup.channel.slot_duration)
+        world, hardware = self.world, self.world.knowledge.hardware
+        seed = world.streams.word("earlier beacon")
+        period = round(
+            (world.knowledge.radio.round_period or 0) / world.knowledge.channel.slot_duration
+        )
         try:
             for index, draws in enumerate(self.draws):
                 start = self.env.now
-                yield from self._stay(address, index, hardware.receive_power, setup.beacon_slots)
+                yield from self._stay(
+                    address, index, hardware.receive_power, world.knowledge.beacon_slots
+                )
                 missed = draws.missed_beacon is not None and draws.missed_beacon[address]
                 seed = seed if missed else self.seeds[index]
-                silent = missed and setup.channel.missed_beacon == "silent"
+                silent = missed and world.knowledge.channel.missed_beacon == "silent"
                 yield from self._burst(address, index, seed, silent)
                 rest = start + period - self.env.now
                 yield from self._stay(address, index, hardware.sleep_power, rest)
@@ -150,26 +163,34 @@ class Oracle:
             self.deaths[address] = self.env.now
 
     def _burst(self, address, index, seed, silent):
-        setup, draws = self.setup, self.draws[index]
-        channel, hardware, seconds = setup.channel, setup.hardware, setup.channel.slot_duration
+        world, draws = self.world, self.draws[index]
+        channel, hardware, seconds = (
+            world.knowledge.channel,
+            world.knowledge.hardware,
+            world.knowledge.channel.slot_duration,
+        )
 
         def own(draw, otherwise):
-            return otherwise if draw is None else np.broadcast_to(draw, setup.nodes)[address]
+            return (
+                otherwise if draw is None else np.broadcast_to(draw, world.knowledge.nodes)[address]
+            )
 
         def normal(source, slot):
-            return slot_normal(setup.streams.word(source, index), address, setup.nodes, slot)
+            return slot_normal(
+                world.streams.word(source, index), address, world.knowledge.nodes, slot
+            )
 
         if self.matrix:
             weights = self.matrix(seed)[:, address]
         else:
-            weights = philox_weights(seed, address, setup.nodes, setup.slots)
+            weights = philox_weights(seed, address, world.knowledge.nodes, world.knowledge.slots)
         gain, value = self.begun[index][0], self.begun[index][1][address]
         fade, delay = own(draws.fade_power, 1.0), own(draws.delay, 0.0)
         silent = silent or math.isnan(value) or (channel.fades and fade <= channel.fading_cutoff)
-        believed = math.sqrt(fade / own(setup.uplink_loss, 1.0))
+        believed = math.sqrt(fade / own(world.uplink_loss, 1.0))
         actual = believed * own(draws.inversion_error, 1.0)
         limit = math.sqrt(channel.peak_power or math.inf)
-        interval = channel.resync_interval or setup.slots
+        interval = channel.resync_interval or world.knowledge.slots
         if not silent and any(weights):
             self._pay(address, index, hardware.sensing_energy, slots=0)
 
@@ -179,7 +200,9 @@ class Oracle:
                 due = not silent and any(weights[slot : slot + interval])
                 watts = hardware.receive_power if due else hardware.sleep_power
                 watts *= not self.is_off(address, index, slot - 1)
-                yield from self._stay(address, index, watts, setup.beacon_slots if slot else 0)
+                yield from self._stay(
+                    address, index, watts, world.knowledge.beacon_slots if slot else 0
+                )
             phase += 2 * math.pi * own(draws.frequency_offset, 0.0)
             if channel.linewidth:
                 step_std = math.sqrt(2 * math.pi * channel.linewidth * seconds)
@@ -188,8 +211,8 @@ class Oracle:
                 yield from self._stay(address, index, 0.0 if off else hardware.sleep_power, 1)
                 continue
             reading = value
-            if setup.network.sensor_noise == "slot":
-                std = math.sqrt(setup.network.sensor_noise_variance)
+            if world.knowledge.network.sensor_noise == "slot":
+                std = math.sqrt(world.knowledge.network.sensor_noise_variance)
                 reading += std * normal("fresh sensor noise", slot)
             sent = max(-limit, min(limit, gain * weight * reading / believed))
             watts = hardware.transmit_power + sent**2 / hardware.amplifier_efficiency

@@ -9,22 +9,22 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from tests.ensemble.setups import POWER, SLOT, make_setup, play, play_one
+from tests.ensemble.worlds import POWER, SLOT, make_world, play, play_one
 
 NODES = 2048
 
 
 def projections(rounds=8, slots=256, scheme="rademacher", boost=1.0, **changes):
     """What was received, in the field's units, and what an ideal channel would have given."""
-    played = play(make_setup(NODES, slots, **changes), scheme, rounds)
+    played = play(make_world(NODES, slots, **changes), scheme, rounds)
     received = np.array([one.received for one in played]) / math.sqrt(POWER / boost)
     return received, np.array([one.observation.projections @ one.readings for one in played])
 
 
 def node_gains(rounds=16, boost=1.0, **changes):
     """Each node's gain in each round, found by undoing a square Walsh matrix."""
-    setup = make_setup(field=np.ones(NODES), slots=NODES, **changes)
-    gains = [one.observation.projections.T @ one.received for one in play(setup, "walsh", rounds)]
+    world = make_world(field=np.ones(NODES), slots=NODES, **changes)
+    gains = [one.observation.projections.T @ one.received for one in play(world, "walsh", rounds)]
     return np.array(gains) / math.sqrt(POWER / boost)
 
 
@@ -65,7 +65,7 @@ def test_mean_loss_on_a_disc():
     spots = radius * np.sqrt(generator.random(count)) * np.exp(2j * np.pi * generator.random(count))
     loss = {"path_loss_db": 55.0, "path_loss_exponent": 2.4, "shadowing_std_db": 4.0}
     positions = np.column_stack([spots.real, spots.imag])
-    played = play_one(make_setup(field=np.ones(count), slots=1, positions=positions, **loss))
+    played = play_one(make_world(field=np.ones(count), slots=1, positions=positions, **loss))
     arriving = (played.received[0] / (played.observation.projections @ played.truth)[0]) ** 2
     expected = 10**5.5 * 2 * radius**2.4 / 4.4 * math.exp((4 * math.log(10) / 10) ** 2 / 2)
     assert played.metrics["radiated_power"] / arriving == pytest.approx(expected, rel=0.015)
@@ -78,7 +78,7 @@ def test_rayleigh_fading(cutoff):
     gains = node_gains(boost=special.exp1(cutoff), **fading)
     np.testing.assert_allclose(gains, np.rint(gains), atol=1e-9)  # inverted exactly, or silent
     assert gains.mean() == pytest.approx(math.exp(-cutoff), rel=0.015)
-    played = play(make_setup(field=np.ones(NODES), **fading), rounds=16)
+    played = play(make_world(field=np.ones(NODES), **fading), rounds=16)
     power = np.mean([one.metrics["radiated_power"] for one in played])
     assert power == pytest.approx(POWER, rel=0.025)
 
@@ -86,7 +86,7 @@ def test_rayleigh_fading(cutoff):
 def test_rician_fading():
     factor, cutoff = 3.0, 0.4
     fading = {"fading": "rician", "rician_factor": factor, "fading_cutoff": cutoff}
-    played = play(make_setup(field=np.ones(NODES), **fading), rounds=16)
+    played = play(make_world(field=np.ones(NODES), **fading), rounds=16)
     active = np.mean([one.metrics["transmissions"] for one in played]) / NODES
     marcum_q = stats.ncx2.sf(2 * (factor + 1) * cutoff, 2, 2 * factor)
     assert active == pytest.approx(marcum_q, rel=0.01)
@@ -104,12 +104,14 @@ def test_channel_estimation_error():
 
 def test_peak_power_clips_a_gaussian():
     level, field = 1.2, stats.norm.ppf((np.arange(NODES) + 0.5) / NODES)
-    setup = make_setup(field=field, slots=NODES, peak_power=level**2 * POWER / NODES)
-    played = play_one(setup, "walsh")
+    world = make_world(field=field, slots=NODES, peak_power=level**2 * POWER / NODES)
+    played = play_one(world, "walsh")
     sent = played.observation.projections.T @ played.received / math.sqrt(POWER)
     assert np.mean(sent * field) == pytest.approx(math.erf(level / math.sqrt(2)), rel=0.002)
     assert np.mean((sent - field) ** 2) == pytest.approx(clipping_error(level), rel=0.01)
-    assert played.node_energy.max() == pytest.approx(setup.channel.peak_power * NODES * SLOT)
+    assert played.node_energy.max() == pytest.approx(
+        world.knowledge.channel.peak_power * NODES * SLOT
+    )
 
 
 @pytest.mark.parametrize(("policy", "factor"), [("silent", 1), ("stale", 2)])
@@ -119,8 +121,8 @@ def test_missed_beacons(policy, factor):
 
 
 def test_survival():
-    setup = make_setup(20_000, 4, failure_rate=0.5, radio={"round_period": 1.0})
-    for played in play(setup, rounds=4):
+    world = make_world(20_000, 4, failure_rate=0.5, radio={"round_period": 1.0})
+    for played in play(world, rounds=4):
         survival = math.exp(-0.5 * played.metrics["time"])
         assert played.metrics["alive_nodes"] / 20_000 == pytest.approx(survival, abs=0.01)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ensemble_sim.core.operators.walsh import Walsh
-from tests.ensemble.setups import gaussian_field, make_setup, play
+from tests.ensemble.worlds import gaussian_field, make_world, play
 
 CHANNEL = {
     "noise_power": [1e-15, 1e-4, 10.0],
@@ -64,8 +64,8 @@ def test_results_are_finite(scheme):
         field += settings.get("offset", 0.0)
         field[generator.random(len(field)) < settings.get("gap_rates", 0)] = np.nan
         slots = int(generator.choice([1, 9, 70]))
-        setup = make_setup(slots=slots, field=field, trial=trial, **settings)
-        for played in play(setup, scheme, 3, trace=True):
+        world = make_world(slots=slots, field=field, trial=trial, **settings)
+        for played in play(world, scheme, 3, trace=True):
             numbers = [list(played.metrics.values()), played.received, played.node_energy]
             assert (played.node_energy >= 0).all()
             if seen := played.observation:
@@ -80,6 +80,6 @@ def test_walsh_chips_are_never_written_out_while_impairments_hold_for_a_round(mo
     varying = ("frequency_offset_std", "linewidth", "gap_rates")
     settings = {key: options[0] for key, options in CHANNEL.items() if key not in varying}
     settings |= {"failure_rate": 200.0, "resync_interval": 40}
-    (played,) = play(make_setup(300, 100, **settings), "walsh")
+    (played,) = play(make_world(300, 100, **settings), "walsh")
     assert 0 < played.metrics["alive_nodes"] < 250
     assert played.received.any()

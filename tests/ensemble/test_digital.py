@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 from scipy.spatial.distance import cdist
 
-from tests.ensemble.setups import POWER, SLOT, make_setup, play, play_one
+from tests.ensemble.worlds import POWER, SLOT, make_world, play, play_one
 
 SCATTERED = np.random.default_rng(4).uniform(-50, 50, (300, 2))
 
@@ -25,8 +25,8 @@ def ancestry(parents):
 
 @pytest.mark.parametrize("rate", [0.5, 1.0, 4.0])
 def test_tdma_sends_with_the_power_of_the_shannon_limit(rate):
-    setup = make_setup(20, noise_power=1e-15, path_loss_db=40.0, path_loss_exponent=2.0)
-    played = play_one(setup, {"kind": "tdma", "bits": 12, "code_rate": rate, "coding_gap_db": 6.0})
+    world = make_world(20, noise_power=1e-15, path_loss_db=40.0, path_loss_exponent=2.0)
+    played = play_one(world, {"kind": "tdma", "bits": 12, "code_rate": rate, "coding_gap_db": 6.0})
     power = 1e-15 * 1e4 * np.arange(1, 21) ** 2 * (2 ** (2 * rate) - 1) * 10**0.6
     np.testing.assert_allclose(played.node_energy, power * 12 / rate * SLOT)
     assert played.metrics["channel_uses"] == 20 * 12 / rate
@@ -34,7 +34,7 @@ def test_tdma_sends_with_the_power_of_the_shannon_limit(rate):
 
 
 def test_readings_are_quantized_and_the_error_is_declared():
-    played = play_one(make_setup(5000, offset=290.0), {"kind": "tdma", "bits": 5})
+    played = play_one(make_world(5000, offset=290.0), {"kind": "tdma", "bits": 5})
     error = played.observation.samples - played.observation.projections @ played.truth
     assert len(np.unique(played.received.round(9))) <= 32
     assert played.observation.sensor_noise_variance == pytest.approx((10 / 32) ** 2 / 12)
@@ -43,8 +43,8 @@ def test_readings_are_quantized_and_the_error_is_declared():
 
 def test_counts_of_values_on_a_tree():
     radio = {"receive_power": 0.05, "transmit_power": 0.03}
-    setup = make_setup(300, 10, positions=SCATTERED, radio=radio)
-    tree = play_one(setup, {"kind": "tree", "link_range": 14.0})
+    world = make_world(300, 10, positions=SCATTERED, radio=radio)
+    tree = play_one(world, {"kind": "tree", "link_range": 14.0})
     depths, sizes = ancestry(tree.parents)
     assert (tree.metrics["unreachable_nodes"], tree.observation.projections.slots) == (0, 300)
     assert tree.metrics["values_sent"] == tree.metrics["transmissions"] == depths.sum()
@@ -52,8 +52,8 @@ def test_counts_of_values_on_a_tree():
     np.testing.assert_allclose(tree.accounts["listen"], (sizes - 1) * 8 * SLOT * 0.05)
     assert tree.metrics["radiated_energy"] == pytest.approx(depths.sum() * 8 * SLOT * POWER)
 
-    pure = play_one(setup, {"kind": "hybrid", "link_range": 14.0, "pure": True})
-    mixed = play_one(setup, {"kind": "hybrid", "link_range": 14.0})
+    pure = play_one(world, {"kind": "hybrid", "link_range": 14.0, "pure": True})
+    mixed = play_one(world, {"kind": "hybrid", "link_range": 14.0})
     assert pure.metrics["values_sent"] == 300 * 10
     assert mixed.metrics["values_sent"] == np.minimum(sizes, 10).sum() < depths.sum()
     readings = tree.observation.projections.T @ tree.received
@@ -62,8 +62,8 @@ def test_counts_of_values_on_a_tree():
 
 
 def test_values_share_packets():
-    setup = make_setup(10, radio={"payload_bits": 32, "header_bits": 100})
-    played = play_one(setup, {"kind": "tree", "link_range": 1.0})
+    world = make_world(10, radio={"payload_bits": 32, "header_bits": 100})
+    played = play_one(world, {"kind": "tree", "link_range": 1.0})
     packets = sum(-(-load // 4) for load in range(1, 11))
     assert played.metrics["transmissions"] == packets
     assert played.metrics["channel_uses"] == 100 * packets + 8 * 55
@@ -71,7 +71,7 @@ def test_values_share_packets():
 
 @pytest.mark.parametrize("reach", [8.0, 12.0, 30.0])
 def test_routes_have_the_fewest_hops_and_the_rest_are_counted(reach):
-    played = play_one(make_setup(300, positions=SCATTERED), {"kind": "tree", "link_range": reach})
+    played = play_one(make_world(300, positions=SCATTERED), {"kind": "tree", "link_range": reach})
     everyone = np.vstack([SCATTERED, [0, 0]])
     hops = nx.shortest_path_length(nx.Graph(cdist(everyone, everyone) <= reach), 300)
     assert ancestry(played.parents)[0].tolist() == [hops.get(node, 0) for node in range(300)]
@@ -80,8 +80,8 @@ def test_routes_have_the_fewest_hops_and_the_rest_are_counted(reach):
 
 @pytest.mark.parametrize("retries", [0, 2])
 def test_lost_packets_follow_the_bit_error_rate_and_are_retried(retries):
-    setup = make_setup(20_000, noise_power=POWER / 3.5, radio={"ack_bits": 3, "receive_power": 1.0})
-    metrics = play_one(setup, {"kind": "tdma", "coding": "bpsk", "retries": retries}).metrics
+    world = make_world(20_000, noise_power=POWER / 3.5, radio={"ack_bits": 3, "receive_power": 1.0})
+    metrics = play_one(world, {"kind": "tdma", "coding": "bpsk", "retries": retries}).metrics
     loss = 1 - stats.norm.cdf(3.5**0.5) ** 8
     assert metrics["lost_readings"] == pytest.approx(20_000 * loss ** (retries + 1), rel=0.15)
     attempts = 20_000 * sum(loss**tries for tries in range(retries + 1))
@@ -92,23 +92,23 @@ def test_lost_packets_follow_the_bit_error_rate_and_are_retried(retries):
 
 
 def test_links_that_lose_most_packets_are_not_in_the_graph():
-    setup = make_setup(50, noise_power=1e-6, path_loss_exponent=2.0)
-    played = play_one(setup, {"kind": "tdma", "coding": "bpsk"})
+    world = make_world(50, noise_power=1e-6, path_loss_exponent=2.0)
+    played = play_one(world, {"kind": "tdma", "coding": "bpsk"})
     delivery = stats.norm.cdf(np.sqrt(1e3) / np.arange(1, 51)) ** 8
     assert np.array_equal(played.parents == -1, delivery >= 0.5)
 
 
 def test_coded_links_are_in_outage_when_the_fade_is_too_deep():
-    setup = make_setup(20_000, noise_power=POWER / 30, fading="rayleigh")
-    played = play_one(setup, {"kind": "tdma", "coding_gap_db": 0.0, "retries": 0})
+    world = make_world(20_000, noise_power=POWER / 30, fading="rayleigh")
+    played = play_one(world, {"kind": "tdma", "coding_gap_db": 0.0, "retries": 0})
     assert played.metrics["lost_readings"] / 20_000 == pytest.approx(1 - np.exp(-0.1), abs=0.008)
 
 
 def test_sums_lose_the_subtrees_behind_a_lost_packet():
     field = np.full(6, 2.5)  # the middle of a one-bit cell
-    setup = make_setup(field=field, slots=400, noise_power=POWER / 4, path_loss_exponent=0.0)
+    world = make_world(field=field, slots=400, noise_power=POWER / 4, path_loss_exponent=0.0)
     scheme = {"kind": "hybrid", "pure": True, "bits": 1, "retries": 0, "link_range": 1.0}
-    played = play_one(setup, scheme)
+    played = play_one(world, scheme)
     partial = np.cumsum(played.observation.projections.toarray() * field, axis=1)
     candidates = np.column_stack([np.zeros(400), partial])
     assert np.isclose(candidates, played.received[:, None]).any(axis=1).all()
@@ -118,8 +118,8 @@ def test_sums_lose_the_subtrees_behind_a_lost_packet():
 
 
 def test_the_tree_is_rebuilt_when_a_relay_goes():
-    setup, scheme = make_setup(300, positions=SCATTERED), {"kind": "tree", "link_range": 14.0}
-    sizes = ancestry(play_one(setup, scheme).parents)[1]
+    world, scheme = make_world(300, positions=SCATTERED), {"kind": "tree", "link_range": 14.0}
+    sizes = ancestry(play_one(world, scheme).parents)[1]
     relay, leaf = sizes.argmax(), sizes.argmin()
 
     def remove(ensemble):
@@ -130,7 +130,7 @@ def test_the_tree_is_rebuilt_when_a_relay_goes():
         yield ensemble.until_round(5)
         ensemble.switch_off(leaf)
 
-    played = play(setup, scheme, 6, processes=[remove])
+    played = play(world, scheme, 6, processes=[remove])
     assert [one.metrics["tree_builds"] for one in played] == [1, 0, 1, 0, 1, 0]
     delivered = [one.observation.projections.slots for one in played]
     assert delivered == [300, 300 - sizes[relay], 299, 299, 300, 299]
@@ -139,7 +139,7 @@ def test_the_tree_is_rebuilt_when_a_relay_goes():
 
 def test_building_a_tree_is_paid_for_once_and_is_not_latency():
     radio = {"beacon_bits": 10, "receive_power": 0.05, "transmit_power": 0.03}
-    first, second = (one.metrics for one in play(make_setup(radio=radio), "tree", 2))
+    first, second = (one.metrics for one in play(make_world(radio=radio), "tree", 2))
     assert first["routing_energy"] == pytest.approx(64 * 10 * SLOT * (0.05 + 0.03 + POWER))
     assert first["energy"] - second["energy"] == pytest.approx(first["routing_energy"])
     assert first["channel_uses"] - second["channel_uses"] == 64 * 10
@@ -151,13 +151,13 @@ def test_a_process_cuts_tdma_short_between_packets():
         yield ensemble.until_slot(100)
         ensemble.switch_off(slice(None))
 
-    played = play_one(make_setup(), "tdma", processes=[blackout])
+    played = play_one(make_world(), "tdma", processes=[blackout])
     assert played.observation.projections.indices.tolist() == list(range(13))
 
 
 def test_a_relay_runs_out_of_charge_while_forwarding():
-    setup = make_setup(10, radio={"battery": 6.5 * 8 * SLOT * POWER})
-    played = play_one(setup, {"kind": "tree", "link_range": 1.0})
+    world = make_world(10, radio={"battery": 6.5 * 8 * SLOT * POWER})
+    played = play_one(world, {"kind": "tree", "link_range": 1.0})
     # The fourth node has seven readings to send, and dies after six. So does each one after it.
     assert played.observation.projections.slots == 6
     assert played.metrics["alive_nodes"] == 6
@@ -166,7 +166,7 @@ def test_a_relay_runs_out_of_charge_while_forwarding():
 
 @pytest.mark.parametrize("scheme", ["tdma", "tree", "hybrid"])
 def test_a_fusion_center_that_nobody_reaches_is_recorded(scheme):
-    played = play_one(make_setup(noise_power=1.0), scheme)
+    played = play_one(make_world(noise_power=1.0), scheme)
     assert played.observation is None
     assert (played.metrics["outage"], played.metrics["unreachable_nodes"]) == (1, 64)
     assert np.isfinite(list(played.metrics.values())).all()
@@ -176,7 +176,7 @@ def test_a_fusion_center_that_nobody_reaches_is_recorded(scheme):
 def test_nodes_may_share_a_position(scheme):
     positions = np.repeat([[0.0, 0.0], [5.0, 0.0]], 20, axis=0)
     loss = {"path_loss_db": 55.0, "path_loss_exponent": 2.4, "shadowing_std_db": 4.0}
-    played = play_one(make_setup(40, positions=positions, noise_power=1e-14, **loss), scheme)
+    played = play_one(make_world(40, positions=positions, noise_power=1e-14, **loss), scheme)
     assert np.isfinite(played.observation.centered).all()
     assert played.node_energy.all()
 
@@ -184,7 +184,7 @@ def test_nodes_may_share_a_position(scheme):
 def test_only_reporters_with_a_reading_report():
     field = np.where(np.arange(64) < 32, np.nan, 1.0)
     for scheme in ("tdma", "tree"):
-        first, second = play(make_setup(field=field), {"kind": scheme, "reporters": 20}, 2)
+        first, second = play(make_world(field=field), {"kind": scheme, "reporters": 20}, 2)
         heard = first.observation.projections.indices
         assert 0 < len(heard) < 20
         assert heard.min() >= 32

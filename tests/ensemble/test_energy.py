@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.core.operators.dense import Dense
 from ensemble_sim.core.operators.points import Points
+from ensemble_sim.core.operators.projection import Dense
 from ensemble_sim.model.protocols import Plan
-from tests.ensemble.setups import POWER, SLOT, make_setup, play, play_one
+from tests.ensemble.worlds import POWER, SLOT, make_world, play, play_one
 
 CC2420 = {"preset": "cc2420"}
 
@@ -15,7 +15,7 @@ CC2420 = {"preset": "cc2420"}
 @pytest.mark.parametrize("scheme", ["rademacher", "walsh", "matched", "points"])
 def test_measured_power_and_noise_are_as_set(scheme):
     signs = np.random.default_rng(0).choice([-2.0, 2.0], 256)
-    setup = make_setup(
+    world = make_world(
         field=290 + signs,
         slots=200,
         offset=290.0,
@@ -23,7 +23,7 @@ def test_measured_power_and_noise_are_as_set(scheme):
         power={"total": "5 mW"},
         noise_power="-30 dBm",
     )
-    played = play(setup, scheme, rounds=20)
+    played = play(world, scheme, rounds=20)
     for one in played:
         assert one.metrics["radiated_power"] == pytest.approx(5e-3)
         assert one.metrics["energy"] == pytest.approx(5e-3 * 200 * SLOT)
@@ -36,47 +36,47 @@ def test_measured_power_and_noise_are_as_set(scheme):
 def test_sensor_noise_counts_toward_the_budget():
     for reading in ("round", "slot"):
         network = {"sensor_noise_variance": 2.0, "sensor_noise": reading}
-        played = play_one(make_setup(20_000, 4, network=network))
+        played = play_one(make_world(20_000, 4, network=network))
         assert played.metrics["radiated_power"] == pytest.approx(POWER, rel=0.03)
 
 
 def test_peak_node_power():
-    setup = make_setup(256, 32)
-    assert play_one(setup).metrics["peak_node_power"] == pytest.approx(POWER / 256)
-    assert play_one(setup, "points").metrics["peak_node_power"] == pytest.approx(POWER)
+    world = make_world(256, 32)
+    assert play_one(world).metrics["peak_node_power"] == pytest.approx(POWER / 256)
+    assert play_one(world, "points").metrics["peak_node_power"] == pytest.approx(POWER)
     # The finest of the first 32 Haar functions covers a sixteenth of the nodes.
-    assert play_one(setup, "matched").metrics["peak_node_power"] == pytest.approx(POWER / 16)
+    assert play_one(world, "matched").metrics["peak_node_power"] == pytest.approx(POWER / 16)
 
 
 def test_one_second_of_listening_at_62_milliwatts():
-    setup = make_setup(1, 1, radio={"receive_power": "62 mW", "beacon_bits": 62_500})
-    played = play_one(setup)
+    world = make_world(1, 1, radio={"receive_power": "62 mW", "beacon_bits": 62_500})
+    played = play_one(world)
     assert played.metrics["listen_energy"] == pytest.approx(0.062)
     assert played.metrics["latency"] == pytest.approx(1 + SLOT)
 
 
 def test_circuit_energy_of_a_burst_and_of_a_packet():
-    burst = play_one(make_setup(1000, 200, radio=CC2420))
+    burst = play_one(make_world(1000, 200, radio=CC2420))
     assert burst.accounts["transmit"][0] == pytest.approx(93e-6, rel=0.005)
     assert burst.accounts["listen"][0] == pytest.approx(50 * SLOT * 62e-3)
-    packet = play_one(make_setup(radio=CC2420), {"kind": "tdma", "bits": 16, "coding": "bpsk"})
+    packet = play_one(make_world(radio=CC2420), {"kind": "tdma", "bits": 16, "coding": "bpsk"})
     sending = packet.accounts["transmit"][0] + packet.accounts["amplifier"][0]
     assert sending == pytest.approx(35e-6, rel=0.005)
 
 
 def test_point_sampling_has_k_senders_and_the_rest_sleep():
-    setup = make_setup(100, 10, radio=CC2420)
-    played = play_one(setup, "points")
+    world = make_world(100, 10, radio=CC2420)
+    played = play_one(world, "points")
     assert np.count_nonzero(played.accounts["transmit"]) == played.metrics["transmissions"] == 10
     assert played.metrics["transmit_energy"] == pytest.approx(10 * SLOT * 29e-3)
     assert played.accounts["listen"].all()  # any node may be picked
-    placed = play_one(setup, Plan(lambda *_: Points(np.arange(10), 100)))
+    placed = play_one(world, Plan(lambda *_: Points(np.arange(10), 100)))
     np.testing.assert_allclose(placed.node_energy[10:], 60 * SLOT * 1.4e-3)
 
 
 def test_resyncs_and_downloads_are_paid_for():
     plan = Plan(lambda *_: Dense(np.ones((100, 8))), download_bits=np.arange(8) * 400.0)
-    first, second = play(make_setup(8, 100, radio=CC2420, resync_interval=30), plan, rounds=2)
+    first, second = play(make_world(8, 100, radio=CC2420, resync_interval=30), plan, rounds=2)
     assert first.metrics["download_energy"] == pytest.approx(2800 * SLOT * 62e-3)
     assert second.metrics["download_energy"] == 0
     np.testing.assert_allclose(second.accounts["listen"], 4 * 50 * SLOT * 62e-3)
@@ -96,8 +96,8 @@ def test_accounts_add_up_to_the_drop_of_each_battery(scheme):
 
     radio = CC2420 | {"battery": 2e-3, "round_period": 0.2, "sensing_energy": 1e-6}
     loss = {"path_loss_db": 55.0, "path_loss_exponent": 3.0, "noise_power": 1e-13}
-    setup = make_setup(30, 8, radio=radio, failure_rate=0.1, fading="rayleigh", **loss)
-    played = play(setup, scheme, rounds=9, processes=[watch])
+    world = make_world(30, 8, radio=radio, failure_rate=0.1, fading="rayleigh", **loss)
+    played = play(world, scheme, rounds=9, processes=[watch])
     spent = sum(sum(one.accounts.values()) for one in played)
     np.testing.assert_allclose(spent, 2e-3 - seen[0].charge, rtol=1e-9)
     assert (spent <= 2e-3 * (1 + 1e-9)).all()
@@ -108,18 +108,18 @@ def test_accounts_add_up_to_the_drop_of_each_battery(scheme):
 
 
 def test_a_battery_for_ten_slots_lasts_ten():
-    setup = make_setup(field=np.ones(4), slots=32, radio={"battery": 10 * SLOT * POWER / 4})
-    played = play_one(setup)
+    world = make_world(field=np.ones(4), slots=32, radio={"battery": 10 * SLOT * POWER / 4})
+    played = play_one(world)
     assert played.metrics["first_death"] == pytest.approx(10 * SLOT)
     assert played.received[:10].any()
     assert not played.received[10:].any()
-    assert "first_death" not in play_one(make_setup()).metrics
+    assert "first_death" not in play_one(make_world()).metrics
 
 
 def test_with_every_node_dead_pilots_record_an_outage():
     radio = {"battery": 1e-12, "transmit_power": 1.0}
     for scheme in ("rademacher", "points"):
-        played = play_one(make_setup(radio=radio, pilot_slots=1), scheme)
+        played = play_one(make_world(radio=radio, pilot_slots=1), scheme)
         assert (played.observation, played.metrics["outage"]) == (None, 1)
 
 
@@ -134,9 +134,9 @@ def test_with_every_node_dead_pilots_record_an_outage():
 )
 def test_settings_that_cannot_work_are_refused(changes, key):
     with pytest.raises(InputError, match=key):
-        make_setup(**changes).check(object())
+        make_world(**changes).knowledge.check(object())
 
 
 def test_weights_of_zero_are_refused():
     with pytest.raises(InputError, match="not all zero"):
-        play_one(make_setup(4, 2), Plan(lambda *_: Dense(np.zeros((2, 4)))))
+        play_one(make_world(4, 2), Plan(lambda *_: Dense(np.zeros((2, 4)))))

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from ensemble_sim.core.operators.dense import Dense
+from ensemble_sim.core.operators.projection import Dense
 from ensemble_sim.model.protocols import Plan
-from tests.ensemble.setups import POWER, gaussian_field, make_setup, play, play_one
+from tests.ensemble.worlds import POWER, gaussian_field, make_world, play, play_one
 
 NODES = 1024
 IMPAIRMENTS = {
@@ -54,7 +54,7 @@ def test_gain_is_corrected_and_noise_is_declared(scheme, name):
     changes = dict(IMPAIRMENTS[name])
     if scheme == "points" and "peak_power" in changes:
         changes["peak_power"] = POWER
-    played = play(make_setup(NODES, 240, offset=290.0, **changes), scheme, rounds=12)
+    played = play(make_world(NODES, 240, offset=290.0, **changes), scheme, rounds=12)
     gain, noise_ratio = gain_and_noise_ratio(played)
     assert gain == pytest.approx(1, abs=0.06)
     assert 0.75 < noise_ratio < 1.3
@@ -62,8 +62,8 @@ def test_gain_is_corrected_and_noise_is_declared(scheme, name):
 
 def test_dense_rows_get_a_variance_each():
     matrix = np.random.default_rng(0).standard_normal((50, 64)) * np.linspace(0.1, 2, 50)[:, None]
-    setup = make_setup(64, 50, network={"sensor_noise_variance": 0.3, "sensor_noise": "slot"})
-    played = play(setup, Plan(lambda *_: Dense(matrix)), rounds=40)
+    world = make_world(64, 50, network={"sensor_noise_variance": 0.3, "sensor_noise": "slot"})
+    played = play(world, Plan(lambda *_: Dense(matrix)), rounds=40)
     errors = np.array([one.observation.centered - matrix @ one.truth for one in played])
     ratios = np.mean(errors**2 / played[0].observation.channel_noise_variance, axis=0)
     np.testing.assert_allclose(ratios.reshape(5, 10).mean(axis=1), 1, atol=0.2)
@@ -72,7 +72,7 @@ def test_dense_rows_get_a_variance_each():
 def test_gaps_are_silent_and_expected_from_their_rate():
     field = gaussian_field(NODES)
     field[::5] = np.nan
-    played = play_one(make_setup(field=field, gap_rates=0.2))
+    played = play_one(make_world(field=field, gap_rates=0.2))
     observation = played.observation
     assert not played.node_energy[::5].any()
     np.testing.assert_allclose(
@@ -87,12 +87,12 @@ def halve(ensemble):
 
 
 def test_only_pilots_reveal_that_half_the_nodes_are_gone():
-    blind = play(make_setup(NODES, 200), rounds=8, processes=[halve])
+    blind = play(make_world(NODES, 200), rounds=8, processes=[halve])
     observation, left = blind[0].observation, blind[0].truth * (np.arange(NODES) % 2)
     np.testing.assert_allclose(observation.centered, observation.projections @ left)
     assert observation.sensor_noise_variance == 0
 
-    paying = play(make_setup(NODES, 200, pilot_slots=3), rounds=8, processes=[halve])
+    paying = play(make_world(NODES, 200, pilot_slots=3), rounds=8, processes=[halve])
     assert gain_and_noise_ratio(paying) == pytest.approx((1, 1), abs=0.15)
     assert paying[0].metrics["channel_uses"] == 203
     pilot_energy = paying[0].metrics["energy"] - blind[0].metrics["energy"]
@@ -100,8 +100,8 @@ def test_only_pilots_reveal_that_half_the_nodes_are_gone():
 
 
 def test_pilots_of_point_samples_drop_the_absent_and_undo_phase_error():
-    setup = make_setup(NODES, 100, pilot_slots=1, phase_error_std=0.4)
-    played = play_one(setup, "points", processes=[halve])
+    world = make_world(NODES, 100, pilot_slots=1, phase_error_std=0.4)
+    played = play_one(world, "points", processes=[halve])
     heard = played.observation.projections.indices
     assert (heard % 2 == 1).all()
     assert len(heard) == played.metrics["transmissions"]
@@ -111,20 +111,20 @@ def test_pilots_of_point_samples_drop_the_absent_and_undo_phase_error():
 
 def test_silent_point_samples_are_dropped_unless_the_field_itself_is_quiet():
     fading = {"fading": "rayleigh", "fading_cutoff": 0.2}
-    played = play_one(make_setup(NODES, 300, **fading), "points")
+    played = play_one(make_world(NODES, 300, **fading), "points")
     assert played.observation.projections.slots == played.metrics["transmissions"] < 280
     np.testing.assert_allclose(
         played.observation.samples, played.observation.projections @ played.truth
     )
     sparse = np.where(np.arange(NODES) % 50 == 0, 7.0, 0.0)
-    quiet = play_one(make_setup(field=sparse, slots=300, **fading), "points")
+    quiet = play_one(make_world(field=sparse, slots=300, **fading), "points")
     assert quiet.observation.projections.slots == 300
 
 
 def test_in_noise_a_quiet_point_sample_is_kept_but_trusted_less():
-    setup = make_setup(NODES, 500, beacon_miss_probability=0.15, noise_power=POWER / 10)
+    world = make_world(NODES, 500, beacon_miss_probability=0.15, noise_power=POWER / 10)
     errors, expected = [], []
-    for played in play(setup, "points", rounds=8):
+    for played in play(world, "points", rounds=8):
         seen = played.observation
         who = seen.projections.indices
         noise = seen.sensor_noise_variance[who] + seen.channel_noise_variance
@@ -137,13 +137,13 @@ def test_in_noise_a_quiet_point_sample_is_kept_but_trusted_less():
 
 
 def test_timing_spill_is_equalized_for_coherent_sums():
-    setup = make_setup(field=np.ones(4096), slots=8, timing_error=0.4)
-    observation = play_one(setup, "matched").observation
+    world = make_world(field=np.ones(4096), slots=8, timing_error=0.4)
+    observation = play_one(world, "matched").observation
     np.testing.assert_allclose(observation.centered, [64] + [0] * 7, atol=0.7)
 
 
 def test_the_decoder_is_told_the_declared_mean_square():
-    setup = make_setup(16)
-    weights = Dense(np.ones((setup.slots, 16)))
-    seen = play_one(setup, Plan(lambda *_: weights)).observation
-    np.testing.assert_array_equal(seen.mean_square, setup.scene.known.mean_square)
+    world = make_world(16)
+    weights = Dense(np.ones((world.knowledge.slots, 16)))
+    seen = play_one(world, Plan(lambda *_: weights)).observation
+    np.testing.assert_array_equal(seen.mean_square, world.knowledge.side_information.mean_square)

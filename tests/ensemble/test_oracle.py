@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from ensemble_sim.core.operators.dense import Dense
+from ensemble_sim.core.operators.projection import Dense
 from ensemble_sim.model.protocols import Plan
 from tests.ensemble.oracle import Oracle, ideal_round
-from tests.ensemble.setups import SLOT, gaussian_field, make_setup, plan_for, play, play_one
+from tests.ensemble.worlds import SLOT, gaussian_field, make_world, plan_for, play, play_one
 
 HELD = {
     "noise_power": 1e-12,
@@ -47,14 +47,14 @@ def impaired(sensor_noise="round", **channel):
     field = gaussian_field(37) + 290
     field[5] = np.nan
     network = {"sensor_noise_variance": 0.1, "sensor_noise": sensor_noise}
-    return make_setup(slots=70, field=field, offset=290.0, network=network, radio=RADIO, **channel)
+    return make_world(slots=70, field=field, offset=290.0, network=network, radio=RADIO, **channel)
 
 
 def test_ideal_round():
-    setup = make_setup(
+    world = make_world(
         150, 130, offset=290.0, noise_power=1e-6, network={"sensor_noise_variance": 0.05}
     )
-    assert_equal([play_one(setup)], [ideal_round(setup)], 1e-12)
+    assert_equal([play_one(world)], [ideal_round(world)], 1e-12)
 
 
 @pytest.mark.parametrize(
@@ -75,11 +75,11 @@ def test_ideal_round():
     ],
 )
 def test_impairments_with_deaths_in_the_middle_of_bursts(scheme, changes, tolerance):
-    setup = impaired(**HELD | changes)
-    plan = plan_for(setup, scheme)
+    world = impaired(**HELD | changes)
+    plan = plan_for(world, scheme)
     matrix = None if scheme == "rademacher" else lambda seed: plan.weights(seed, 0).toarray()
-    oracle = Oracle(setup, 3, matrix).run()
-    engine = play(setup, plan, 3, trace=True)
+    oracle = Oracle(world, 3, matrix).run()
+    engine = play(world, plan, 3, trace=True)
     assert_equal(engine, oracle, tolerance)
 
     deaths = oracle[0].deaths
@@ -88,15 +88,15 @@ def test_impairments_with_deaths_in_the_middle_of_bursts(scheme, changes, tolera
         times = {round(event.time / SLOT) for event in events if event.name == cause}
         assert times <= set(deaths.values())
         assert any(3 < time % 90 < 33 or 36 < time % 90 < 66 for time in times)
-    assert engine[-1].metrics["alive_nodes"] == setup.nodes - len(deaths)
+    assert engine[-1].metrics["alive_nodes"] == world.knowledge.nodes - len(deaths)
     assert engine[-1].metrics["first_death"] == pytest.approx(min(deaths.values()) * SLOT)
 
 
 def test_dense_weights_with_unequal_and_empty_rows():
     matrix = np.random.default_rng(3).standard_normal((70, 37)) * np.linspace(3, 0, 70)[:, None]
-    setup = impaired(**HELD)
-    engine = play(setup, Plan(lambda *_: Dense(matrix)), 2)
-    assert_equal(engine, Oracle(setup, 2, lambda _: matrix).run(), 1e-12)
+    world = impaired(**HELD)
+    engine = play(world, Plan(lambda *_: Dense(matrix)), 2)
+    assert_equal(engine, Oracle(world, 2, lambda _: matrix).run(), 1e-12)
 
 
 def test_a_process_switches_nodes_off_and_on():
@@ -109,6 +109,6 @@ def test_a_process_switches_nodes_off_and_on():
     def is_off(address, index, slot):
         return address < 20 and index == 1 and 10 <= slot < 45
 
-    setup = impaired(**HELD)
-    engine = play(setup, rounds=3, processes=[interrupt])
-    assert_equal(engine, Oracle(setup, 3, is_off=is_off).run(), 1e-12)
+    world = impaired(**HELD)
+    engine = play(world, rounds=3, processes=[interrupt])
+    assert_equal(engine, Oracle(world, 3, is_off=is_off).run(), 1e-12)

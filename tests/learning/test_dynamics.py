@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ensemble_sim.core.operators.dense import Dense
+from ensemble_sim.core.operators.projection import Dense
 from ensemble_sim.learning.priors.dynamics import learned_dynamics
 from ensemble_sim.learning.priors.gaussian import gaussian_prior
 from ensemble_sim.learning.weights.tracking import tracking_weights

@@ -5,7 +5,7 @@ from scipy.stats import multivariate_normal
 
 import ensemble_sim as es
 from ensemble_sim.core.layout import Layout, grid_positions
-from ensemble_sim.core.operators.dense import Dense
+from ensemble_sim.core.operators.projection import Dense
 from ensemble_sim.recovery.trained import exhaustive
 from ensemble_sim.recovery.trained.exhaustive import Map
 

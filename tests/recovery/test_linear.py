@@ -6,8 +6,8 @@ import ensemble_sim as es
 from ensemble_sim.core.bases.named import make_basis
 from ensemble_sim.core.bases.rows import BasisRows
 from ensemble_sim.core.layout import Layout, grid_positions
-from ensemble_sim.core.operators.dense import Dense
 from ensemble_sim.core.operators.points import Points
+from ensemble_sim.core.operators.projection import Dense
 from ensemble_sim.model.observation import Observation
 from ensemble_sim.recovery.linear import Linear
 

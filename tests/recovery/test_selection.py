@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import ensemble_sim as es
-from ensemble_sim.core.operators.dense import Dense
 from ensemble_sim.core.operators.points import Points
+from ensemble_sim.core.operators.projection import Dense
 from ensemble_sim.learning.priors.gaussian import gaussian_prior
 from ensemble_sim.learning.weights.tracking import tracking_weights
 from ensemble_sim.model.training import Training

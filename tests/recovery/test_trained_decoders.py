@@ -9,13 +9,12 @@ from ensemble_sim.core.bases.named import make_basis
 from ensemble_sim.core.bases.rows import BasisRows
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.layout import Layout, grid_positions
-from ensemble_sim.core.operators.dense import Dense
 from ensemble_sim.core.operators.points import Points
+from ensemble_sim.core.operators.projection import Dense
 from ensemble_sim.learning.priors.dynamics import learned_dynamics
 from ensemble_sim.learning.priors.gaussian import gaussian_prior
 from ensemble_sim.learning.priors.mixture import mixture_prior
 from ensemble_sim.model.training import Training
-from ensemble_sim.recovery.noise import noise_covariance
 from ensemble_sim.recovery.trained import measurement
 from ensemble_sim.recovery.trained.kalman import Kalman
 from ensemble_sim.recovery.trained.mixture import Mixture
@@ -66,9 +65,9 @@ def uneven(projections, seed=0, memory=None):
 @every_operator
 def test_noise_covariance(projections):
     seen, rows, noise = uneven(projections)
-    assert noise_covariance(seen) == pytest.approx(noise)
+    assert seen.noise.covariance(seen.projections) == pytest.approx(noise)
     even = replace(seen, sensor_noise_variance=2.0, channel_noise_variance=None)
-    assert noise_covariance(even) == pytest.approx(2 * rows @ rows.T)
+    assert even.noise.covariance(even.projections) == pytest.approx(2 * rows @ rows.T)
 
 
 @every_operator
@@ -240,7 +239,7 @@ def test_the_evidence_of_silence_is_a_ratio_of_dense_likelihoods(name):
         law = multivariate_normal(rows @ mean, rows @ readings @ rows.T + np.diag(noises[1]))
         return law.logpdf(seen.centered)
 
-    view = measurement.View(prior, measurement.Measurement(seen.projections, *noises))
+    view = measurement.View(prior, measurement.Measurement(seen.projections, seen.noise))
     expected = [likelihood(rows * others) - likelihood(rows) for others in 1 - np.eye(NODES)]
     assert silence_evidence(view, seen.centered, mean) == pytest.approx(expected, abs=1e-7)
 

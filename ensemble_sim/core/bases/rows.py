@@ -43,7 +43,7 @@ class BasisRows(Projection):
     def column_peak(self) -> Array:
         return _peak(self.basis, self.slots).copy()
 
-    def gram(self) -> Array:
+    def _gram(self) -> Array:
         return np.equal.outer(self.functions(), self.functions()).astype(np.float64)
 
 

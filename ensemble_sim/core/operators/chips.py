@@ -1,4 +1,7 @@
-"""Projections whose weights are signs that each node derives from a seed and its address."""
+"""Chips: ±1 weights that each node derives from the beacon's seed and its own address.
+
+These are the random projections of Haupt and Nowak.
+"""
 
 import numbers
 import weakref
@@ -10,28 +13,32 @@ import numpy as np
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.compiled import bit_products
 from ensemble_sim.core.compiled.bit_vectors import has_vector_masks
+from ensemble_sim.core.compiled.partial_columns import add_bit_columns
 from ensemble_sim.core.compiled.philox import fill_streams
 from ensemble_sim.core.compiled.threads import share_out
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.operators.projection import Projection, float_vector
 
-_SMALL = 2**16  # words
+_WORDS_WORTH_THREADS = 2**16  # in a smaller matrix, even asking for threads shows in the time
 MAX_SIZE = 2**30  # nodes, and slots
 MAX_STORED_CHIPS = 2**38  # 64 GiB, with their transpose
 
-# Nodes and fusion center ask for the same chips. An entry lasts while an operator holds it.
+# The nodes and the fusion center use the same chips, so they are computed once. The reference is
+# weak, since the bits can take gigabytes and must go when the last operator that uses them does.
 _live_bits: weakref.WeakValueDictionary[tuple[int, int, int], Array] = weakref.WeakValueDictionary()
 
 
 class Chips(Projection):
     """A slots × nodes matrix with entries ±1/√nodes. Nothing is computed until it is used."""
 
+    chip_size: float
+
     def __init__(self, seed: int, nodes: int, slots: int) -> None:
         self.seed = _whole_number("seed", seed, 0, 2**64 - 1)
         super().__init__(
             _whole_number("slots", slots, 1, MAX_SIZE), _whole_number("nodes", nodes, 1, MAX_SIZE)
         )
-        self.scale: float = self.nodes**-0.5
+        self.chip_size = self.nodes**-0.5
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(seed={self.seed}, nodes={self.nodes}, slots={self.slots})"
@@ -41,7 +48,7 @@ class Chips(Projection):
         """The signs of rows start:stop, as int8."""
 
     def toarray(self, start: int = 0, stop: int | None = None) -> Array:
-        return self.chips(start, stop) * self.scale
+        return self.chips(start, stop) * self.chip_size
 
     def column_energy(self, start: int = 0, stop: int | None = None) -> Array:
         return np.full(self.nodes, len(self.run(start, stop)) / self.nodes)
@@ -54,11 +61,21 @@ class Chips(Projection):
 
 
 class Rademacher(Chips):
-    """Independent fair signs, held at one bit each.
+    """Independent fair signs, ±1/√nodes, held at one bit each.
 
-    Node a takes the words of `numpy.random.Philox(key=[seed, a]).random_raw()`; its chip for slot
-    j is 1 − 2·(bit j % 64 of word j // 64). More slots or nodes leave the earlier chips alone.
+    Node a takes the words of `numpy.random.Philox(key=[seed, a]).random_raw()`. Its chip for slot
+    j is 1 − 2·(bit j % 64 of word j // 64), so adding slots or nodes leaves the earlier chips as
+    they were.
 
+    Parameters
+    ----------
+    seed : int
+        The beacon's seed, from 0 to 2⁶⁴ − 1.
+    nodes, slots : int
+        The operator has the shape (slots, nodes), and takes nodes × slots / 4 bytes.
+
+    Examples
+    --------
     >>> Rademacher(seed=7, nodes=4096, slots=1024).chips().shape
     (1024, 4096)
     """
@@ -112,16 +129,21 @@ class Rademacher(Chips):
     def forward(self, values: Array, start: int = 0, stop: int | None = None) -> Array:
         values, run = float_vector(values, self.nodes, "node"), self.run(start, stop)
         if has_vector_masks() and values.dtype == np.float32:
-            return _row_sums(self.bits, values, self.scale, run)
-        return _column_sums(self._bits_by_slot, values, self.scale, run)
+            return _row_sums(self.bits, values, self.chip_size, run)
+        return _column_sums(self._bits_by_slot, values, self.chip_size, run)
 
     def backward(self, samples: Array) -> Array:
         samples = float_vector(samples, self.slots, "slot")
         if has_vector_masks() and samples.dtype == np.float32:
-            return _row_sums(self._bits_by_slot, samples, self.scale, range(self.nodes))
-        return _column_sums(self.bits, samples, self.scale, range(self.nodes))
+            return _row_sums(self._bits_by_slot, samples, self.chip_size, range(self.nodes))
+        return _column_sums(self.bits, samples, self.chip_size, range(self.nodes))
 
-    def gram(self) -> Array:
+    def forward_until(self, addresses: Array, values: Array, start: int, stops: Array) -> Array:
+        sums = np.zeros(stops.max() - start)
+        add_bit_columns(self.bits, addresses, values, start, stops, sums)
+        return sums * self.chip_size
+
+    def _gram(self) -> Array:
         rows = self._bits_by_slot.T.copy()
         gram = np.empty((self.slots, self.slots))
         share_out(
@@ -134,7 +156,7 @@ class Rademacher(Chips):
 
 def _column_sums(bits: Array, values: Array, scale: float, columns: range) -> Array:
     sums = np.empty(len(columns), values.dtype)
-    if bits.size < _SMALL:  # where even asking for threads would show in the time
+    if bits.size < _WORDS_WORTH_THREADS:
         bit_products.column_sums(bits, values, scale, columns.start, sums)
         return sums
 

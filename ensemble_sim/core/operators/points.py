@@ -7,10 +7,23 @@ from ensemble_sim.core.operators.projection import Projection
 
 
 class Points(Projection):
-    """Slot j holds the reading of node `indices[j]` alone. A node may be picked more than once."""
+    """Point samples: slot j holds the reading of node `indices[j]` alone.
+
+    Parameters
+    ----------
+    indices : array_like of int, shape (slots,)
+        The address of each slot's sender. A node may appear more than once.
+    nodes : int
+        The number of nodes.
+
+    Examples
+    --------
+    >>> Points([2, 0], nodes=3) @ np.array([10.0, 20.0, 30.0])
+    array([30., 10.])
+    """
 
     def __init__(self, indices: Array, nodes: int) -> None:
-        self.indices = np.asarray(indices, dtype=np.intp)
+        self.indices = self.sampled_nodes = np.asarray(indices, dtype=np.intp)
         super().__init__(len(self.indices), nodes)
 
     def forward(self, values: Array, start: int = 0, stop: int | None = None) -> Array:
@@ -31,5 +44,12 @@ class Points(Projection):
     def column_peak(self) -> Array:
         return np.minimum(self.column_energy(), 1.0)
 
-    def gram(self) -> Array:
-        return np.equal.outer(self.indices, self.indices).astype(np.float64)
+    def gram(self, node_variance: Array | None = None) -> Array:
+        same_node = np.equal.outer(self.indices, self.indices).astype(np.float64)
+        return same_node if node_variance is None else same_node * node_variance[self.indices]
+
+    def row_variance(self, node_variance: Array) -> Array:
+        return node_variance[self.indices]
+
+    def subset(self, kept: Array) -> "Points":
+        return Points(self.indices[kept], self.nodes)

@@ -1,4 +1,8 @@
-"""The matrix of weights that maps n readings to k slots, and its plainest forms."""
+"""The matrix of weights that maps the readings of n nodes to the k slots of a round.
+
+Most projections are never held as a matrix. Code that can exploit a projection's structure asks
+for it through the attributes of `Projection`, and does not test for a class.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -14,10 +18,37 @@ _FLOATS = frozenset(map(np.dtype, (np.float32, np.float64)))
 
 
 class Projection(LinearOperator, ABC):
-    """A slots × nodes matrix. Products keep float32 input in float32; all else is float64.
+    """A slots × nodes matrix of weights, as a SciPy `LinearOperator`.
 
-    `start` and `stop` select a run of slots, so that the channel can add up part of a burst.
+    Row j holds the weights that the nodes send with in slot j. Products keep float32 input in
+    float32, and compute anything else in float64. Where a method takes `start` and `stop`, they
+    select a run of slots, so that the channel can add up part of a burst.
+
+    Parameters
+    ----------
+    slots, nodes : int
+        The numbers of rows and columns.
+
+    Attributes
+    ----------
+    sampled_nodes : ndarray of shape (slots,), or None
+        If each slot holds the reading of a single node, that node's address.
+    chip_size : float or None
+        If all weights have the same magnitude, that magnitude. `chips` then gives their signs.
+    matrix : ndarray of shape (slots, nodes), or None
+        The weights, if they are held in full.
+
+    Examples
+    --------
+    >>> import ensemble_sim as es
+    >>> projections = es.Rademacher(seed=7, nodes=16, slots=4)
+    >>> (projections @ np.ones(16)).shape, projections.chip_size, projections.sampled_nodes
+    ((4,), 0.25, None)
     """
+
+    sampled_nodes: Array | None = None
+    chip_size: float | None = None
+    matrix: Array | None = None
 
     def __init__(self, slots: int, nodes: int) -> None:
         super().__init__(np.float64, (slots, nodes))
@@ -61,10 +92,42 @@ class Projection(LinearOperator, ABC):
         """In how many of slots start:stop each node sends."""
         return np.count_nonzero(self.toarray(start, stop), axis=0)
 
-    def gram(self) -> Array:
-        """The slots × slots matrix of the rows' inner products."""
+    def chips(self, start: int = 0, stop: int | None = None) -> Array:
+        """The signs of rows start:stop, as int8."""
+        return np.sign(self.toarray(start, stop)).astype(np.int8)
+
+    def gram(self, node_variance: Array | None = None) -> Array:
+        """P·Pᵀ, of shape (slots, slots); or P·diag(node_variance)·Pᵀ, given one value a node."""
+        if node_variance is None:
+            return self._gram()
+        if np.ptp(node_variance) == 0:
+            return self._gram() * node_variance[0]
+        rows = self.toarray() * np.sqrt(node_variance)
+        return rows @ rows.T
+
+    def _gram(self) -> Array:
         rows = self.toarray()
         return rows @ rows.T
+
+    def row_variance(self, node_variance: Array) -> Array | float:
+        """The variance Σ_i w_ji²·node_variance_i that independent errors at the nodes give slot j.
+
+        This default is the mean over the slots, which needs no matrix and is exact for chips.
+        """
+        return float(self.column_energy() @ node_variance) / self.slots
+
+    def subset(self, kept: Array) -> "Projection":
+        """The projection that has only the slots in `kept`, which is a mask or their indices."""
+        return Dense(self.toarray()[kept])
+
+    def forward_until(self, addresses: Array, values: Array, start: int, stops: Array) -> Array:
+        """The sums from slot `start` to the last stop, when only the nodes at `addresses` send.
+
+        Node `addresses[i]` sends `values[i]` in the slots before `stops[i]`.
+        """
+        slots = np.arange(start, stops.max())
+        columns = self.toarray(start, stops.max())[:, addresses]
+        return (columns * (slots[:, np.newaxis] < stops)) @ values
 
     def __matmul__(self, other: Any) -> Any:
         if _is_float_vector(other, self.shape[1]):
@@ -89,6 +152,40 @@ class Projection(LinearOperator, ABC):
         return _Transposed(self)
 
     _transpose = _adjoint
+
+
+class Dense(Projection):
+    """Any matrix, held in full."""
+
+    matrix: Array
+
+    def __init__(self, matrix: Array) -> None:
+        self.matrix = np.asarray(matrix, dtype=np.float64)
+        super().__init__(*self.matrix.shape)
+
+    def forward(self, values: Array, start: int = 0, stop: int | None = None) -> Array:
+        return (self.matrix[start:stop] @ values).astype(values.dtype, copy=False)
+
+    def backward(self, samples: Array) -> Array:
+        return (samples @ self.matrix).astype(samples.dtype, copy=False)
+
+    def toarray(self, start: int = 0, stop: int | None = None) -> Array:
+        return self.matrix[start:stop]
+
+    def row_variance(self, node_variance: Array) -> Array:
+        return np.einsum("ji,ji,i->j", self.matrix, self.matrix, node_variance)
+
+    def _matmat(self, columns: Array) -> Array:
+        product = self.matrix @ columns
+        return product.astype(np.float32) if columns.dtype == np.float32 else product
+
+
+class Drawn(Dense):
+    """One matrix of a family; `draw(seed)` gives any other."""
+
+    def __init__(self, matrix: Array, draw: Callable[[int], Projection]) -> None:
+        super().__init__(matrix)
+        self.draw = draw
 
 
 class _Transposed(LinearOperator):

@@ -1,7 +1,6 @@
 """A projection whose columns come from several others."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -16,6 +15,8 @@ class Spliced(Projection):
         super().__init__(*parts[0].shape)
         self.parts = parts
         self.choice = choice
+        if len({part.chip_size for part in parts}) == 1:
+            self.chip_size = parts[0].chip_size
 
     def forward(self, values: Array, start: int = 0, stop: int | None = None) -> Array:
         shares = (
@@ -37,6 +38,17 @@ class Spliced(Projection):
     def toarray(self, start: int = 0, stop: int | None = None) -> Array:
         return self.splice(lambda part: part.toarray(start, stop))
 
+    def chips(self, start: int = 0, stop: int | None = None) -> Array:
+        return self.splice(lambda part: part.chips(start, stop))
+
+    def forward_until(self, addresses: Array, values: Array, start: int, stops: Array) -> Array:
+        sums = np.zeros(stops.max() - start)
+        for index, part in enumerate(self.parts):
+            if (own := self.choice[addresses] == index).any():
+                share = part.forward_until(addresses[own], values[own], start, stops[own])
+                sums[: len(share)] += share
+        return sums
+
     def column_energy(self, start: int = 0, stop: int | None = None) -> Array:
         return self.splice(lambda part: part.column_energy(start, stop))
 
@@ -45,7 +57,3 @@ class Spliced(Projection):
 
     def active_slots(self, start: int = 0, stop: int | None = None) -> Array:
         return self.splice(lambda part: part.active_slots(start, stop))
-
-
-def parts_of(weights: Projection) -> list[Any]:
-    return weights.parts if isinstance(weights, Spliced) else [weights]

@@ -10,10 +10,11 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.compiled.hadamard import hadamard, parity_signs
 from ensemble_sim.core.compiled.intrinsics import multiply_high
 from ensemble_sim.core.compiled.jit import kernel
+from ensemble_sim.core.compiled.partial_columns import add_walsh_columns
 from ensemble_sim.core.operators.chips import Chips, Rademacher
 from ensemble_sim.core.operators.projection import float_vector
 
-_ROW_ADDRESS = 2**64 - 1  # no node has it, so its stream is free to choose the rows
+_ROW_ADDRESS = 2**64 - 1  # no node has this address, so its random stream chooses the rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +24,7 @@ class _Draw:
     picks: Array
 
 
-# Nodes and fusion center ask for the same draw. An entry lasts while an operator holds it.
+# The nodes and the fusion center use the same draw, which is kept while any operator holds it.
 _live_draws: weakref.WeakValueDictionary[tuple[int, int, int], _Draw] = (
     weakref.WeakValueDictionary()
 )
@@ -36,6 +37,15 @@ class Walsh(Chips):
     for slot j is signs[j // N, a]·(−1)^popcount(rows[j] & a). Products take O(N log N) a block.
     Rows of one block are orthogonal over all N columns, so over the nodes only if nodes = N.
 
+    Parameters
+    ----------
+    seed : int
+        The beacon's seed, from 0 to 2⁶⁴ − 1.
+    nodes, slots : int
+        The operator has the shape (slots, nodes), and its entries are ±1/√nodes.
+
+    Examples
+    --------
     >>> Walsh(seed=7, nodes=4, slots=2).gram().tolist()
     [[1.0, 0.0], [0.0, 1.0]]
     """
@@ -83,17 +93,24 @@ class Walsh(Chips):
         np.multiply(signs, values, out=spectra[:, : self.nodes])
         spectra[:, self.nodes :] = 0
         picks = self._draw.picks[start:stop]
-        return hadamard(spectra).take(picks - first * self.size if first else picks) * self.scale
+        return (
+            hadamard(spectra).take(picks - first * self.size if first else picks) * self.chip_size
+        )
 
     def backward(self, samples: Array) -> Array:
         samples = float_vector(samples, self.slots, "slot")
         spectra = np.zeros((len(self.signs), self.size), samples.dtype)
-        spectra.reshape(-1)[self._draw.picks] = samples * self.scale
+        spectra.reshape(-1)[self._draw.picks] = samples * self.chip_size
         blocks = hadamard(spectra)[:, : self.nodes]
         blocks *= self.signs
         return blocks[0] if len(blocks) == 1 else blocks.sum(axis=0)
 
-    def gram(self) -> Array:
+    def forward_until(self, addresses: Array, values: Array, start: int, stops: Array) -> Array:
+        sums = np.zeros(stops.max() - start)
+        add_walsh_columns(self.rows, self.signs, self.size, addresses, values, start, stops, sums)
+        return sums * self.chip_size
+
+    def _gram(self) -> Array:
         size, rows = self.size, self.rows
         gram = np.empty((self.slots, self.slots))
         blocks = np.arange(self.slots) // size

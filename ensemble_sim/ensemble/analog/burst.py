@@ -5,11 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.operators.chips import Rademacher
-from ensemble_sim.core.operators.partial_columns import partial_forward
 from ensemble_sim.core.operators.projection import Projection
-from ensemble_sim.core.operators.spliced import Spliced, parts_of
-from ensemble_sim.core.operators.walsh import Walsh
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,19 +86,13 @@ class Burst:
 class ChipBurst(Burst):
     """A burst of chips, in which nodes that stop part-way cost only their own columns."""
 
-    @staticmethod
-    def serves(weights: Projection) -> bool:
-        return all(isinstance(part, Rademacher | Walsh) for part in parts_of(weights))
-
     def send_while_alive(self, start: int, stop: int, slots: Array, power: Array) -> None:
         """Node i sends, at `power[i]` watts, in the first `slots[i]` of slots start:stop."""
         lasting = slots == stop - start
         self.send(start, stop, lasting)
         dying = np.flatnonzero((slots > 0) & ~lasting)
         self.radiated_total += float(power[dying] @ slots[dying])
-        choice = self.weights.choice[dying] if isinstance(self.weights, Spliced) else 0 * dying
-        for index, chips in enumerate(parts_of(self.weights)):
-            if len(who := dying[choice == index]):
-                stops, sent = start + slots[who].astype(np.int64), self.amplitudes[who]
-                tapped = (sent if tap is None else sent * tap[who] for tap in self.taps)
-                self._add(start, [partial_forward(chips, who, x, start, stops) for x in tapped])
+        if len(dying):
+            stops, sent = start + slots[dying].astype(np.int64), self.amplitudes[dying]
+            tapped = (sent if tap is None else sent * tap[dying] for tap in self.taps)
+            self._add(start, [self.weights.forward_until(dying, x, start, stops) for x in tapped])

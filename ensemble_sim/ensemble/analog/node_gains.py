@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.operators.points import Points
 from ensemble_sim.ensemble.analog.pilots import pilot_weights
 from ensemble_sim.ensemble.analog.transmit_gain import TransmitGain
-from ensemble_sim.ensemble.setup import Setup
+from ensemble_sim.ensemble.knowledge import Knowledge
+from ensemble_sim.model.noise import one_if_alike
 from ensemble_sim.radio.channel import Channel
 from ensemble_sim.radio.clipping import expected_clipping
 from ensemble_sim.radio.propagation import inversion
@@ -36,12 +36,12 @@ class Gains:
         return self.presence * self.carrier_power * self.clip_power
 
 
-def expected_gains(setup: Setup, budget: TransmitGain, time: float, stale: bool) -> Gains:
-    channel = setup.channel
+def expected_gains(knowledge: Knowledge, transmit: TransmitGain, time: float, stale: bool) -> Gains:
+    channel = knowledge.channel
     active_share, inversion_power = inversion(channel)
     harmful_miss = channel.beacon_miss_probability * (stale or channel.missed_beacon == "silent")
     presence = active_share * (1 - harmful_miss) * math.exp(-channel.failure_rate * time)
-    if np.any(gap_rates := setup.scene.known.gap_rates):
+    if np.any(gap_rates := knowledge.side_information.gap_rates):
         # A node that never read in training may yet read now.
         presence = presence * (1 - np.minimum(gap_rates, 0.9))
     spread = channel.phase_error_std**2
@@ -49,57 +49,59 @@ def expected_gains(setup: Setup, budget: TransmitGain, time: float, stale: bool)
     gains = Gains(presence, math.exp(-spread / 2), (1 + math.exp(-2 * spread)) / 2 + estimation)
     if channel.peak_power is None:
         return gains
-    mean_power = budget.gain**2 * budget.demand / np.maximum(budget.active_slots, 1)
+    mean_power = transmit.gain**2 * transmit.demand / np.maximum(transmit.active_slots, 1)
     with np.errstate(divide="ignore"):
-        headroom = one_if_alike(channel.peak_power / (mean_power * setup.path_loss))
+        headroom = one_if_alike(channel.peak_power / (mean_power * knowledge.path_loss))
     clipped, pilot = expected_clipping(channel, np.asarray(headroom))
     return replace(gains, clip=clipped.gain, clip_power=clipped.power, pilot_clip=pilot)
 
 
 def measure_sum(
-    channel: Channel, budget: TransmitGain, gains: Gains, pilots: Array, wrong_weights: float
+    channel: Channel, transmit: TransmitGain, gains: Gains, pilots: Array, wrong_weights: float
 ) -> Gains:
     """Pilots that add up weaker than expected mean that fewer nodes are sending."""
-    weights = pilot_weights(budget.weights, 1)
-    sent = weights.backward(np.full(weights.slots, 1 / weights.slots)) * np.sqrt(budget.mean_square)
+    weights = pilot_weights(transmit.weights, 1)
+    sent = weights.backward(np.full(weights.slots, 1 / weights.slots)) * np.sqrt(
+        transmit.mean_square
+    )
     expected = float(np.sum(sent * gains.presence * gains.carrier * gains.pilot_clip))
     expected *= 1 + wrong_weights
     if not expected:
         return gains
-    doubt = channel.noise_power / budget.gain**2 / len(pilots) / expected**2
+    doubt = channel.noise_power / transmit.gain**2 / len(pilots) / expected**2
     ratio = 1 + (pilots.mean() / expected - 1) / (1 + doubt)  # a noisy pilot counts for less
     return replace(gains, presence=gains.presence * max(ratio, 0.0))
 
 
 def measure_each(
-    channel: Channel, budget: TransmitGain, gains: Gains, pilots: Array
+    channel: Channel, transmit: TransmitGain, who: Array, gains: Gains, pilots: Array
 ) -> tuple[Gains, Array]:
     """Each lone sender's own pilots show whether it is there, and its carrier's gain."""
-    who, nodes = _lone_senders(budget), budget.weights.nodes
-    counts = np.maximum(budget.active_slots, 1)
-    sent = np.sqrt(budget.mean_square) * gains.pilot_clip
+    nodes = transmit.weights.nodes
+    counts = np.maximum(transmit.active_slots, 1)
+    sent = np.sqrt(transmit.mean_square) * gains.pilot_clip
     measured = np.bincount(who, pilots.reshape(len(who), -1).mean(axis=1), nodes) / counts / sent
-    doubt = channel.noise_power / budget.gain**2 / (channel.pilot_slots * counts * sent**2)
+    doubt = channel.noise_power / transmit.gain**2 / (channel.pilot_slots * counts * sent**2)
     spread = np.maximum(gains.carrier_power - gains.carrier**2, 0.0)
     trust = np.divide(spread, spread + doubt, out=np.ones(nodes), where=spread + doubt > 0)
     carrier = gains.carrier + trust * (measured - gains.carrier)
     heard = (measured > np.minimum(gains.carrier / 2, 4 * np.sqrt(doubt))) & (carrier > 0)
-    carrier = np.where(heard & (budget.active_slots > 0), carrier, gains.carrier)
+    carrier = np.where(heard & (transmit.active_slots > 0), carrier, gains.carrier)
     known = replace(gains, presence=1.0, carrier=carrier, carrier_power=carrier**2 + trust * doubt)
     return known, heard[who]
 
 
 def detect_silence(
-    budget: TransmitGain, gains: Gains, samples: Array, noise: float
+    transmit: TransmitGain, who: Array, gains: Gains, samples: Array, noise: float
 ) -> tuple[Gains, Array | None]:
     """A lone sender's slot that more likely holds noise alone than a reading is dropped.
 
     Far more quiet slots than silent nodes are expected mean that the field lies at its offset,
     and then quiet proves nothing.
     """
-    who, nodes = _lone_senders(budget), budget.weights.nodes
+    nodes = transmit.weights.nodes
     presence = np.clip(np.broadcast_to(gains.presence, nodes)[who], 1e-300, 1.0)
-    signal = (gains.carrier_power * gains.clip_power * budget.mean_square)[who]
+    signal = (gains.carrier_power * gains.clip_power * transmit.mean_square)[who]
     floor = np.maximum(noise, 1e-24 * signal)
     with np.errstate(divide="ignore"):
         log_odds = np.log((1 - presence) / presence) + np.log1p(signal / floor) / 2
@@ -111,15 +113,3 @@ def detect_silence(
     posterior = np.ones(nodes)
     posterior[who[heard]] = 1 / (1 + np.exp(log_odds[heard]))
     return replace(gains, presence=posterior), heard
-
-
-def one_if_alike(variance: Array | float) -> Array | float:
-    """A single number where it says as much, as decoders are quicker with one."""
-    if not isinstance(variance, np.ndarray):
-        return float(variance)
-    return float(variance.max()) if variance.min() >= variance.max() * (1 - 1e-12) else variance
-
-
-def _lone_senders(budget: TransmitGain) -> Array:
-    assert isinstance(budget.weights, Points)
-    return budget.weights.indices

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from ensemble_sim.core.operators.dense import Dense
 from ensemble_sim.core.operators.points import Points
-from ensemble_sim.core.operators.projection import Projection
+from ensemble_sim.core.operators.projection import Dense, Projection
 from ensemble_sim.core.operators.spliced import Spliced
 
 
@@ -15,7 +14,7 @@ def pilot_weights(weights: Projection, pilot_slots: int) -> Projection:
     """
     if isinstance(weights, Spliced):
         return Spliced([pilot_weights(part, pilot_slots) for part in weights.parts], weights.choice)
-    if isinstance(weights, Points):
-        return Points(np.repeat(weights.indices, pilot_slots), weights.nodes)
+    if weights.sampled_nodes is not None:
+        return Points(np.repeat(weights.sampled_nodes, pilot_slots), weights.nodes)
     rms_weights = np.sqrt(weights.column_energy() / weights.slots)
     return Dense(np.broadcast_to(rms_weights, (pilot_slots, weights.nodes)))

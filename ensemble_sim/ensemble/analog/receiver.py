@@ -1,132 +1,170 @@
-"""The fusion center: from the raw channel output to an observation in the field's units.
+"""The fusion center's receiver, which turns the channel's output into an observation.
 
-It has the channel's statistics, the declared side information and any pilots. It is never
-handed a draw or a node's state.
+It works from the channel's statistics, the declared side information and any pilots. It is never
+handed a random draw or a node's state. Each step undoes the mean effect of an impairment, and adds
+the spread that is left to the noise that the decoder is told of.
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.operators.points import Points
-from ensemble_sim.core.operators.projection import Projection
 from ensemble_sim.ensemble.analog.node_gains import (
     detect_silence,
     expected_gains,
     measure_each,
     measure_sum,
-    one_if_alike,
 )
 from ensemble_sim.ensemble.analog.transmit_gain import TransmitGain
-from ensemble_sim.ensemble.setup import Setup
+from ensemble_sim.ensemble.knowledge import Knowledge
+from ensemble_sim.model.noise import Noise
 from ensemble_sim.model.observation import Observation
-from ensemble_sim.radio.channel import Channel
 from ensemble_sim.radio.clipping import Digitized
 
-_LEAST_GAIN = 1e-6  # below this nothing of the field is left
+_LEAST_GAIN = 1e-6  # below this, nothing of the field is left in a slot
 
 
 def observe(
-    setup: Setup,
-    budget: TransmitGain,
+    knowledge: Knowledge,
+    transmit: TransmitGain,
     received: Digitized,
     pilots: Array | None,
     time: float,
     stale: bool,
 ) -> Observation | None:
-    """`time` is the middle of the burst in seconds. `stale` says that a node that missed the
-    beacon sends with the wrong weights."""
-    channel, weights = setup.channel, budget.weights
-    scale = budget.gain * received.gain
-    samples = received.output / scale
-    noise: Array | float = channel.noise_power / budget.gain**2 + received.noise_variance / scale**2
-    gains = expected_gains(setup, budget, time, stale)
-    wrong_weights = channel.stale_probability / (1 - channel.stale_probability) * stale
+    """The observation of one burst, or None if nothing of the field arrived.
 
-    lone = isinstance(weights, Points)
-    apart = lone and not stale  # stale point samples collide, so slots cannot be judged singly
-    heard = None
-    if pilots is not None and not apart:
-        gains = measure_sum(channel, budget, gains, pilots / budget.gain, wrong_weights)
-    if wrong_weights:
-        noise += np.mean(budget.slot_variance(wrong_weights * gains.power * budget.mean_square))
-    sent = gains  # by all senders, whether their own slots are kept or not
-    if apart and pilots is not None:
-        gains, heard = measure_each(channel, budget, gains, pilots / budget.gain)
-    elif apart and not channel.timing_error and np.min(gains.presence) < 1:
-        gains, heard = detect_silence(budget, gains, samples, float(noise))
-
-    gain = gains.mean if lone else budget.average(gains.mean)
-    if np.max(gain) < _LEAST_GAIN or (heard is not None and not heard.any()):
+    `received` and `pilots` are in √W, and `time` is the middle of the burst in seconds. `stale`
+    says that a node which missed the beacon sends with the weights of an earlier seed.
+    """
+    receiver = _Receiver(knowledge, transmit, received, time, stale)
+    receiver.measure_node_gains(pilots)
+    if receiver.heard_nothing():
         return None
-    gain = np.maximum(gain, _LEAST_GAIN)
-    own_share = 1 - channel.timing_error / 2
-    power = gains.power * (1 + channel.timing_error**2 / 12 / own_share**2) / gain**2
-    held = np.maximum(power - 2 * gains.mean / gain + 1, 0.0)
-
-    slot_gain = gain[weights.indices] if np.ndim(gain) else gain
-    if channel.timing_error:
-        spill = float(np.mean(budget.slot_variance(sent.power * budget.mean_square)))
-        samples, noise = _undo_spill(channel.timing_error, samples, noise, spill)
-    drift_gain, drift_spread = _drift(channel, weights.slots)
-    slot_gain = slot_gain * drift_gain
-    samples, noise = samples / slot_gain, noise / slot_gain**2
-    if channel.drifts:
-        noise = noise + drift_spread * budget.slot_variance(power * budget.mean_square)
-
-    sensor_noise = setup.network.sensor_noise_variance
-    if setup.network.sensor_noise == "slot":
-        noise = noise + budget.slot_variance(np.full(setup.nodes, sensor_noise) * power)
-        held_noise = held * setup.scene.known.mean_square if np.any(held) else 0.0
-    else:
-        held_noise = sensor_noise + (held * budget.mean_square if np.any(held) else 0.0)
-    if heard is not None and not heard.all():
-        samples, weights = samples[heard], Points(weights.indices[heard], weights.nodes)
-        noise = np.broadcast_to(noise, heard.shape)[heard]
-    return observation_of(setup, samples, weights, held_noise, noise)
+    receiver.undo_timing_error()
+    receiver.undo_node_gains()
+    receiver.undo_drift()
+    receiver.add_sensor_noise()
+    return receiver.observation()
 
 
-def observation_of(
-    setup: Setup,
-    samples: Array,
-    weights: Projection,
-    held_noise: Array | float,
-    fresh_noise: Array | float,
-) -> Observation:
-    known = setup.scene.known
-    return Observation(
-        samples,
-        weights,
-        setup.scene.deployment,
-        known.offset,
-        one_if_alike(held_noise),
-        one_if_alike(fresh_noise),
-        known.training,
-        mean_square=known.mean_square,
-    )
+class _Receiver:
+    """The samples and their noise, in the field's units, as the steps work on them."""
 
+    def __init__(
+        self,
+        knowledge: Knowledge,
+        transmit: TransmitGain,
+        received: Digitized,
+        time: float,
+        stale: bool,
+    ) -> None:
+        self.knowledge, self.channel = knowledge, knowledge.channel
+        self.transmit, self.weights = transmit, transmit.weights
+        self.stale = stale
+        scale = transmit.gain * received.gain
+        self.samples = received.output / scale
+        thermal = self.channel.noise_power / transmit.gain**2
+        self.noise = Noise(by_slot=thermal + received.noise_variance / scale**2)
+        self.gains = expected_gains(knowledge, transmit, time, stale)
+        self.heard: Array | None = None  # a mask of the slots that held a reading, where known
 
-def _undo_spill(
-    most: float, samples: Array, noise: Array | float, slot_power: float
-) -> tuple[Array, Array | float]:
-    """On average a quarter of the largest timing error spills into each neighboring slot. That
-    part is equalized, and its spread is noise."""
-    from scipy.linalg import solve_banded
+    def measure_node_gains(self, pilots: Array | None) -> None:
+        """Improve on the expected gains with the pilots, or by noticing silent slots."""
+        channel, transmit = self.channel, self.transmit
+        # Point samples with stale seeds collide, so a slot no longer speaks for a single node.
+        senders = None if self.stale else self.weights.sampled_nodes
+        stale_odds = channel.stale_probability / (1 - channel.stale_probability) * self.stale
+        if pilots is not None and senders is None:
+            pilots = pilots / transmit.gain
+            self.gains = measure_sum(channel, transmit, self.gains, pilots, stale_odds)
+        # The power of all that was sent, including the slots that are dropped later.
+        self._sent_power = self.gains.power * transmit.mean_square
+        if stale_odds:
+            interference = np.mean(self.weights.row_variance(stale_odds * self._sent_power))
+            self.noise = self.noise.plus(by_slot=float(interference))
+        if senders is None:
+            return
+        if pilots is not None:
+            pilots = pilots / transmit.gain
+            self.gains, self.heard = measure_each(channel, transmit, senders, self.gains, pilots)
+        elif not channel.timing_error and np.min(self.gains.presence) < 1:
+            self.gains, self.heard = detect_silence(
+                transmit, senders, self.gains, self.samples, float(self.noise.by_slot)
+            )
 
-    bands = np.repeat([[most / 4], [1 - most / 2], [most / 4]], len(samples), axis=1)
-    spread = 2 * (most**2 / 6 - most**2 / 16) * slot_power
-    amplification = (1 - most / 2) / (1 - most) ** 1.5
-    return solve_banded((1, 1), bands, samples), (noise + spread) * amplification
+    def heard_nothing(self) -> bool:
+        all_silent = self.heard is not None and not self.heard.any()
+        return bool(all_silent or np.max(self._mean_gain()) < _LEAST_GAIN)
 
+    def undo_timing_error(self) -> None:
+        """On average, a quarter of the largest timing error spills into each neighboring slot.
 
-def _drift(channel: Channel, slots: int) -> tuple[Array | float, Array | float]:
-    """Each slot's mean gain under drift, and what it adds to the relative mean square."""
-    if not channel.drifts:
-        return 1.0, 0.0
-    age = (np.arange(slots) % (channel.resync_interval or slots) + 1) * channel.slot_duration
-    spread = (2 * math.pi * channel.frequency_offset_std * age) ** 2
-    spread += 2 * math.pi * channel.linewidth * age
-    gain = np.maximum(np.exp(-spread / 2), _LEAST_GAIN)
-    held = math.exp(-2 * channel.phase_error_std**2)
-    return gain, (1 + held * gain**4) / (1 + held) / gain**2 - 1
+        That mean spill is equalized, which amplifies the noise, and its spread is more noise.
+        """
+        if not (most := self.channel.timing_error):
+            return
+        from scipy.linalg import solve_banded
+
+        bands = np.repeat([[most / 4], [1 - most / 2], [most / 4]], len(self.samples), axis=1)
+        self.samples = solve_banded((1, 1), bands, self.samples)
+        slot_power = float(np.mean(self.weights.row_variance(self._sent_power)))
+        spread = 2 * (most**2 / 6 - most**2 / 16) * slot_power
+        amplification = (1 - most / 2) / (1 - most) ** 1.5
+        self.noise = replace(self.noise, by_slot=(self.noise.by_slot + spread) * amplification)
+
+    def undo_node_gains(self) -> None:
+        """Divide by the mean gain. How far a node's own gain is from that acts as sensor noise."""
+        gain, most = np.maximum(self._mean_gain(), _LEAST_GAIN), self.channel.timing_error
+        timing_spread = most**2 / 12 / (1 - most / 2) ** 2
+        self._gain_power = self.gains.power * (1 + timing_spread) / gain**2
+        self._gain_error = np.maximum(self._gain_power - 2 * self.gains.mean / gain + 1, 0.0)
+        self._divide(gain[self.weights.sampled_nodes] if np.ndim(gain) else gain)
+
+    def undo_drift(self) -> None:
+        """Phases spread out with the time since the last resync, so later slots are weaker."""
+        channel, slots = self.channel, self.weights.slots
+        if not channel.drifts:
+            return
+        age = (np.arange(slots) % (channel.resync_interval or slots) + 1) * channel.slot_duration
+        phase_variance = (2 * math.pi * channel.frequency_offset_std * age) ** 2
+        phase_variance += 2 * math.pi * channel.linewidth * age
+        gain = np.maximum(np.exp(-phase_variance / 2), _LEAST_GAIN)
+        self._divide(gain)
+        # E cos²θ = (1 + E cos 2θ)/2, where θ is the phase error plus the drift.
+        steady = math.exp(-2 * channel.phase_error_std**2)
+        spread = (1 + steady * gain**4) / (1 + steady) / gain**2 - 1
+        slot_power = self.weights.row_variance(self._gain_power * self.transmit.mean_square)
+        self.noise = self.noise.plus(by_slot=spread * slot_power)
+
+    def add_sensor_noise(self) -> None:
+        """The sensors' own noise, and the error that a node's gain makes of its reading."""
+        network, mean_square = self.knowledge.network, self.transmit.mean_square
+        variance = network.sensor_noise_variance
+        if network.sensor_noise == "slot":
+            each_node = np.full(self.weights.nodes, variance) * self._gain_power
+            self.noise = self.noise.plus(by_slot=self.weights.row_variance(each_node))
+            mean_square = self.knowledge.side_information.mean_square
+        else:
+            self.noise = self.noise.plus(by_node=variance)
+        if np.any(self._gain_error):
+            self.noise = self.noise.plus(by_node=self._gain_error * mean_square)
+
+    def observation(self) -> Observation:
+        """The result, without the slots that held no reading."""
+        samples, weights, noise, kept = self.samples, self.weights, self.noise, self.heard
+        if kept is not None and not kept.all():
+            samples, weights, noise = samples[kept], weights.subset(kept), noise.subset(kept)
+        return self.knowledge.observation(samples, weights, noise)
+
+    def _mean_gain(self) -> Array | float:
+        """A lone sender's gain can be undone node by node, and that of a sum only on average."""
+        if self.weights.sampled_nodes is not None:
+            return self.gains.mean
+        return self.transmit.average(self.gains.mean)
+
+    def _divide(self, slot_gain: Array | float) -> None:
+        self.samples = self.samples / slot_gain
+        self.noise = replace(self.noise, by_slot=self.noise.by_slot / slot_gain**2)

@@ -16,8 +16,8 @@ from ensemble_sim.ensemble.analog.stale import follows_seed, with_stale_seeds
 from ensemble_sim.ensemble.analog.transmit_gain import TransmitGain
 from ensemble_sim.ensemble.nodes import Nodes
 from ensemble_sim.ensemble.round import Delivery
-from ensemble_sim.ensemble.setup import Setup
 from ensemble_sim.ensemble.timeline import Activity
+from ensemble_sim.ensemble.world import World
 from ensemble_sim.model.protocols import Plan
 from ensemble_sim.radio.clipping import digitize
 from ensemble_sim.radio.impairments import Impairments
@@ -25,37 +25,42 @@ from ensemble_sim.radio.propagation import inversion
 
 
 class AnalogRounds:
-    def __init__(self, setup: Setup, plan: Plan, nodes: Nodes) -> None:
-        setup.check_analog()
-        self.setup = setup
+    def __init__(self, world: World, plan: Plan, nodes: Nodes) -> None:
+        world.knowledge.check_analog()
+        self.world = world
+        self.knowledge = world.knowledge
         self.plan = plan
         self.nodes = nodes
         self.timeline = nodes.timeline
-        self._budget: TransmitGain | None = None
-        self._last_heard = np.full(nodes.count, -1) if setup.channel.stale_probability else None
+        self._transmit: TransmitGain | None = None
+        self._last_heard = (
+            np.full(nodes.count, -1) if world.knowledge.channel.stale_probability else None
+        )
 
     def collect(self, truth: Array, readings: Array) -> Activity[Delivery]:
-        setup, timeline, channel = self.setup, self.timeline, self.setup.channel
-        draws = Impairments(channel, setup.nodes, setup.streams, timeline.round)
-        seed = setup.streams.word("beacon", timeline.round)
-        budget = self._budget_for(self.plan.weights(seed, timeline.round))
+        world, timeline, channel = self.world, self.timeline, self.knowledge.channel
+        draws = Impairments(channel, self.knowledge.nodes, world.streams, timeline.round)
+        seed = world.streams.word("beacon", timeline.round)
+        transmit = self._transmit_gain_for(self.plan.weights(seed, timeline.round))
 
-        yield from self._beacon(seed, budget)
-        weights, ready = self._wake(budget, draws, truth)
-        boost = setup.uplink_loss / draws.fade_power
+        yield from self._beacon(seed, transmit)
+        weights, ready = self._wake(transmit, draws, truth)
+        boost = world.uplink_loss / draws.fade_power
 
         pilots = None
         if channel.pilot_slots:
-            known = Senders(np.sqrt(setup.reading_mean_square), budget.gain, boost, ready)
+            known = Senders(
+                np.sqrt(self.knowledge.reading_mean_square), transmit.gain, boost, ready
+            )
             symbols = pilot_weights(weights, channel.pilot_slots)
             pilot_burst = make_burst(symbols, known, draws, pilot=True)
             timeline.record("pilots", slots=symbols.slots)
             yield from send(self.nodes, pilot_burst, 0, symbols.slots, data=False)
             pilots = self._add_noise(pilot_burst.arrivals, "pilot noise")
 
-        burst = make_burst(weights, self._senders(truth, readings, budget, boost, ready), draws)
+        burst = make_burst(weights, self._senders(truth, readings, transmit, boost, ready), draws)
         start = timeline.now
-        senders = np.count_nonzero(ready & self.nodes.working & (budget.column_peak > 0))
+        senders = np.count_nonzero(ready & self.nodes.working & (transmit.column_peak > 0))
         yield from self._burst(burst)
         received = digitize(channel, self._add_noise(burst.arrivals, "channel noise"))
 
@@ -63,35 +68,35 @@ class AnalogRounds:
         stale = bool(channel.stale_probability) and self._follows_seed
         metrics = {
             "radiated_power": burst.radiated_total / weights.slots,
-            "peak_node_power": self._peak_node_power(budget),
+            "peak_node_power": self._peak_node_power(transmit),
             "transmissions": float(senders),
         }
-        observation = observe(setup, budget, received, pilots, midway, stale)
+        observation = observe(self.knowledge, transmit, received, pilots, midway, stale)
         return Delivery(received.output, observation, metrics)
 
     @cached_property
     def _follows_seed(self) -> bool:
         return follows_seed(self.plan)
 
-    def _budget_for(self, weights: Projection) -> TransmitGain:
-        if self._budget is None or self._budget.weights is not weights:
-            self._budget = TransmitGain(self.setup, weights)
-        return self._budget
+    def _transmit_gain_for(self, weights: Projection) -> TransmitGain:
+        if self._transmit is None or self._transmit.weights is not weights:
+            self._transmit = TransmitGain(self.knowledge, weights)
+        return self._transmit
 
-    def _beacon(self, seed: int, budget: TransmitGain) -> Activity[None]:
+    def _beacon(self, seed: int, transmit: TransmitGain) -> Activity[None]:
         """A node that never sends, whatever the seed, sleeps through it."""
-        slots = self.setup.beacon_slots
+        slots = self.knowledge.beacon_slots
         listening: Array | float = slots
-        if slots and not budget.column_peak.all() and not self._follows_seed:
-            listening = slots * (budget.column_peak > 0)
+        if slots and not transmit.column_peak.all() and not self._follows_seed:
+            listening = slots * (transmit.column_peak > 0)
         yield from self.nodes.wait("beacon", slots, listening, f"seed {seed}")
 
     def _wake(
-        self, budget: TransmitGain, draws: Impairments, truth: Array
+        self, transmit: TransmitGain, draws: Impairments, truth: Array
     ) -> tuple[Projection, Array]:
         """The weights that the nodes really use, and which nodes have something to send."""
-        nodes, channel = self.nodes, self.setup.channel
-        weights, ready = budget.weights, nodes.working & ~np.isnan(truth)
+        nodes, channel = self.nodes, self.knowledge.channel
+        weights, ready = transmit.weights, nodes.working & ~np.isnan(truth)
         if draws.missed_beacon is not None:
             if self._last_heard is None:
                 ready &= ~draws.missed_beacon
@@ -99,7 +104,7 @@ class AnalogRounds:
                 now = self.timeline.round
                 self._last_heard[nodes.working & ~draws.missed_beacon] = now
                 ages = (now - self._last_heard) * ready
-                weights = with_stale_seeds(weights, self.plan, self.setup.streams, now, ages)
+                weights = with_stale_seeds(weights, self.plan, self.world.streams, now, ages)
         if channel.fades:
             ready &= draws.fade_power > channel.fading_cutoff
         if nodes.hardware.sensing_energy:
@@ -112,43 +117,43 @@ class AnalogRounds:
         self,
         truth: Array,
         readings: Array,
-        budget: TransmitGain,
+        transmit: TransmitGain,
         boost: Array | float,
         ready: Array,
     ) -> Senders:
-        network, offset = self.setup.network, self.setup.scene.known.offset
+        network, offset = self.knowledge.network, self.knowledge.side_information.offset
         if network.sensor_noise == "round":
-            return Senders(readings - offset, budget.gain, boost, ready)
+            return Senders(readings - offset, transmit.gain, boost, ready)
         fresh_std = math.sqrt(network.sensor_noise_variance)
-        return Senders(truth - offset, budget.gain, boost, ready, fresh_std)
+        return Senders(truth - offset, transmit.gain, boost, ready, fresh_std)
 
     def _burst(self, burst: Burst) -> Activity[None]:
-        setup, slots = self.setup, burst.weights.slots
-        interval = setup.channel.resync_interval or slots
+        slots = burst.weights.slots
+        interval = self.knowledge.channel.resync_interval or slots
         for start in range(0, slots, interval):
             stop = min(start + interval, slots)
             if start:
                 listening: Array | float = 0.0
-                if setup.beacon_slots:
+                if self.knowledge.beacon_slots:
                     due = burst.senders.ready & (burst.weights.active_slots(start, stop) > 0)
-                    listening = setup.beacon_slots * due
-                yield from self.nodes.wait("resync", setup.beacon_slots, listening)
+                    listening = self.knowledge.beacon_slots * due
+                yield from self.nodes.wait("resync", self.knowledge.beacon_slots, listening)
                 burst.resync()
             self.timeline.record("burst", f"slots {start} to {stop - 1}", stop - start)
             yield from send(self.nodes, burst, start, stop, data=True)
         yield from self.timeline.reach(slots)
 
     def _add_noise(self, signal: Array, source: str) -> Array:
-        if not (power := self.setup.channel.noise_power):
+        if not (power := self.knowledge.channel.noise_power):
             return signal
-        generator = self.setup.streams.generator(source, self.timeline.round)
+        generator = self.world.streams.generator(source, self.timeline.round)
         return signal + generator.normal(0.0, math.sqrt(power), len(signal))
 
-    def _peak_node_power(self, budget: TransmitGain) -> float:
+    def _peak_node_power(self, transmit: TransmitGain) -> float:
         """The largest expected power of one node in one slot."""
-        setup = self.setup
-        peaks = budget.column_peak * budget.mean_square
-        loss = setup.uplink_loss
+        world = self.world
+        peaks = transmit.column_peak * transmit.mean_square
+        loss = world.uplink_loss
         largest = (peaks * loss).max() if np.ndim(loss) else peaks.max() * loss
-        expected = budget.gain**2 * inversion(setup.channel).mean_power * float(largest)
-        return min(expected, setup.channel.peak_power or math.inf)
+        expected = transmit.gain**2 * inversion(self.knowledge.channel).mean_power * float(largest)
+        return min(expected, self.knowledge.channel.peak_power or math.inf)

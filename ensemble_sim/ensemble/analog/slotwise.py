@@ -5,10 +5,8 @@ import math
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.operators.chips import Chips
 from ensemble_sim.core.operators.points import Points
 from ensemble_sim.core.operators.projection import Projection
-from ensemble_sim.core.operators.spliced import Spliced, parts_of
 from ensemble_sim.ensemble.analog.burst import Burst, ChipBurst, Senders, timing_taps
 from ensemble_sim.ensemble.analog.slot_sums import TURN, sum_slots
 from ensemble_sim.ensemble.runs import run_starts, running_totals
@@ -29,7 +27,7 @@ def make_burst(
     peak = draws.channel.peak_power
     limits = None if peak is None else np.sqrt(np.full(weights.nodes, peak) / senders.boost)
     if not pilot and (draws.channel.drifts or senders.fresh_noise_std):
-        kind = LoneSenders if isinstance(weights, Points) else Slotwise
+        kind = Slotwise if weights.sampled_nodes is None else LoneSenders
         return kind(weights, senders, amplitudes, limits, draws)
     if limits is not None:
         peaks = weights.column_peak()
@@ -41,7 +39,7 @@ def make_burst(
             return Slotwise(weights, senders, amplitudes, limits, draws)
         amplitudes = np.clip(amplitudes, -most, most)
     taps = timing_taps(draws.steady_gain, None if pilot else draws.delay)
-    steady = ChipBurst if ChipBurst.serves(weights) else Burst
+    steady = ChipBurst if weights.chip_size else Burst
     return steady(weights, senders, amplitudes, taps)
 
 
@@ -102,7 +100,7 @@ class Slotwise(_Varying):
         self, start: int, stop: int, sending: Array, taps: Array, phases: Array
     ) -> tuple[list[Array], Array]:
         weights, nodes = self.weights, self.weights.nodes
-        scale = _chip_scale(weights)
+        scale = weights.chip_size
         # The kernel works near unit size, where float32 neither overflows nor underflows.
         unit = max(float(np.abs(self.amplitudes).max()), self.noise_std) * (scale or 1.0) or 1.0
         weight_unit = (scale or 1.0) / unit
@@ -116,7 +114,7 @@ class Slotwise(_Varying):
         for first in range(start - start % block, stop, block):
             first, last = max(first, start), min(first + block, stop)
             sum_slots(
-                _rows(weights, first, last, bool(scale)),
+                _rows(weights, first, last),
                 first,
                 values,
                 self._precision(self.noise_std * weight_unit),
@@ -142,18 +140,11 @@ def _fixed_point(turns: Array) -> Array:
     return np.rint(turns % 1.0 * TURN).astype(np.int64).astype(np.uint32)
 
 
-def _chip_scale(weights: Projection) -> float | None:
-    """The magnitude of weights that can be had as one-byte signs."""
-    parts = parts_of(weights)
-    return parts[0].scale if all(isinstance(part, Chips) for part in parts) else None
-
-
-def _rows(weights: Projection, start: int, stop: int, signs: bool) -> Array:
-    if not signs:
-        return np.require(weights.toarray(start, stop), requirements=["C", "W"])
-    if isinstance(weights, Spliced):
-        return weights.splice(lambda part: part.chips(start, stop))
-    return weights.chips(start, stop)
+def _rows(weights: Projection, start: int, stop: int) -> Array:
+    """The weights of a run of slots. Chips come as one-byte signs, without their magnitude."""
+    if weights.chip_size:
+        return weights.chips(start, stop)
+    return np.require(weights.toarray(start, stop), requirements=["C", "W"])
 
 
 class LoneSenders(_Varying):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.operators.chips import Chips, Rademacher
+from ensemble_sim.core.operators.chips import Rademacher
 from ensemble_sim.core.operators.mixed_chips import MixedRademacher
 from ensemble_sim.core.operators.projection import Projection
 from ensemble_sim.core.operators.spliced import Spliced
@@ -15,8 +15,8 @@ def follows_seed(plan: Plan) -> bool:
     """Whether the weights depend on the beacon's seed at all."""
     first = plan.weights(1, 0)
     others = (plan.weights(seed, 0) for seed in range(2, 17))
-    if isinstance(first, Chips):
-        return getattr(next(others), "seed", None) != first.seed
+    if first.chip_size:  # chips differ at once, and making sixteen sets of them would be slow
+        return getattr(next(others), "seed", None) != getattr(first, "seed", None)
     probe = np.cos(np.arange(first.nodes, dtype=np.float64))
     answer = first.forward(probe)
     return any(not np.array_equal(answer, other.forward(probe)) for other in others)

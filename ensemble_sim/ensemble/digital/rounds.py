@@ -9,13 +9,13 @@ import numpy as np
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.operators.points import Points
 from ensemble_sim.core.operators.projection import Projection
-from ensemble_sim.ensemble.analog.receiver import observation_of
 from ensemble_sim.ensemble.digital.gathering import Gathering, Sums
 from ensemble_sim.ensemble.digital.packets import Medium
 from ensemble_sim.ensemble.nodes import Nodes
 from ensemble_sim.ensemble.round import Delivery
-from ensemble_sim.ensemble.setup import Setup
 from ensemble_sim.ensemble.timeline import Activity
+from ensemble_sim.ensemble.world import World
+from ensemble_sim.model.noise import Noise
 from ensemble_sim.model.observation import Observation
 from ensemble_sim.model.protocols import Plan
 from ensemble_sim.radio.impairments import Impairments
@@ -36,30 +36,33 @@ class DigitalPlan(Plan):
 
 
 class DigitalRounds:
-    def __init__(self, setup: Setup, plan: DigitalPlan, nodes: Nodes) -> None:
-        self.setup = setup
+    def __init__(self, world: World, plan: DigitalPlan, nodes: Nodes) -> None:
+        self.world = world
+        self.knowledge = knowledge = world.knowledge
         self.plan = plan
         self.nodes = nodes
         self.timeline = nodes.timeline
-        most_power = min(setup.total_power, setup.channel.peak_power or math.inf)
-        self.link = Link(plan.link, setup.channel, setup.hardware, most_power)
+        most_power = min(knowledge.total_power, knowledge.channel.peak_power or math.inf)
+        self.link = Link(plan.link, knowledge.channel, knowledge.hardware, most_power)
         # Sums of quantized readings are exact integers, so they need more bits.
-        self.sum_width = plan.link.bits + (setup.nodes - 1).bit_length()
+        self.sum_width = plan.link.bits + (knowledge.nodes - 1).bit_length()
         self.router = Router(
             self.link,
             self._longest_packet(),
-            setup.scene.deployment,
-            setup.uplink_loss,
-            setup.streams.word("link shadowing"),
+            knowledge.deployment,
+            world.uplink_loss,
+            world.streams.word("link shadowing"),
         )
         self._routes: Routes | None = None
         self._surveyed = np.zeros(nodes.count, bool)
 
     def collect(self, truth: Array, readings: Array) -> Activity[Delivery]:
-        setup, nodes, index = self.setup, self.nodes, self.timeline.round
-        seed = setup.streams.word("beacon", index)
+        world, nodes, index = self.world, self.nodes, self.timeline.round
+        seed = world.streams.word("beacon", index)
         weights = self.plan.weights(seed, index)
-        yield from nodes.wait("beacon", setup.beacon_slots, setup.beacon_slots, f"seed {seed}")
+        yield from nodes.wait(
+            "beacon", self.knowledge.beacon_slots, self.knowledge.beacon_slots, f"seed {seed}"
+        )
 
         spent, rebuilt = nodes.spent_awake(), self.plan.multihop and self._tree_is_broken()
         start = self.timeline.now
@@ -70,23 +73,27 @@ class DigitalRounds:
         unreachable = np.count_nonzero(nodes.working & ~routed)
 
         reporting = routed & ~np.isnan(truth) & (weights.column_peak() > 0)
-        missed = Impairments(setup.channel, setup.nodes, setup.streams, index).missed_beacon
+        missed = Impairments(
+            self.knowledge.channel, self.knowledge.nodes, world.streams, index
+        ).missed_beacon
         if missed is not None:
             reporting &= ~missed
         nodes.take_readings(reporting)
         reporting &= nodes.working
         self.timeline.record("sample", f"{np.count_nonzero(reporting)} nodes ready")
 
-        medium = Medium(nodes, self.link, routes, setup.streams.generator("packets", index))
+        medium = Medium(nodes, self.link, routes, world.streams.generator("packets", index))
         sums = None
         if self.plan.sums_above is not None:
             sums = Sums(routes.subtree_sizes > self.plan.sums_above, weights.slots, self.sum_width)
         gathering = Gathering(medium, reporting, sums)
         yield from gathering.run()
 
-        values, variance = quantize(readings, setup.scene.known.value_range, self.plan.link.bits)
-        variance += setup.network.sensor_noise_variance
-        values -= setup.scene.known.offset
+        values, variance = quantize(
+            readings, self.knowledge.side_information.value_range, self.plan.link.bits
+        )
+        variance += self.knowledge.network.sensor_noise_variance
+        values -= self.knowledge.side_information.offset
         observe = self._observe_sums if sums else self._observe_readings
         observation, delivered = observe(gathering, weights, values, variance)
         traffic = medium.traffic
@@ -107,9 +114,9 @@ class DigitalRounds:
 
     def _longest_packet(self) -> int:
         plan, link = self.plan, self.link
-        width, values = plan.link.bits, self.setup.nodes if plan.multihop else 1
+        width, values = plan.link.bits, self.knowledge.nodes if plan.multihop else 1
         if plan.sums_above is not None:
-            width, values = self.sum_width, self.setup.slots
+            width, values = self.sum_width, self.knowledge.slots
         return link.hardware.header_bits + width * min(values, link.values_a_packet(width))
 
     def _tree_is_broken(self) -> bool:
@@ -136,7 +143,7 @@ class DigitalRounds:
 
     def _announce(self, routes: Routes) -> Activity[None]:
         """Each node hears its parent's routing beacon, and sends its own."""
-        nodes, hardware, slots = self.nodes, self.setup.hardware, self.setup.beacon_slots
+        nodes, hardware, slots = self.nodes, self.knowledge.hardware, self.knowledge.beacon_slots
         routed, seconds = routes.depths > 0, self.timeline.slot_duration
         amplifier = self.link.most_power / hardware.amplifier_efficiency
         for state, watts in (("transmit", hardware.transmit_power), ("amplifier", amplifier)):
@@ -151,7 +158,7 @@ class DigitalRounds:
         if not len(who):
             return None, 0
         points = Points(who, len(values))
-        return observation_of(self.setup, values[who], points, variance, 0.0), len(who)
+        return self.knowledge.observation(values[who], points, Noise(by_node=variance)), len(who)
 
     def _observe_sums(
         self, gathering: Gathering, weights: Projection, values: Array, variance: float
@@ -174,8 +181,8 @@ class DigitalRounds:
                 ]
 
         counts = (np.bincount(rows, minlength=len(table)) @ table)[packet_of]
-        routed, mean_square = gathering.routes.depths > 0, self.setup.reading_mean_square
+        routed, mean_square = gathering.routes.depths > 0, self.knowledge.reading_mean_square
         absent = np.where(routed, 1 - counts.max() / np.count_nonzero(routed), 1.0)
         held = variance + absent * mean_square
         fresh = (counts.max() - counts) * float(mean_square.mean()) / weights.nodes
-        return observation_of(self.setup, sums, weights, held, fresh), float(counts.mean())
+        return self.knowledge.observation(sums, weights, Noise(held, fresh)), float(counts.mean())

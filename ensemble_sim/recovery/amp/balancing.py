@@ -11,8 +11,7 @@ from functools import partial
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.operators.dense import Dense
-from ensemble_sim.core.operators.projection import Projection
+from ensemble_sim.core.operators.projection import Dense, Projection
 from ensemble_sim.model.observation import Estimate, Observation
 
 Decode = Callable[[Observation], Estimate]
@@ -31,7 +30,7 @@ def decode_either_way(observation: Observation, decode: Decode, decode_sparse: D
 
 
 def _has_uneven_columns(projections: Projection) -> bool:
-    if not isinstance(projections, Dense) or projections.slots < _FEWEST_SLOTS:
+    if projections.matrix is None or projections.slots < _FEWEST_SLOTS:
         return False
     short, long = np.quantile(_lengths(projections.matrix), [0.25, 0.75])
     return bool(long > _UNEVEN * short > 0)
@@ -67,15 +66,9 @@ def _decode_balanced(observation: Observation, decode_sparse: Decode) -> Estimat
 
 def _held_back_miss(observation: Observation, decode: Decode) -> float:
     """How far the decoder misses every tenth slot, given the rest."""
-    matrix, noise = observation.projections.toarray(), observation.channel_noise_variance
+    matrix = observation.projections.toarray()
     held = np.arange(len(matrix)) % 10 == 5
-    rest = replace(
-        observation,
-        centered=observation.centered[~held],
-        projections=Dense(matrix[~held]),
-        channel_noise_variance=noise[~held] if isinstance(noise, np.ndarray) else noise,
-    )
-    misses = observation.samples[held] - matrix[held] @ decode(rest).field
+    misses = observation.samples[held] - matrix[held] @ decode(observation.subset(~held)).field
     return float(np.median(np.abs(misses)))
 
 

@@ -9,7 +9,6 @@ from ensemble_sim.core.bases.named import make_basis
 from ensemble_sim.core.operators.walsh import Walsh
 from ensemble_sim.recovery.amp.passing import Iterate
 from ensemble_sim.recovery.amp.problem import Problem
-from ensemble_sim.recovery.noise import known_or_zero
 
 _FEWEST_NODES = 64
 # With fewer slots than this, noise too weak to pass for texture drowns in the decoder's own error.
@@ -23,14 +22,12 @@ def estimate_sensor_noise(problem: Problem, iterate: Iterate, flat: bool) -> flo
     """The variance of white noise in `iterate.noisy` beyond what is accounted for, or 0."""
     observation = problem.observation
     # On orthogonal rows channel noise looks just like sensor noise.
-    hidden = observation.channel_noise_variance is None and isinstance(
-        observation.projections, Walsh
-    )
-    if (problem.sensor_noise is not None and not hidden) or problem.nodes < _FEWEST_NODES:
+    hidden = not problem.noise.slot_is_known and isinstance(observation.projections, Walsh)
+    if (problem.noise.node_is_known and not hidden) or problem.nodes < _FEWEST_NODES:
         return 0.0
     if not flat and observation.projections.slots < _FEWEST_SLOTS_A_NODE * problem.nodes:
         return 0.0
-    accounted = iterate.variance + float(np.mean(known_or_zero(problem.sensor_noise)))
+    accounted = iterate.variance + float(np.mean(problem.noise.by_node))
     # Noise is everywhere and texture is not, so the quiet third of the wavelets bounds it.
     finest, floor = _white_part(make_basis("haar", problem.layout), iterate.noisy, 4, 1 / 3)
     if flat:

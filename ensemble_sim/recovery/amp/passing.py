@@ -14,10 +14,8 @@ from functools import cached_property
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.operators.chips import Chips
 from ensemble_sim.model.observation import Estimate
 from ensemble_sim.recovery.amp.problem import Problem
-from ensemble_sim.recovery.noise import known_or_zero
 
 # (noisy float32 values, their noise variance) -> (estimate, mean derivative by its own input)
 Denoiser = Callable[[Array, float], tuple[Array, float]]
@@ -56,7 +54,7 @@ class MessagePassing:
         learned_noise: float = 0.0,
     ) -> None:
         self.problem, self.rows, self.denoise, self._held = problem, problem.rows, denoise, held
-        self.sensor_noise = learned_noise + known_or_zero(problem.sensor_noise)
+        self.sensor_noise = learned_noise + problem.noise.by_node
         self.converged = False
         self._used = len(self.rows.samples) - (0 if held is None else np.count_nonzero(held))
         self._active = None if held is None else (~held).astype(np.float32)
@@ -95,7 +93,7 @@ class MessagePassing:
         problem, rows, estimate = self.problem, self.rows, self.best.estimate
         # Chips keep the field's energy, so an estimate of about that size has not run away.
         in_bounds = float(estimate @ estimate) <= 1.2 * problem.nodes
-        if not (in_bounds and isinstance(problem.observation.projections, Chips)):
+        if not (in_bounds and problem.observation.projections.chip_size):
             noise = np.broadcast_to(rows.noise, len(rows.samples))
             error, factor = _error_and_noise(rows.samples, noise, rows.noise_is_known)
             trust = (error / (error + factor * noise)).astype(np.float32)

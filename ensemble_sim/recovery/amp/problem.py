@@ -1,12 +1,13 @@
 """An observation with its mean and scale taken out, so that float32 serves at any magnitude."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 from scipy.linalg.blas import dnrm2
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.operators.chips import Chips
+from ensemble_sim.model.noise import Noise
 from ensemble_sim.model.observation import Observation
 from ensemble_sim.recovery.amp.rows import Rows, as_rows
 
@@ -21,15 +22,15 @@ class Problem:
     def __init__(self, observation: Observation) -> None:
         self.observation, self.layout = observation, observation.layout
         self.nodes = observation.layout.nodes
-        projections, noise = observation.projections, _plain(observation.channel_noise_variance)
+        projections, noise = observation.projections, observation.noise.simplified()
         samples, slots = observation.centered, projections.slots
 
         # What a field of ones gives, and the energy that a white one of unit variance would.
         response = projections.forward(np.ones(self.nodes))
-        energy = slots if isinstance(projections, Chips) else projections.column_energy().sum()
+        energy = slots if projections.chip_size else projections.column_energy().sum()
         ones, heard, weights = response, samples, np.ones(1)
-        if isinstance(noise, np.ndarray):
-            weights = _slot_weights(noise, samples)
+        if isinstance(noise.by_slot, np.ndarray):
+            weights = _slot_weights(noise.by_slot, samples)
             ones, heard = response * weights, samples * weights
             energy = energy * np.mean(weights**2)
 
@@ -42,11 +43,12 @@ class Problem:
         self.scale = 1.0 if self.is_flat else rest / float(energy) ** 0.5
 
         self._samples = (samples - self.mean * response) / self.scale
-        self._channel_noise = self._scaled(noise)
-        self.sensor_noise = self._scaled(_plain(observation.sensor_noise_variance))
-        self._mean_variance = 0.0
-        if noise is not None:
-            self._mean_variance = float(np.sum(noise * (weights * ones / strength) ** 2))
+        by_node, by_slot = (
+            np.minimum(variance / self.scale / self.scale, 1e20)
+            for variance in (noise.by_node, noise.by_slot)
+        )
+        self.noise: Noise = replace(noise, by_node=by_node, by_slot=by_slot)
+        self._mean_variance = float(np.sum(noise.by_slot * (weights * ones / strength) ** 2))
 
     @cached_property
     def rows(self) -> Rows:
@@ -54,10 +56,10 @@ class Problem:
         slots, nodes = projections.shape
         # Independent signs need many of them to average out, and near a square matrix they
         # approach an exact answer only slowly. Sensor noise makes that last stretch pointless.
-        nearly_square = 0.7 * nodes < slots < 3 * nodes and not np.any(self.sensor_noise)
+        nearly_square = 0.7 * nodes < slots < 3 * nodes and not np.any(self.noise.by_node)
         factor = min(slots, nodes) <= (_MOST_FACTORED if nearly_square else _ALWAYS_FACTORED)
         factor &= slots * nodes <= _MOST_FACTORED_ENTRIES
-        return as_rows(projections, self._samples, self._channel_noise, factor)
+        return as_rows(projections, self._samples, self.noise, factor)
 
     @cached_property
     def uneven_offset(self) -> Array | None:
@@ -77,17 +79,6 @@ class Problem:
             values -= mean * 2 * self._mean_variance / max(mean**2, 2 * self._mean_variance)
         values += self.observation.offset
         return values
-
-    def _scaled(self, variance: float | Array | None) -> float | Array | None:
-        return None if variance is None else np.minimum(variance / self.scale / self.scale, 1e20)
-
-
-def _plain(variance: float | Array | None) -> float | Array | None:
-    """One number where all entries are alike, which keeps the iteration on its short path."""
-    if not isinstance(variance, np.ndarray):
-        return variance
-    largest = float(variance.max(initial=0.0))
-    return largest if (variance == largest).all() else variance
 
 
 def _slot_weights(noise: Array, samples: Array) -> Array:

@@ -10,7 +10,7 @@ from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.operators.chips import Rademacher
 from ensemble_sim.core.operators.projection import Projection
 from ensemble_sim.core.operators.walsh import Walsh
-from ensemble_sim.recovery.noise import known_or_zero
+from ensemble_sim.model.noise import Noise, Variance
 
 _LEAST_NOISE = 1e-12  # what rounding adds to samples of about unit variance
 _LOW_NOISE = 1e-3
@@ -31,14 +31,12 @@ class Rows:
     backward: Callable[[Array], Array]
     samples: Array
     size: int
-    noise: float | Array
+    noise: Variance
     orthonormal: bool = True
     noise_is_known: bool = True
 
 
-def as_rows(
-    projections: Projection, samples: Array, noise: float | Array | None, factor: bool
-) -> Rows:
+def as_rows(projections: Projection, samples: Array, noise: Noise, factor: bool) -> Rows:
     """With `factor`, even Rademacher rows are made orthonormal: slower, but exact at any size."""
     if isinstance(projections, Walsh):
         return _walsh_rows(projections, samples, noise)
@@ -48,7 +46,7 @@ def as_rows(
             projections.backward,
             samples.astype(np.float32),
             projections.nodes,
-            known_or_zero(noise),
+            noise.by_slot,
             orthonormal=False,
         )
     return _singular_rows(projections, samples, noise)
@@ -63,19 +61,19 @@ def check_factorable(slots: int, nodes: int) -> None:
         )
 
 
-def _walsh_rows(chips: Walsh, samples: Array, noise: float | Array | None) -> Rows:
-    size, start = chips.size, 0
+def _walsh_rows(chips: Walsh, samples: Array, noise: Noise) -> Rows:
+    size, start, variance = chips.size, 0, noise.by_slot
     if chips.slots > size:
-        variances = np.broadcast_to(known_or_zero(noise), chips.slots)
+        variances = np.broadcast_to(variance, chips.slots)
         # Least squares is safe only where the good slots alone determine every node.
         ranked = np.sort(variances)[: 2 * chips.nodes]
         if ranked[-1] <= 30 * ranked[len(ranked) // 10] + _LOW_NOISE:
             weights = 1 / np.maximum(variances, ranked[-1] / 4 + _LEAST_NOISE)
-            chips, samples, noise = _merged_blocks(chips, samples, weights, noise is not None)
+            chips, samples, variance = _merged_blocks(chips, samples, weights, noise.slot_is_known)
         else:
             worths = np.add.reduceat(1 / (variances + _LOW_NOISE), np.arange(0, chips.slots, size))
             start = size * int(worths.argmax())
-            samples, noise = samples[start : start + size], variances[start : start + size]
+            samples, variance = samples[start : start + size], variances[start : start + size]
 
     stop, share = start + len(samples), chips.nodes / size
     padded = Walsh(chips.seed, size, stop)
@@ -85,7 +83,7 @@ def _walsh_rows(chips: Walsh, samples: Array, noise: float | Array | None) -> Ro
         (samples * share**0.5).astype(np.float32),
         size,
         # On orthogonal rows unknown channel noise looks like sensor noise, and is learned as that.
-        known_or_zero(noise) * share,
+        variance * share,
     )
 
 
@@ -108,14 +106,14 @@ def _merged_blocks(
     return block, block.forward(readings), float(typical) * chips.size / chips.slots
 
 
-def _singular_rows(projections: Projection, samples: Array, noise: float | Array | None) -> Rows:
+def _singular_rows(projections: Projection, samples: Array, noise: Noise) -> Rows:
     """The matrix's right singular vectors. A weak direction becomes a noisy row."""
     check_factorable(*projections.shape)
-    matrix, typical = projections.toarray(), noise
-    if isinstance(noise, np.ndarray):
-        weights = (noise + _LEAST_NOISE) ** -0.5
+    matrix, typical = projections.toarray(), noise.by_slot if noise.slot_is_known else None
+    if isinstance(noise.by_slot, np.ndarray):
+        weights = (noise.by_slot + _LEAST_NOISE) ** -0.5
         matrix, samples, typical = matrix * weights[:, None], samples * weights, 1.0
-    elif noise == 0:
+    elif typical == 0:
         # With no noise the rows' lengths mean nothing, and equal ones lose the least to rounding.
         lengths = np.linalg.norm(matrix, axis=1)
         lengths[lengths == 0] = 1

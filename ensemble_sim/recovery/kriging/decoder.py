@@ -6,7 +6,6 @@ import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.core.operators.points import Points
 from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.protocols import Briefing, Sampling
 from ensemble_sim.model.settings import setting
@@ -53,11 +52,11 @@ class Kriging(DecoderSettings):
         return 200.0 * (nodes + slots) + 32e6
 
     def __call__(self, observation: Observation, /) -> Estimate:
-        if not isinstance(observation.projections, Points):
+        if (senders := observation.projections.sampled_nodes) is None:
             raise InputError(_NEEDS_POINTS)
         if not observation.projections.slots:
             return Estimate(observation.offset.astype(float), chosen="kriging")
-        heard = gather_by_node(observation, observation.projections)
+        heard = gather_by_node(observation, senders)
         level, level_variance = _level(heard.values, heard.noise)
         scale = np.sqrt(np.mean((heard.values - level) ** 2))
         if scale <= 1e-14 * abs(level):
@@ -78,8 +77,7 @@ class Kriging(DecoderSettings):
         samples = Samples(
             positions[:, heard.nodes], (heard.values - level) / unit, heard.noise / unit**2
         )
-        variances = (observation.sensor_noise_variance, observation.channel_noise_variance)
-        noise_is_known = all(variance is not None for variance in variances)
+        noise_is_known = observation.noise.node_is_known and observation.noise.slot_is_known
         fits, used = self._fit(samples, noise_is_known, narrow=local_scale is not None)
         posteriors, most_neighbors = [], 0
         for fit in fits:

@@ -15,7 +15,6 @@ from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.protocols import Briefing, Sampling
 from ensemble_sim.model.settings import setting
 from ensemble_sim.recovery.base import DecoderSettings
-from ensemble_sim.recovery.noise import known_or_zero
 from ensemble_sim.recovery.thresholding.solvers import BoundSteps, Solver, Sweeps
 
 MAX_DICTIONARY_ENTRIES = 2**30  # 4 GiB
@@ -162,8 +161,8 @@ def _sample_noise(observation: Observation, mean_energy: float) -> float:
     projections = observation.projections
     # With more slots than nodes the sensors' noise repeats, and does not average out.
     reach = mean_energy * max(1.0, projections.nodes / projections.slots)
-    sensor = np.mean(known_or_zero(observation.sensor_noise_variance))
-    return float(reach * sensor + np.mean(known_or_zero(observation.channel_noise_variance)))
+    sensor = np.mean(observation.noise.by_node)
+    return float(reach * sensor + np.mean(observation.noise.by_slot))
 
 
 def _fitting_tau(solver: Solver, noise: float) -> float:

@@ -6,7 +6,6 @@ import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.bases.basis import Basis
-from ensemble_sim.core.operators.chips import Chips
 from ensemble_sim.core.operators.projection import Projection
 from ensemble_sim.recovery.thresholding.descent import sweep
 
@@ -74,8 +73,8 @@ def _dictionary(projections: Projection, basis: Basis) -> Array:
     atoms = np.empty((basis.nodes, projections.slots), np.float32)
     # Signs take an eighth of the memory of the weights, and less time to turn on their side.
     rows, scale = projections.toarray, 1.0
-    if isinstance(projections, Chips):
-        rows, scale = projections.chips, projections.scale
+    if projections.chip_size:
+        rows, scale = projections.chips, projections.chip_size
     for start in range(0, projections.slots, _BATCH):
         basis.analyze_columns(rows(start, start + _BATCH).T, atoms[:, start : start + _BATCH])
     atoms *= scale

@@ -12,7 +12,6 @@ from ensemble_sim.model.observation import Observation
 from ensemble_sim.model.protocols import Briefing, Sampling
 from ensemble_sim.model.training import Training
 from ensemble_sim.recovery.base import DecoderSettings
-from ensemble_sim.recovery.noise import known_or_zero
 from ensemble_sim.recovery.trained.measurement import Measurement, View, condensed
 from ensemble_sim.recovery.trained.silence import without_silent_nodes
 
@@ -66,11 +65,7 @@ def measured(
     prior, offset = gaussian_prior(training), observation.offset
     observation = condensed(observation)
     centered = np.asarray(observation.centered, dtype=np.float64)
-    measurement = Measurement(
-        observation.projections,
-        known_or_zero(observation.sensor_noise_variance),
-        known_or_zero(observation.channel_noise_variance),
-    )
+    measurement = Measurement(observation.projections, observation.noise)
     measurement, centered = without_silent_nodes(measurement, centered, offset, training)
     samples = centered + measurement.project(offset)
 
@@ -93,8 +88,8 @@ def _with_unknown_noise(
         return
     if observation.sensor_noise_variance is None:
         for level in _NOISE_LEVELS * node_variances.mean():
-            yield replace(measurement, by_node=measurement.by_node + level)
+            yield replace(measurement, noise=measurement.noise.plus(by_node=level))
     if observation.channel_noise_variance is None:
         energy = measurement.projections.column_energy() / measurement.projections.slots
         for level in _NOISE_LEVELS * (energy @ node_variances):
-            yield replace(measurement, by_slot=level)
+            yield replace(measurement, noise=measurement.noise.plus(by_slot=level))

@@ -14,7 +14,6 @@ from ensemble_sim.learning.priors.gaussian import gaussian_prior
 from ensemble_sim.learning.weights.file import checked_weights
 from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.training import Training
-from ensemble_sim.recovery.noise import noise_covariance
 from ensemble_sim.recovery.trained.base import TrainedDecoder
 from ensemble_sim.recovery.trained.measurement import condensed
 
@@ -73,7 +72,7 @@ class Map(TrainedDecoder):
             book = _Codebook(projections, candidates.through(projections))
         received = observation.centered - projections.forward(candidates.mean - observation.offset)
 
-        noise = noise_covariance(observation)
+        noise = observation.noise.covariance(observation.projections)
         floor = _ROUNDING**2 * (np.square(book.codes).mean() or 1.0)
         if observation.sensor_noise_variance is None and observation.channel_noise_variance is None:
             floor += _distances(received, book.codes).min() / projections.slots

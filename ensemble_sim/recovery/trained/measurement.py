@@ -10,13 +10,12 @@ import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.gaussians import LowRankCovariance, joint_whitener, whitener
-from ensemble_sim.core.operators.dense import Dense
 from ensemble_sim.core.operators.points import Points
-from ensemble_sim.core.operators.projection import Projection
+from ensemble_sim.core.operators.projection import Dense, Projection
 from ensemble_sim.learning.priors.gaussian import gaussian_prior
+from ensemble_sim.model.noise import Noise
 from ensemble_sim.model.observation import Observation
 from ensemble_sim.model.training import Training
-from ensemble_sim.recovery.noise import known_or_zero, sample_covariance
 
 Prepared = TypeVar("Prepared")
 ROUNDING = 1e-12  # of a variance: no error bar claims more than the arithmetic gives
@@ -27,30 +26,26 @@ _KEPT_ENTRIES = 2**23  # slots × nodes, over all of them
 
 @dataclass(frozen=True, eq=False)
 class Measurement:
-    """samples = projections @ (field + errors at the nodes) + errors in the slots.
-
-    The errors' variances are `by_node` and `by_slot`. Measurements with equal numbers are equal.
-    """
+    """How samples were taken. Two measurements with the same numbers are equal."""
 
     projections: Projection
-    by_node: float | Array
-    by_slot: float | Array
+    noise: Noise
 
     def project(self, vectors: Array) -> Array:
         """vectors @ projectionsᵀ, for one vector or a matrix of them."""
-        if isinstance(self.projections, Points):
-            return vectors[..., self.projections.indices]
+        if (senders := self.projections.sampled_nodes) is not None:
+            return vectors[..., senders]
         return vectors @ self.rows.T
 
     def crossed(self, covariance: LowRankCovariance) -> Array:
         """projections @ covariance."""
-        if isinstance(self.projections, Points):
-            return covariance.rows(self.projections.indices)
+        if (senders := self.projections.sampled_nodes) is not None:
+            return covariance.rows(senders)
         return covariance.times(self.rows)
 
     @cached_property
-    def noise(self) -> Array:
-        return sample_covariance(self.projections, self.by_node, self.by_slot)
+    def noise_covariance(self) -> Array:
+        return self.noise.covariance(self.projections)
 
     @cached_property
     def rows(self) -> Array:
@@ -58,7 +53,7 @@ class Measurement:
 
     @cached_property
     def _identity(self) -> tuple[Hashable, ...]:
-        parts = (fingerprint(self.projections), self.by_node, self.by_slot)
+        parts = (fingerprint(self.projections), self.noise.by_node, self.noise.by_slot)
         return type(self.projections), *(np.asarray(part, float).tobytes() for part in parts)
 
     def __hash__(self) -> int:
@@ -108,7 +103,7 @@ class View:
         self.measurement = measurement
         self._crossed = measurement.crossed(covariance)
         signal = measurement.project(self._crossed)
-        self._total = signal + measurement.noise
+        self._total = signal + measurement.noise_covariance
         if scalable:
             self.whitener, self.shares = joint_whitener(signal, self._total)
         else:
@@ -155,19 +150,19 @@ def condensed(observation: Observation) -> Observation:
     """The same information in at most one slot a node. Unknown channel noise is measured from
     what the spare slots disagree by."""
     projections, samples = observation.projections, observation.centered
-    if isinstance(projections, Points):
-        nodes, owners = np.unique(projections.indices, return_inverse=True)
+    if projections.sampled_nodes is not None:
+        nodes, owners = np.unique(projections.sampled_nodes, return_inverse=True)
         if len(nodes) == projections.slots:
             return observation
     elif projections.slots <= projections.nodes:
         return observation
-    variances = np.broadcast_to(known_or_zero(observation.channel_noise_variance), len(samples))
+    variances = np.broadcast_to(observation.noise.by_slot, len(samples))
     unit = variances.max()
     trust = unit / np.maximum(variances, 1e-8 * unit) if unit else np.ones(len(samples))
     fewer: Projection
     merged: Array
     relative: float | Array
-    if isinstance(projections, Points):
+    if projections.sampled_nodes is not None:
         totals = np.bincount(owners, trust)
         fewer, merged = Points(nodes, projections.nodes), np.bincount(owners, trust * samples)
         merged, relative = merged / totals, 1 / totals

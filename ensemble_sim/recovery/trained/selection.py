@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.operators.dense import Dense
 from ensemble_sim.core.operators.projection import Projection
 from ensemble_sim.learning.priors.gaussian import MAX_RANK
 from ensemble_sim.model.observation import Estimate, Observation
@@ -75,7 +74,7 @@ def choose_on_validation(
 
 def _changed(before: Projection, observation: Observation) -> bool:
     now = observation.projections
-    return isinstance(now, Dense) and not np.array_equal(fingerprint(before), fingerprint(now))
+    return now.matrix is not None and not np.array_equal(fingerprint(before), fingerprint(now))
 
 
 def selection_bytes(nodes: int, slots: int) -> float:

@@ -11,8 +11,7 @@ from scipy.special import logit, logsumexp
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.gaussians import whitener
-from ensemble_sim.core.operators.dense import Dense
-from ensemble_sim.core.operators.points import Points
+from ensemble_sim.core.operators.projection import Dense
 from ensemble_sim.learning.priors.gaussian import GaussianPrior, gaussian_prior
 from ensemble_sim.model.training import Training
 from ensemble_sim.recovery.trained.measurement import Measurement, View, prior_view
@@ -29,14 +28,12 @@ def without_silent_nodes(
 ) -> tuple[Measurement, Array]:
     """The measurement as it most likely happened, and its centered samples."""
     points = measurement.projections
-    if isinstance(points, Points):
-        empty = _empty_slots(measurement, points, centered, offset, training)
+    if points.sampled_nodes is not None:
+        empty = _empty_slots(measurement, points.sampled_nodes, centered, offset, training)
         if not len(empty):
             return measurement, centered
-        fewer = Points(np.delete(points.indices, empty), points.nodes)
-        by_slot = np.delete(np.broadcast_to(measurement.by_slot, points.slots), empty)
-        return replace(measurement, projections=fewer, by_slot=by_slot), np.delete(centered, empty)
-
+        kept = np.delete(np.arange(points.slots), empty)
+        return Measurement(points.subset(kept), measurement.noise.subset(kept)), centered[kept]
     prior = gaussian_prior(training)
     if not prior.gap_rates.any():
         return measurement, centered
@@ -58,7 +55,7 @@ def silence_evidence(view: View, centered: Array, mean: Array) -> Array:
     `mean` is of the centered field. Leaving a node out changes the white samples' covariance by
     a matrix of rank two, in the node's weights and in its covariance with the samples.
     """
-    noise, weights = view.measurement.by_node, view.white_weights
+    noise, weights = view.measurement.noise.by_node, view.white_weights
     crossed, innovation = view.gain + noise * weights, view.innovation(centered, mean)
     energy = np.einsum("ij,ij->j", weights, weights)
     overlap = np.einsum("ij,ij->j", weights, crossed)
@@ -72,20 +69,20 @@ def silence_evidence(view: View, centered: Array, mean: Array) -> Array:
 
 
 def _empty_slots(
-    measurement: Measurement, points: Points, centered: Array, offset: Array, training: Training
+    measurement: Measurement, senders: Array, centered: Array, offset: Array, training: Training
 ) -> Array:
     """The point samples that are more likely noise alone than a reading near the offset."""
     prior = gaussian_prior(training)
     rounding = 1e-20 * prior.node_variances.mean()
-    hiss = np.broadcast_to(measurement.by_slot + rounding, points.slots)
+    hiss = np.broadcast_to(measurement.noise.by_slot + rounding, len(senders))
     slots = np.flatnonzero(centered**2 <= _SUSPECT**2 * hiss)
     if not len(slots):
         return slots
-    nodes, hiss, values = points.indices[slots], hiss[slots], centered[slots]
+    nodes, hiss, values = senders[slots], hiss[slots], centered[slots]
     odds = _prior_odds(prior)[nodes] + _log_density(values, hiss)
 
     # Some fields, such as spikes, sit at their offset far more often than a Gaussian would.
-    blur = hiss + np.broadcast_to(measurement.by_node, points.nodes)[nodes]
+    blur = hiss + np.broadcast_to(measurement.noise.by_node, len(offset))[nodes]
     past = _log_density(training.snapshots[:, nodes] - offset[nodes] - values, blur)
     often = logsumexp(np.nan_to_num(past, nan=-np.inf), axis=0) - np.log(len(past))
     apart = prior.mean[nodes] - offset[nodes] - values

@@ -10,14 +10,12 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.gaussians import principal_axes
 from ensemble_sim.core.layout import Layout
 from ensemble_sim.core.operators.chips import Chips
-from ensemble_sim.core.operators.dense import Dense, Drawn
 from ensemble_sim.core.operators.points import Points
-from ensemble_sim.core.operators.projection import Projection
+from ensemble_sim.core.operators.projection import Dense, Drawn, Projection
 from ensemble_sim.learning.priors.gaussian import gaussian_prior
 from ensemble_sim.learning.weights.placement import PlacedPoints
 from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.training import Training
-from ensemble_sim.recovery.noise import known_or_zero
 from ensemble_sim.recovery.trained.measurement import fingerprint
 
 FEWEST_SNAPSHOTS = 10
@@ -49,7 +47,7 @@ class Conditions:
     def of(cls, observation: Observation) -> "Conditions":
         projections, nodes = observation.projections, observation.projections.nodes
         sensor, channel = observation.sensor_noise_variance, observation.channel_noise_variance
-        noise = float(np.median(known_or_zero(channel)))
+        noise = float(np.median(observation.noise.by_slot))
         operator: tuple[object, ...]
         if isinstance(projections, Chips):
             operator = kind, slots = type(projections), projections.slots
@@ -149,7 +147,7 @@ def _unlearned(weights: Projection, earlier: Training, later: Array) -> Projecti
     With fewer snapshots than nodes, learned weights hold patterns that only the later snapshots
     have. No new snapshot will match them so well, and it would flatter the untrained decoders.
     """
-    if not isinstance(weights, Dense) or earlier.count + 2 * len(later) > earlier.nodes:
+    if weights.matrix is None or earlier.count + 2 * len(later) > earlier.nodes:
         return weights
     prior = gaussian_prior(earlier)
 

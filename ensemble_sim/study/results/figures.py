@@ -10,6 +10,7 @@ import pandas as pd
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.layout import Layout
 from ensemble_sim.model.catalog import suggest
+from ensemble_sim.model.metric import METRICS, metric_named
 from ensemble_sim.plots import curves, heatmap, maps, network, required
 from ensemble_sim.plots.style import with_unit
 from ensemble_sim.study.results.intervals import student_width
@@ -19,13 +20,6 @@ from ensemble_sim.study.storage.folder import write_whole
 
 Where = Mapping[str, Any] | None
 _MOST_PANELS = 12
-_UNITS = {
-    **dict.fromkeys(("energy", "radiated_energy", "energy_per_round", "worst_node_energy"), "J"),
-    **dict.fromkeys(("peak_node_power", "radiated_power"), "W"),
-    **dict.fromkeys(("time", "latency", "lifetime", "first_death"), "s"),
-    **dict.fromkeys(("snr_db", "channel_snr_db"), "dB"),
-    "mse": "field²",
-}
 # Exponents of the number of nodes, for a fixed error on an ideal channel. See docs/model.md.
 _THEORY = {
     "rademacher": {"total": 0.0, "peak_node": -1.0},
@@ -38,11 +32,10 @@ _THEORY = {
 def _labels(results: ResultTables, *names: str) -> dict[str, str]:
     field = results.manifest["field_units"]
     squared = f"{field}²" if field.isalpha() or field[:1] == "°" else field and f"({field})²"
-    units = _UNITS | results.manifest["swept"]
-    words = {"met_goal": "share of trials that meet the goal", "mse": "mean squared error"}
+    units = {name: metric.unit for name, metric in METRICS.items()} | results.manifest["swept"]
     return {
         name: with_unit(
-            words.get(name, name if "." in name else name.replace("_", " ")),
+            metric_named(name).label or (name if "." in name else name.replace("_", " ")),
             {"field²": squared, "field": field}.get(units.get(name, ""), units.get(name, "")),
         )
         for name in names
@@ -134,7 +127,7 @@ def _heatmap(
         value, table = "share", table.join(share.rename("share"), on=["point", "scheme"])
         labels[value] = f"share of trials with mse ≤ {under:g}"
     table, split = _split(table, keys)
-    limits = (0.0, 1.0) if value in ("share", "met_goal") else None
+    limits = (0.0, 1.0) if value == "share" or metric_named(value).is_share else None
     return heatmap.heatmap(table, x, y, _column(table, value), labels, split, limits)
 
 

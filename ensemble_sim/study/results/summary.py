@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ensemble_sim.core.arrays import Array
+from ensemble_sim.model.metric import metric_named
 from ensemble_sim.study.results.intervals import mean_interval
 from ensemble_sim.study.results.reading import labels_of
 from ensemble_sim.study.storage.manifest import Manifest
@@ -15,8 +16,6 @@ from ensemble_sim.study.storage.manifest import Manifest
 Columns = dict[str, Array]
 
 _LABELS = ("point", "scheme", "trial", "round", "nodes", "slots", "chosen", "error")
-_SIGNED = ("snr_db", "channel_snr_db")
-_SHARES = ("coverage", "converged", "met_goal", "outlived_run", "outage")
 
 
 def _by_case(table: pd.DataFrame, manifest: Manifest) -> Iterator[Columns]:
@@ -51,8 +50,7 @@ def summarize(trials: pd.DataFrame, rounds: pd.DataFrame, manifest: Manifest) ->
         if case["shares_snapshots"] and finished.any():
             intervals |= _intervals_over_time(intervals, played)
         for name, (mean, width) in intervals.items():
-            least = -math.inf if name in _SIGNED or mean < 0 else 0.0
-            most = 1.0 if name in _SHARES else math.inf
+            least, most = metric_named(name).bounds
             low, high = max(mean - width, least), min(mean + width, most)  # NaN stays NaN
             row |= {name: mean, f"{name}_low": low, f"{name}_high": high}
         rows.append(row)

@@ -5,10 +5,11 @@ import itertools
 import numpy as np
 
 from ensemble_sim.core.layout import grid_positions
-from ensemble_sim.ensemble.setup import Setup
+from ensemble_sim.ensemble.knowledge import Knowledge
 from ensemble_sim.ensemble.simulation import run_rounds
+from ensemble_sim.ensemble.world import World
 from ensemble_sim.fields.network import Network
-from ensemble_sim.model.scene import Deployment, Scene, SideInformation
+from ensemble_sim.model.scene import Deployment, SideInformation
 from ensemble_sim.model.streams import Streams
 from ensemble_sim.radio.channel import Channel
 from ensemble_sim.radio.hardware import Radio
@@ -25,7 +26,7 @@ def gaussian_field(nodes, seed=0):
     return field / np.sqrt(np.mean(field**2))
 
 
-def make_setup(
+def make_world(
     nodes=64,
     slots=32,
     *,
@@ -53,24 +54,30 @@ def make_setup(
         (offset - 5, offset + 5),
         gap_rates=gap_rates,
     )
-    return Setup(
-        Scene(deployment, known, lambda: itertools.repeat(field)),
+    knowledge = Knowledge(
+        deployment,
+        known,
         Network(**network or {}),
         Channel(**channel),
         Power(**power or {}),
         Radio(**radio or {}),
-        Streams(1, trial),
         slots,
+        seed=1,
+    )
+    return World(knowledge, lambda: itertools.repeat(field), Streams(1, trial))
+
+
+def plan_for(world, scheme):
+    return (
+        SCHEMES.build(scheme).plan(world.knowledge.briefing)
+        if isinstance(scheme, str | dict)
+        else scheme
     )
 
 
-def plan_for(setup, scheme):
-    return SCHEMES.build(scheme).plan(setup.briefing) if isinstance(scheme, str | dict) else scheme
+def play(world, scheme="rademacher", rounds=1, **options):
+    return list(run_rounds(world, plan_for(world, scheme), rounds, **options))
 
 
-def play(setup, scheme="rademacher", rounds=1, **options):
-    return list(run_rounds(setup, plan_for(setup, scheme), rounds, **options))
-
-
-def play_one(setup, scheme="rademacher", **options):
-    return play(setup, scheme, **options)[0]
+def play_one(world, scheme="rademacher", **options):
+    return play(world, scheme, **options)[0]

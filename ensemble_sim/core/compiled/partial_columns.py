@@ -1,29 +1,18 @@
-"""Sums over a few columns of chips, each of which stops at a slot of its own."""
+"""Sums over a few columns of chips, for nodes that die part of the way through a burst.
+
+Both kernels add values[i] times the chip of node addresses[i] to sums[slot − start], for every
+slot from `start` up to stops[i].
+"""
 
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.compiled.intrinsics import popcount
 from ensemble_sim.core.compiled.jit import kernel
-from ensemble_sim.core.operators.chips import Rademacher
-from ensemble_sim.core.operators.walsh import Walsh
-
-
-def partial_forward(
-    chips: Rademacher | Walsh, addresses: Array, values: Array, start: int, stops: Array
-) -> Array:
-    """For slots from `start` to the last stop, Σ_i w[slot, addresses[i]]·values[i] over the i
-    with slot < stops[i]."""
-    sums = np.zeros(stops.max() - start)
-    if isinstance(chips, Walsh):
-        _add_walsh(chips.rows, chips.signs, chips.size, addresses, values, start, stops, sums)
-    else:
-        _add_bits(chips.bits, addresses, values, start, stops, sums)
-    return sums * chips.scale
 
 
 @kernel
-def _add_bits(
+def add_bit_columns(
     bits: Array, addresses: Array, values: Array, start: int, stops: Array, sums: Array
 ) -> None:
     for index in range(len(addresses)):
@@ -37,7 +26,7 @@ def _add_bits(
 
 
 @kernel
-def _add_walsh(
+def add_walsh_columns(
     rows: Array,
     signs: Array,
     size: int,

@@ -1,4 +1,9 @@
-"""Everything that one trial is played with."""
+"""What the fusion center knows before a trial starts.
+
+That is the scenario's settings, the nodes' positions and the side information about the field,
+with the statistics that follow from them. The field itself and every random draw belong to the
+`World`, which the receiver and the schemes never see.
+"""
 
 import math
 from dataclasses import dataclass
@@ -8,35 +13,35 @@ import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
+from ensemble_sim.core.operators.projection import Projection
 from ensemble_sim.fields.network import Network
+from ensemble_sim.model.noise import Noise
+from ensemble_sim.model.observation import Observation
 from ensemble_sim.model.protocols import Briefing
-from ensemble_sim.model.scene import Scene
-from ensemble_sim.model.streams import Streams
+from ensemble_sim.model.scene import Deployment, SideInformation
 from ensemble_sim.radio.channel import Channel
 from ensemble_sim.radio.hardware import Hardware, Radio
 from ensemble_sim.radio.links import DigitalLink
 from ensemble_sim.radio.power import Power
-from ensemble_sim.radio.propagation import (
-    inversion,
-    mean_shadowing,
-    uplink_path_loss,
-    uplink_shadowing,
-)
+from ensemble_sim.radio.propagation import inversion, mean_shadowing, uplink_path_loss
 
 
 @dataclass(frozen=True, eq=False)
-class Setup:
-    scene: Scene
+class Knowledge:
+    """`slots` is the length of a burst, and `seed` is the scenario's, the same in every trial."""
+
+    deployment: Deployment
+    side_information: SideInformation
     network: Network
     channel: Channel
     power: Power
     radio: Radio
-    streams: Streams
     slots: int
+    seed: int
 
     @property
     def nodes(self) -> int:
-        return self.scene.deployment.nodes
+        return self.deployment.nodes
 
     @cached_property
     def hardware(self) -> Hardware:
@@ -44,47 +49,58 @@ class Setup:
 
     @cached_property
     def total_power(self) -> float:
-        """Watts."""
+        """The budget of radiated power, summed over the nodes, in watts."""
         return self.power.total_watts(self.nodes)
 
     @cached_property
     def path_loss(self) -> Array | float:
-        """To the fusion center, as positions predict it."""
-        return uplink_path_loss(self.channel, self.scene.deployment)
-
-    @cached_property
-    def uplink_loss(self) -> Array | float:
-        """With this trial's shadowing, which each node measures and the fusion center does not."""
-        return self.path_loss * uplink_shadowing(self.channel, self.nodes, self.streams)
+        """Each node's power loss to the fusion center, as its position predicts."""
+        return uplink_path_loss(self.channel, self.deployment)
 
     @cached_property
     def expected_boost(self) -> Array | float:
-        """Mean watts that a node radiates for each watt that it aims to deliver."""
+        """The mean watts that a node radiates for each watt that it aims to deliver."""
         return self.path_loss * (mean_shadowing(self.channel) * inversion(self.channel).mean_power)
 
     @cached_property
     def briefing(self) -> Briefing:
+        """The part of this knowledge that a scheme plans its weights from."""
         snr = math.inf
         if self.channel.noise_power:
             boost = float(np.mean(self.expected_boost))
             received = self.total_power * inversion(self.channel).active_share / (boost or math.inf)
             snr = received / self.channel.noise_power
         return Briefing(
-            self.scene.deployment,
-            self.scene.known,
+            self.deployment,
+            self.side_information,
             self.slots,
             self.network.sensor_noise_variance,
             snr,
-            self.streams.seed,
+            self.seed,
         )
 
     @cached_property
     def reading_mean_square(self) -> Array:
+        """Each node's declared mean square about its offset, with its sensor noise."""
         return self.briefing.reading_mean_square
 
     @property
     def beacon_slots(self) -> int:
         return int(self.hardware.slots_for(self.hardware.beacon_bits))
+
+    def observation(self, centered: Array, weights: Projection, noise: Noise) -> Observation:
+        """A round's samples, joined with the part of this knowledge that a decoder needs."""
+        known, noise = self.side_information, noise.simplified()
+        return Observation(
+            centered,
+            weights,
+            self.deployment,
+            known.offset,
+            noise.by_node,
+            noise.by_slot,
+            known.training,
+            mean_square=known.mean_square,
+        )
 
     def check(self, scheme: object) -> None:
         """Raise InputError, before any work, if this scheme cannot work on this channel."""

@@ -1,0 +1,29 @@
+"""The world that a trial is played in: the true field, and the source of every random draw."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.ensemble.knowledge import Knowledge
+from ensemble_sim.model.streams import Streams
+from ensemble_sim.radio.propagation import uplink_shadowing
+
+
+@dataclass(frozen=True, eq=False)
+class World:
+    """Only the engine and the scoring may see this. The fusion center gets `knowledge` alone.
+
+    `snapshots()` yields the noiseless field of round 0, 1, …, with NaN where a node has no reading.
+    """
+
+    knowledge: Knowledge
+    snapshots: Callable[[], Iterator[Array]]
+    streams: Streams
+
+    @cached_property
+    def uplink_loss(self) -> Array | float:
+        """Each node's power loss with this trial's shadowing, which only the node can measure."""
+        knowledge = self.knowledge
+        shadowing = uplink_shadowing(knowledge.channel, knowledge.nodes, self.streams)
+        return knowledge.path_loss * shadowing
