@@ -15,7 +15,7 @@ from ensemble_sim.study.fingerprint import digest, file_digest
 from ensemble_sim.study.staging import StagedFields
 
 # Raise this with any change that alters the numbers a scenario gives, so none are resumed stale.
-MODEL_VERSION = 1
+MODEL_VERSION = 2
 _SIGNIFICANT_DIGITS = 13
 # Calls of `simulate` belong to no run. They share these, so that a loop over trials fits once.
 _FIELDS_OUTSIDE_RUNS = StagedFields()
