@@ -1,4 +1,8 @@
-"""The stationary covariances that kriging chooses among, and the samples they describe."""
+"""The stationary covariances that kriging chooses among, and the samples that they describe.
+
+The Matérn and Gaussian kernels are those of Rasmussen and Williams, "Gaussian processes for machine
+learning" (2006), chapter 4. `conditioning` gives their formulas.
+"""
 
 import math
 from dataclasses import dataclass
@@ -7,10 +11,14 @@ import numpy as np
 
 from ensemble_sim.core.arrays import Array
 
+# From the roughest field to the smoothest.
 FAMILIES = ("exponential", "matern32", "matern52", "multiquadric", "gaussian")
+# Each family's coefficients c0 to c4 at unit variance, one row a family.
 _COEFFICIENTS = np.eye(len(FAMILIES))
 _COEFFICIENTS[1:3, :3] = [[1.0, 1.0, 0.0], [1.0, 1.0, 1 / 3]]
-_JITTER = 1e-11  # of the variance; keeps every matrix positive definite in float64
+# This share of the variance is added to the diagonal, to keep every matrix positive definite in
+# float64. More would act as noise, and blur exact samples.
+_JITTER = 1e-11
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,21 +44,25 @@ class StationaryCovariance:
 
     @classmethod
     def of(cls, parameters: Array, spacing: float, dimensions: int) -> "StationaryCovariance":
-        """From six numbers that the samples determine almost independently of each other.
+        """Build from six parameters, chosen so that their estimates are nearly independent.
 
-        They are the logs of the semivariance at distance `spacing`, of the range in spacings and
-        of the nugget over that semivariance; the place among FAMILIES, where a fraction shares
-        the semivariance between two Matérn kernels; and two of anisotropy, used in a plane.
+        0. The log of the semivariance at the distance `spacing`, which is that between samples.
+        1. The log of the range, in spacings.
+        2. The log of the nugget over that semivariance.
+        3. The smoothness, as an index into FAMILIES. A fraction between 0 and 2 shares the
+           semivariance between two Matérn kernels.
+        4. The stretch along the axes, and
+        5. the stretch along the diagonals (shear). These two count only in a plane.
         """
-        log_semivariance, log_range, log_nugget, place, stretch, shear = parameters.tolist()
+        log_semivariance, log_range, log_nugget, smoothness, stretch, shear = parameters.tolist()
         semivariance, x = math.exp(log_semivariance), math.exp(-log_range)
-        shares = [max(0, 1 - abs(place - family)) for family in range(len(FAMILIES))]
+        shares = [max(0, 1 - abs(smoothness - family)) for family in range(len(FAMILIES))]
         return cls(
             semivariance * (shares / correlation_drops(x)).dot(_COEFFICIENTS),
             (_stretching(stretch, shear) if dimensions == 2 else np.eye(dimensions))
             * (x / spacing),
             semivariance * math.exp(log_nugget),
-            FAMILIES[round(place)],
+            FAMILIES[round(smoothness)],
         )
 
     @property
@@ -78,7 +90,7 @@ def correlation_drops(x: float) -> Array:
 
 
 def _stretching(stretch: float, shear: float) -> Array:
-    """The exponential of a symmetric matrix with no trace, which keeps areas."""
+    """The matrix exponential of [[stretch, shear], [shear, −stretch]], which preserves areas."""
     size = math.hypot(stretch, shear)
     even, odd = math.cosh(size), math.sinh(size) / size if size else 1.0
     return np.array([[even + odd * stretch, odd * shear], [odd * shear, even - odd * stretch]])

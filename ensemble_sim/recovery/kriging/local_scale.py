@@ -1,8 +1,10 @@
 """The local size of a field that is flat but for a few narrow bumps.
 
-One variance cannot serve such a field. The flat samples vote for a long range and a small
-variance, and a kernel fitted to them overshoots on the bumps. Dividing by the local size first
-leaves something that a stationary kernel describes.
+One variance cannot describe such a field. The many flat samples favor a long range and a small
+variance, and a kernel fitted to them overshoots on the bumps. So the field is modeled as a constant
+floor plus a stationary process times a size that varies from place to place (the "vertical
+rescaling" of Rasmussen and Williams, "Gaussian processes for machine learning", 2006, section
+4.2.4). This module decides whether that model applies, and estimates the size.
 """
 
 import math
@@ -13,26 +15,42 @@ from scipy.spatial import KDTree
 
 from ensemble_sim.core.arrays import Array
 
+# With fewer samples, a floor could appear by chance.
 _FEWEST_SAMPLES = 20
-_FLOOR_SHARE = 0.4  # of the samples
-_FLAT = 0.25  # the floor's thickness over the rms height above it; 1 for a Gaussian field
-# The same, less what known noise explains. A rougher floor would be magnified under the bumps.
+# The floor is the narrowest interval that holds this share of the values. A smaller share finds
+# floors that cover less of the field, and more false ones.
+_FLOOR_SHARE = 0.4
+# The floor's thickness must be under this share of the RMS height above it. The share is about 1
+# for a Gaussian field. A higher limit rescales more fields, some of which are better left alone.
+_FLAT = 0.25
+# The same limit on the thickness that known noise does not explain. It is far stricter, because
+# rescaling would magnify a rough floor.
 _SMOOTH = 0.015
-_NOISIEST = 10  # times the median noise variance; a noisier sample could pass for a bump
-# A bump is resolved, and best left alone, if it holds enough samples and they keep this share of
-# their squared height when averaged with their neighbors.
+# Samples with more than this many times the median noise variance are ignored, since their noise
+# could pass for a bump.
+_NOISIEST = 10
+# Bumps that the samples resolve are best left unscaled. They count as resolved if they hold this
+# many samples, which keep this share of their squared height when averaged with their neighbors.
 _RESOLVING_SAMPLES = 5
 _RESOLVED = 0.55
+# The spacing comes from the distance to this many neighbors. More give a steadier figure, but reach
+# across the gaps between clusters.
 _SPACING_NEIGHBORS = 6
-_CELL = 0.52  # sample spacings
-_BLUR = 1.9  # cells
-_PRIOR_WEIGHT = 0.01  # of the overall mean square, which takes over far from every sample
-_LEAST_SIZE = 0.05  # of the size on a bump
+# Local means are taken on a grid with cells of this many sample spacings, under a Gaussian of this
+# many cells: about one spacing in all. A wider blur is steadier, but smears the bumps.
+_CELL = 0.52
+_BLUR = 1.9
+# The weight of the overall mean square in each local mean. It takes over far from every sample, and
+# a larger one would raise the size of the flat parts too.
+_PRIOR_WEIGHT = 0.01
+# This share of a bump's size is added everywhere. It lets the flat parts vary, but the larger it
+# is, the less the rescaling does.
+_LEAST_SIZE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
 class LocalScale:
-    """The field is `floor` plus `size` (one a node, in any unit) times a stationary one."""
+    """The field is `floor` plus a stationary process times `size` (nodes,), of arbitrary unit."""
 
     floor: float
     size: Array
@@ -41,13 +59,14 @@ class LocalScale:
 def find_local_scale(
     positions: Array, nodes: Array, values: Array, noise: Array
 ) -> LocalScale | None:
-    """None unless the samples show a floor with bumps that they barely resolve.
+    """The floor and local size, or None unless the samples show barely resolved bumps on a floor.
 
-    `positions` is dimensions × all nodes, from the lowest corner; the rest have an entry a sample.
+    `positions` is dimensions × all nodes, measured from the lowest corner. `nodes`, `values` and
+    `noise` (variances) have one entry for each sample.
     """
     usual_noise = np.median(noise)
-    clear = noise <= _NOISIEST * usual_noise
-    nodes, values = nodes[clear], values[clear]
+    reliable = noise <= _NOISIEST * usual_noise
+    nodes, values = nodes[reliable], values[reliable]
     if len(nodes) < _FEWEST_SAMPLES:
         return None
     floor, thickness = _floor(values)
@@ -59,13 +78,15 @@ def find_local_scale(
     if not spacing:
         return None
     squares /= height**2
-    local = _local_means(positions / spacing, nodes, squares)
-    # A bump's usual squared height, before and after averaging.
-    peak, blurred_peak = np.mean(squares**2), np.mean(squares * local[nodes])
+    local_squares = _local_means(positions / spacing, nodes, squares)
+    # The typical squared height on a bump, before and after averaging. The squares have mean 1, so
+    # len(nodes) / peak is about the number of samples that lie on bumps.
+    peak, blurred_peak = np.mean(squares**2), np.mean(squares * local_squares[nodes])
     if len(nodes) / peak >= _RESOLVING_SAMPLES and blurred_peak >= _RESOLVED * peak:
         return None
-    # The mean square, not its root: averaging widens a bump, and squaring narrows it again.
-    return LocalScale(floor, local + _LEAST_SIZE * blurred_peak)
+    # The size is the local mean square and not its root, because averaging widens a bump and
+    # squaring narrows it again.
+    return LocalScale(floor, local_squares + _LEAST_SIZE * blurred_peak)
 
 
 def _floor(values: Array) -> tuple[float, float]:
@@ -90,7 +111,9 @@ def _local_means(positions: Array, nodes: Array, squares: Array) -> Array:
     from scipy import ndimage
 
     cell, extent = _CELL, positions.max(axis=1)
-    while np.prod(extent / cell + 1) > 8 * len(nodes) + 4096:  # clusters far apart
+    # Coarsen the grid where clusters lie far apart, so that its size stays in proportion to the
+    # samples.
+    while np.prod(extent / cell + 1) > 8 * len(nodes) + 4096:
         cell *= 1.5
     places = positions / cell
     sums = np.zeros((2, *np.rint(extent / cell).astype(int) + 1))

@@ -1,10 +1,15 @@
-"""Cutting space into boxes that each hold few points, by way of the Z-order curve."""
+"""Cutting space into boxes that each hold few points, by way of the Z-order curve (Morton, 1966).
+
+A point's code interleaves the bits of its coordinates. Once points are sorted by code, every box of
+a quadtree is one run of them, so the tree needs only binary searches.
+"""
 
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
 
-_CHUNK = 10  # bits interleaved by one look-up
+# The bits of a coordinate that one look-up interleaves. The table has 2**_CHUNK entries.
+_CHUNK = 10
 
 
 class ZCurve:
@@ -20,6 +25,7 @@ class ZCurve:
         self._bits = min(30, 60 // self._dimensions // _CHUNK * _CHUNK)
 
     def codes(self, points: Array) -> Array:
+        """Each point's place along the curve, as int64."""
         steps = ((points - self._corner) * ((2**self._bits - 1) / self._side)).astype(np.int64)
         bit = np.arange(_CHUNK)
         spread = (np.arange(2**_CHUNK)[:, np.newaxis] >> bit & 1) @ (1 << self._dimensions * bit)
@@ -30,8 +36,11 @@ class ZCurve:
         return codes
 
     def boxes(self, *limits: tuple[Array, float]) -> Array:
-        """Halve boxes until none holds more than `most` of each (sorted codes, most), or all its
-        points coincide. Returns the boxes' edges among the first codes, without empty ones."""
+        """Halve boxes until each meets every limit, or all its points coincide.
+
+        A limit is a pair: the sorted codes of a set of points, and the most of them that a box may
+        hold. Returns the edges of the boxes as indices into the first set, without empty boxes.
+        """
         width = 1 << self._bits * self._dimensions
         crowded, starts = np.zeros(1, np.int64), [np.array([0, width])]
         while width > 1 and len(crowded):

@@ -1,4 +1,9 @@
-"""The priors that work node by node or in one basis, and the blend of any priors."""
+"""Combining denoisers: their best weighted mean, and two small building blocks.
+
+The weights minimize Stein's unbiased risk estimate (SURE; Stein, 1981), which gives a denoiser's
+mean squared error from its input, output and divergence, without the truth. Choosing a linear
+combination in this way follows Blu and Luisier, "The SURE-LET approach to image denoising" (2007).
+"""
 
 from collections.abc import Mapping
 
@@ -7,16 +12,22 @@ import numpy as np
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.recovery.amp.passing import Denoiser
 
-_FEW_VALUES = 50
+# The blend's penalty on flexible denoisers stops growing at this many degrees of freedom. A higher
+# value guards better against fitting noise, and holds back a denoiser that needs its flexibility.
+_MOST_PENALIZED_FREEDOM = 50
 
 
 def constant(noisy: Array, variance: float) -> tuple[Array, float]:
-    """The mean everywhere: all that can be said where noise drowns the field."""
+    """Estimate every node by the mean, which is the best guess where noise drowns the field."""
     return np.full_like(noisy, noisy.mean()), 1 / len(noisy)
 
 
 def uncentered(denoise: Denoiser, offset: Array | None) -> Denoiser:
-    """A field that is sparse, or level in places, is so before uneven offsets are taken away."""
+    """Make `denoise` see the readings themselves, not their departures from `offset` (nodes,).
+
+    Subtracting an offset that differs from node to node would destroy the sparsity, or the level
+    stretches, that the denoiser looks for.
+    """
     if offset is None:
         return denoise
 
@@ -28,14 +39,15 @@ def uncentered(denoise: Denoiser, offset: Array | None) -> Denoiser:
 
 
 class Blend:
-    """The weighted mean of denoisers that has the least error, by Stein's unbiased estimate.
+    """A denoiser that is the weighted mean of others, with the weights of least estimated error.
 
-    One that goes unused `patience` times in a row is dropped.
+    `weights` holds the last call's weights by name. To save time, a denoiser whose weight is zero
+    in `patience` calls in a row is dropped.
     """
 
     def __init__(self, denoisers: Mapping[str, Denoiser], patience: int) -> None:
         self._denoisers, self._patience = dict(denoisers), patience
-        self._idle = dict.fromkeys(denoisers, 0)
+        self._calls_unused = dict.fromkeys(denoisers, 0)
         self.weights = dict.fromkeys(denoisers, 1 / len(denoisers))
 
     def __call__(self, noisy: Array, variance: float) -> tuple[Array, float]:
@@ -44,17 +56,21 @@ class Blend:
             return results[0]
         changes = np.stack([estimate - noisy for estimate, _ in results])
         divergences = np.array([divergence for _, divergence in results])
+        # Up to a constant, SURE over the noise variance is wᵀ·overlaps·w + 2·divergences·w.
         overlaps = (changes @ changes.T).astype(np.float64) / (len(noisy) * variance)
-        # Where few values stand out of the noise, Stein's estimate is itself unsure: lean simple.
-        caution = 2 * np.sqrt((divergences * len(noisy)).clip(0, _FEW_VALUES)) / len(noisy)
+        # SURE is itself noisy where few values stand out of the noise. A penalty that grows with a
+        # denoiser's degrees of freedom settles close cases in favor of the simpler one.
+        penalty = (
+            2 * np.sqrt((divergences * len(noisy)).clip(0, _MOST_PENALIZED_FREEDOM)) / len(noisy)
+        )
         weights = _least_on_simplex(
-            overlaps + np.eye(len(divergences)) / len(noisy), divergences + caution
+            overlaps + np.eye(len(divergences)) / len(noisy), divergences + penalty
         )
 
         self.weights = dict(zip(self._denoisers, weights.tolist(), strict=True))
         for name, weight in self.weights.items():
-            self._idle[name] = self._idle[name] + 1 if weight == 0 else 0
-            if self._idle[name] >= self._patience:
+            self._calls_unused[name] = self._calls_unused[name] + 1 if weight == 0 else 0
+            if self._calls_unused[name] >= self._patience:
                 del self._denoisers[name]
         return noisy + weights.astype(np.float32) @ changes, float(weights @ divergences)
 
@@ -62,14 +78,16 @@ class Blend:
 def _least_on_simplex(quadratic: Array, linear: Array) -> Array:
     """The weights ≥ 0 that sum to 1 and minimize wᵀ·quadratic·w + 2·linear·w."""
     count = len(linear)
-    # Solve on every subset at once: there are only a few denoisers.
-    inside = (np.arange(1, 2**count)[:, np.newaxis] >> np.arange(count) & 1).astype(float)
-    systems = np.zeros((len(inside), count + 1, count + 1))
+    # There are only a few denoisers, so try every subset as the ones with nonzero weight. Each
+    # gives a linear system, with a Lagrange multiplier for the sum. The best solution that has no
+    # negative weight is the minimum.
+    subsets = (np.arange(1, 2**count)[:, np.newaxis] >> np.arange(count) & 1).astype(float)
+    systems = np.zeros((len(subsets), count + 1, count + 1))
     ridge = 1e-6 * np.diag(np.diag(quadratic))
-    systems[:, :-1, :-1] = inside[:, :, None] * inside[:, None] * (quadratic + ridge)
-    systems[:, :-1, :-1] += (1 - inside[:, None]) * np.eye(count)
-    systems[:, -1, :-1] = systems[:, :-1, -1] = inside
-    sides = np.column_stack([-linear * inside, np.ones(len(inside))])
-    weights = np.linalg.solve(systems, sides[..., None])[:, :-1, 0] * inside
+    systems[:, :-1, :-1] = subsets[:, :, None] * subsets[:, None] * (quadratic + ridge)
+    systems[:, :-1, :-1] += (1 - subsets[:, None]) * np.eye(count)
+    systems[:, -1, :-1] = systems[:, :-1, -1] = subsets
+    right_sides = np.column_stack([-linear * subsets, np.ones(len(subsets))])
+    weights = np.linalg.solve(systems, right_sides[..., None])[:, :-1, 0] * subsets
     values = ((weights @ quadratic + 2 * linear) * weights).sum(axis=1)
     return weights[np.where((weights >= 0).all(axis=1), values, np.inf).argmin()]

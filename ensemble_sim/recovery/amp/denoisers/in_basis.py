@@ -1,4 +1,8 @@
-"""Denoising by shrinkage in an orthonormal basis."""
+"""Denoising in an orthonormal basis: transform, shrink each band, and transform back.
+
+White noise stays white in such a basis, so `shrinkage.shrink` applies to the coefficients as they
+are.
+"""
 
 import functools
 
@@ -8,19 +12,21 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.bases.basis import Basis
 from ensemble_sim.recovery.amp.denoisers.shrinkage import shrink
 
-_SMALLEST_BAND = 6  # coefficients; fewer say too little of their prior
+# Bands that end within this many coefficients of the start are merged into the next one. A smaller
+# band could have a prior that fits it more closely, but has too few coefficients to learn it from.
+_SMALLEST_BAND = 6
 
 
 class InBasis:
-    """Shrinks each band of an orthonormal basis under its own learned prior. The mean passes."""
+    """Shrinks each band of a basis under its own learned prior, and keeps the field's mean."""
 
     def __init__(self, basis: Basis) -> None:
         self._basis, self._groups = basis, _groups(basis)
-        self._count = int(self._groups[-1]) + 1
+        self._group_count = int(self._groups[-1]) + 1
 
     def __call__(self, noisy: Array, variance: float) -> tuple[Array, float]:
         coefficients = self._basis.analyze(noisy)
-        shrunk, divergences = shrink(coefficients, self._groups, self._count, variance)
+        shrunk, divergences = shrink(coefficients, self._groups, self._group_count, variance)
         shrunk[0], divergences[0] = coefficients[0], 1
         return self._basis.synthesize(shrunk), float(divergences.sum()) / len(noisy)
 

@@ -1,7 +1,12 @@
-"""Priors for masked grids and scattered nodes."""
+"""Denoisers for nodes that do not fill a regular grid: masked grids and scattered nodes.
+
+`Polynomials` works on the true positions, with samplets (Harbrecht and Multerer, 2022). `Embedding`
+moves the nodes onto a full line or grid, so that the denoisers for those apply.
+"""
 
 import weakref
 
+import cachetools
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
@@ -11,48 +16,61 @@ from ensemble_sim.core.layout import Layout
 from ensemble_sim.recovery.amp.denoisers.samplets import Samplets
 from ensemble_sim.recovery.amp.passing import Denoiser
 
-_ENTRIES_FOR_TREES = 2**20  # nodes × trees
-_MOST_TREES = 6
+# Each further samplet basis hides more of the seams between clusters, and costs as much time and
+# memory as the first. Large layouts get fewer, so that nodes × bases stays within a budget.
+_MOST_BASES = 6
+_MOST_NODES_TIMES_BASES = 2**20
+# A masked grid keeps its own cells if nodes fill at least this share of them. That preserves its
+# geometry, but the denoiser spends its time on empty cells too.
 _SPARSEST_MASK = 0.25
-
-_forests: weakref.WeakKeyDictionary[Layout, list[Samplets]] = weakref.WeakKeyDictionary()
+# Up to this many cells for each node, the divergence on the grid serves for the nodes. Above it
+# the divergence is measured, which doubles the time.
+_NEARLY_FULL = 1.03
 
 
 class Polynomials:
-    """A field that is locally smooth: the mean over samplet bases that cut at several angles."""
+    """Denoises a locally smooth field by the mean of its estimates in several samplet bases."""
 
     def __init__(self, layout: Layout) -> None:
-        if layout not in _forests:
-            count = int(np.clip(_ENTRIES_FOR_TREES // layout.nodes, 1, _MOST_TREES))
-            _forests[layout] = [
-                Samplets(_turned(layout.positions, tree / count * np.pi / 2), (6, 10)[tree % 2])
-                for tree in range(count)
-            ]
-        self._trees = _forests[layout]
+        self._bases = _samplet_bases(layout)
 
     def __call__(self, noisy: Array, variance: float) -> tuple[Array, float]:
         estimates, divergences = zip(
-            *(t.denoise(noisy, variance) for t in self._trees), strict=True
+            *(basis.denoise(noisy, variance) for basis in self._bases), strict=True
         )
         return np.mean(estimates, axis=0), float(np.mean(divergences))
 
 
-def _turned(positions: Array, angle: float) -> Array:
-    turn = np.eye(positions.shape[1])
-    turn[:2, :2] = [[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]
-    return positions @ turn
+@cachetools.cached(weakref.WeakKeyDictionary(), key=lambda layout: layout)
+def _samplet_bases(layout: Layout) -> list[Samplets]:
+    """Bases on the positions at several rotations, kept for as long as the layout lives.
+
+    They alternate between 6 and 10 moments: in a plane, the quadratics and the cubics.
+    """
+    count = int(np.clip(_MOST_NODES_TIMES_BASES // layout.nodes, 1, _MOST_BASES))
+    return [
+        Samplets(_rotated(layout.positions, index / count * np.pi / 2), (6, 10)[index % 2])
+        for index in range(count)
+    ]
+
+
+def _rotated(positions: Array, angle: float) -> Array:
+    rotation = np.eye(positions.shape[1])
+    rotation[:2, :2] = [[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]
+    return positions @ rotation
 
 
 class Embedding:
-    """A full line or grid that holds the nodes, so that its priors serve them too.
+    """A full line or grid that holds the nodes, so that the denoisers for those serve any layout.
 
-    Nodes on a line go in order, a masked grid's stay where they are, and scattered nodes move to
-    the cells of a grid of their own. An empty cell copies the nearest node. `shape` is () where
-    the nodes fill more than a plane.
+    Nodes on a line are put in order, those of a masked grid keep their cells, and scattered nodes
+    are matched to the cells of a new grid. An empty cell copies the nearest node. `shape` is the
+    shape of the line or grid, and () if the nodes span more than two dimensions.
     """
 
     def __init__(self, layout: Layout) -> None:
         self.shape: tuple[int, ...] = ()
+        # Each node's cell, and each cell's node. Both stay None on a full grid.
         self._cells: Array | None = None
         self._sources: Array | None = None
         extents = np.ptp(layout.positions, axis=0) if not layout.is_full_grid else np.empty(0)
@@ -68,7 +86,7 @@ class Embedding:
             self._fill((len(lengths), int(lengths.max())), cells[inverse_permutation(order)])
 
     def adapt(self, denoise: Denoiser) -> Denoiser:
-        """A denoiser of the nodes, from one of `shape`."""
+        """Turn a denoiser of arrays of `shape` into a denoiser of the nodes."""
         cells, sources = self._cells, self._sources
         if cells is None or sources is None:
             return denoise
@@ -76,18 +94,21 @@ class Embedding:
 
         def on_nodes(noisy: Array, variance: float) -> tuple[Array, float]:
             estimate, divergence = denoise(noisy[sources], variance)
-            if len(sources) > 1.03 * len(cells):
-                # Copies share their node's noise, which the denoiser's own divergence leaves out.
-                nudge = np.float32(0.2 * variance**0.5)
-                nudged = denoise((noisy + nudge * probe)[sources], variance)[0]
+            if len(sources) > _NEARLY_FULL * len(cells):
+                # Copied cells repeat their node's noise, which the denoiser's own divergence
+                # ignores. So measure the divergence by a finite difference along random signs
+                # (Ramani, Blu and Unser, "Monte-Carlo SURE", 2008).
+                step = np.float32(0.2 * variance**0.5)
+                perturbed = denoise((noisy + step * probe)[sources], variance)[0]
                 divergence = float(
-                    np.clip((nudged - estimate)[cells] @ probe / nudge / len(cells), 0, 1)
+                    np.clip((perturbed - estimate)[cells] @ probe / step / len(cells), 0, 1)
                 )
             return estimate[cells], divergence
 
         return on_nodes
 
     def _fill(self, shape: tuple[int, ...], cells: Array | None) -> None:
+        """Put each node in its cell (a flat index into `shape`), and fill the empty cells."""
         from scipy.ndimage import distance_transform_edt
 
         assert cells is not None

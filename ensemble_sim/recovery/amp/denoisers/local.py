@@ -1,4 +1,8 @@
-"""The priors that look at a node's neighbors: wavelets at every shift, patches, and segments."""
+"""Denoisers that use a node's neighbors on a line or a grid: wavelets, patches and segments.
+
+The methods, with their sources, are in `undecimated`, `patches` and `segments`. The classes here
+choose their parameters and give them the form that message passing calls.
+"""
 
 import math
 
@@ -11,7 +15,7 @@ from ensemble_sim.recovery.amp.denoisers.segments import smooth_segments
 from ensemble_sim.recovery.amp.denoisers.undecimated import shrink_undecimated
 
 HAAR = np.sqrt([0.5, 0.5])
-# The least asymmetric Daubechies filter with four vanishing moments.
+# The low-pass filter "sym4": the least asymmetric Daubechies filter with four vanishing moments.
 SYMLET = np.array(
     [-0.07576571478927333, -0.02963552764599851, 0.49761866763201545, 0.8037387518059161,
      0.29785779560527736, -0.09921954357684722, -0.012603967262037833, 0.0322231006040427]
@@ -21,33 +25,39 @@ SYMLET = np.array(
 class Undecimated:
     """Shrinks the wavelet details of a line or a grid at every shift."""
 
-    def __init__(self, shape: tuple[int, ...], low: Array) -> None:
-        self._shape, self._low = shape, low
-        # Deep enough to leave only a few values unshrunk; on a grid that comes soon.
-        depth = (min(shape) // len(low)).bit_length() - 1
+    def __init__(self, shape: tuple[int, ...], low_pass: Array) -> None:
+        self._shape, self._low_pass = shape, low_pass
+        # Coefficients coarser than the last level keep their noise. Each level leaves half as many
+        # of them on a line and a quarter as many on a grid, so a grid needs fewer levels.
+        depth = (min(shape) // len(low_pass)).bit_length() - 1
         self._levels = max(1, min(depth, 14 if len(shape) == 1 else 4))
 
     def __call__(self, noisy: Array, variance: float) -> tuple[Array, float]:
         grid = noisy.reshape(self._shape)
-        estimate, divergence = shrink_undecimated(grid, variance, self._low, self._levels)
+        estimate, divergence = shrink_undecimated(grid, variance, self._low_pass, self._levels)
         return estimate, _with_margin(divergence, 0.06 * grid.ndim)
 
 
 class Patches:
-    """Gives each overlapping patch of a grid the texture that suits it."""
+    """Smooths each overlapping patch of a grid under the texture that suits it best."""
 
     def __init__(self, shape: tuple[int, ...], side: int, stride: int = 1) -> None:
         self._shape, self._mixture = shape, PatchMixture(side, stride)
 
     def __call__(self, noisy: Array, variance: float) -> tuple[Array, float]:
-        # Overstating the noise cleans up edges, unless it is already as strong as the field.
+        # Assuming up to 18% more noise than there is gives cleaner edges. The excess fades as the
+        # noise nears the field's own variance, which message passing has scaled to about 1.
         overstated = variance * (1 + 0.18 / (1 + 10 * variance**2))
         estimate, divergence = self._mixture(noisy.reshape(self._shape), overstated)
         return estimate, _with_margin(divergence, 0.04)
 
 
 class CoarsePatches:
-    """Patches of the grid's lowest frequencies, resampled at `coarse`. The rest is dropped."""
+    """Denoises a low-resolution copy of the grid, of shape `coarse`, by patches.
+
+    The copy holds the lowest DCT frequencies. The higher ones, which few slots could not determine,
+    are set to zero.
+    """
 
     def __init__(self, shape: tuple[int, ...], coarse: tuple[int, ...]) -> None:
         self._shape, self._coarse, self._patches = shape, coarse, Patches(coarse, 4)
@@ -55,33 +65,37 @@ class CoarsePatches:
     def __call__(self, noisy: Array, variance: float) -> tuple[Array, float]:
         (rows, columns), share = self._coarse, math.prod(self._coarse) / len(noisy)
         spectrum = dctn(noisy.reshape(self._shape), norm="ortho")[:rows, :columns]
-        small = idctn(spectrum, norm="ortho") * np.float32(share**0.5)
-        estimate, divergence = self._patches(small, variance * share)
+        downsampled = idctn(spectrum, norm="ortho") * np.float32(share**0.5)
+        estimate, divergence = self._patches(downsampled, variance * share)
         spectrum = dctn(estimate.reshape(self._coarse), norm="ortho") * np.float32(share**-0.5)
         return idctn(spectrum, s=self._shape, norm="ortho").ravel(), divergence * share
 
 
 class Segments:
-    """A line that is constant between jumps, whose number is learned."""
+    """Denoises a line that is constant between jumps.
+
+    Each call estimates the number of segments, which sets the next call's chance of a jump.
+    """
 
     def __init__(self) -> None:
-        self._segments = 10.0
+        self._segment_count = 10.0
 
     def __call__(self, noisy: Array, variance: float) -> tuple[Array, float]:
         count, mean = len(noisy), noisy.mean()
         centered = noisy - mean
-        spread = max(float(centered @ centered) / count - variance, variance / count**0.5)
-        chance = min(self._segments / count, 0.5)
-        estimate, divergences, self._segments = smooth_segments(
-            centered, variance, 2 * spread, chance
+        field_variance = max(float(centered @ centered) / count - variance, variance / count**0.5)
+        jump_chance = min(self._segment_count / count, 0.5)
+        estimate, total_divergence, self._segment_count = smooth_segments(
+            centered, variance, 2 * field_variance, jump_chance
         )
-        return estimate + mean, float(np.clip(divergences, 1, count)) / count
+        return estimate + mean, float(np.clip(total_divergence, 1, count)) / count
 
 
 def _with_margin(divergence: float, margin: float) -> float:
-    """Allow for what a divergence leaves out: mirrored edges, and weights learned from the same
-    noise.
+    """Raise a divergence a little, keeping it between 0 and 1.
 
-    A divergence that is too low makes the iteration fit its own error; one too high costs little.
+    The computed divergence ignores mirrored edges, and that the prior was learned from the same
+    noise. If it is too low, message passing fits its own error, whereas one that is too high costs
+    little.
     """
     return divergence + margin * divergence * (1 - divergence)

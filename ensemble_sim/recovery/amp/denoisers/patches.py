@@ -1,8 +1,12 @@
 """Denoising a grid patch by patch, under a mixture of Gaussian textures.
 
-A texture is a stationary covariance, round or drawn out along one direction, at one of several
-strengths. Each overlapping patch gets its posterior mean, so an edge is smoothed along itself
-and not across. Only the textures' shares are learned, from the noisy grid itself.
+A texture is a stationary covariance, isotropic or stretched along one direction, at one of several
+strengths. Each overlapping patch gets its posterior mean, so an edge is smoothed along itself and
+not across. Only the textures' shares of the mixture are learned, from the noisy grid itself.
+
+Gaussian mixtures of patches are the prior of Zoran and Weiss, "From learning models of natural
+image patches to whole image restoration" (2011). Here the covariances are fixed, so no training
+images are needed.
 """
 
 import functools
@@ -13,10 +17,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ensemble_sim.core.arrays import Array
 
+# More directions and strengths fit a patch more closely. Time grows in proportion to each.
 _DIRECTIONS = 8
 _STRENGTHS = 6
-_WEAKEST = 0.01  # as a share of the noise variance
-_BATCH = 512  # patches at a time, which stay in the processor's cache
+# The variance of the weakest texture, over the noise variance. A lower value cleans flat patches
+# better, and leaves wider gaps between the strengths.
+_WEAKEST = 0.01
+# Patches in one matrix product: enough to hide Python's overhead, yet few enough to stay in cache.
+_BATCH = 512
 
 
 class PatchMixture:
@@ -32,28 +40,33 @@ class PatchMixture:
         side, stride = self._side, self._stride
         # Mirror the far edges just enough for the last patches to reach them.
         extra = [(0, -(length - side) % stride) for length in noisy.shape]
+        # From here on, values are in units of the noise's standard deviation.
         grid = np.pad(noisy, extra, "symmetric") * np.float32(noise_variance**-0.5)
         windows = sliding_window_view(grid, (side, side))[::stride, ::stride].transpose(2, 3, 0, 1)
         down, across = windows.shape[2:]
 
         strongest = max(float(np.ptp(grid)) ** 2 / 30, 1.0)
         strengths = np.geomspace(_WEAKEST, strongest, _STRENGTHS)
-        model = _Model(self._axes, strengths[:, np.newaxis] * self._spectra[:, np.newaxis])
+        model = _TextureModel(self._axes, strengths[:, np.newaxis] * self._spectra[:, np.newaxis])
         self._learn(model, windows[:, :, :: 1 + down // 24, :: 1 + across // 24])
 
-        # Sums over the patches that cover each entry: weighted noise, weight and weighted
-        # divergence.
+        # An entry's noise is a weighted mean over the patches that cover it, each weighted by the
+        # inverse of its posterior trace. `removed` sums the weighted noise, totals[0] the weights,
+        # and totals[1] counts the patches. The ratio of the last two is the mean trace.
         removed, totals = np.zeros_like(grid), np.zeros((2, *grid.shape), np.float32)
-        band = max(1, 64 * _BATCH // across)
-        for top in range(0, down, band):
-            patches = windows[:, :, top : top + band].reshape(side * side, -1)
-            noise, doubt = np.empty_like(patches), np.empty(patches.shape[1], np.float32)
-            for first in range(0, len(doubt), _BATCH):
+        rows_at_once = max(1, 64 * _BATCH // across)
+        for top in range(0, down, rows_at_once):
+            patches = windows[:, :, top : top + rows_at_once].reshape(side * side, -1)
+            noise, posterior_trace = np.empty_like(patches), np.empty(patches.shape[1], np.float32)
+            for first in range(0, len(posterior_trace), _BATCH):
                 batch = slice(first, first + _BATCH)
-                noise[:, batch], doubt[batch] = model.posterior(patches[:, batch], self._shares)
-            # Patches that are sure of themselves count for more.
-            weighted = (noise / doubt).reshape(side, side, -1, across)
-            counts = np.stack([1 / doubt, np.ones_like(doubt)]).reshape(2, -1, across)
+                noise[:, batch], posterior_trace[batch] = model.posterior(
+                    patches[:, batch], self._shares
+                )
+            weighted = (noise / posterior_trace).reshape(side, side, -1, across)
+            counts = np.stack([1 / posterior_trace, np.ones_like(posterior_trace)]).reshape(
+                2, -1, across
+            )
             for i, j in itertools.product(range(side), repeat=2):
                 rows = slice(top * stride + i, (top + counts.shape[1] - 1) * stride + i + 1, stride)
                 columns = slice(j, j + (across - 1) * stride + 1, stride)
@@ -64,49 +77,60 @@ class PatchMixture:
         estimate = noisy - (removed / totals[0])[inner] * np.float32(noise_variance**0.5)
         return estimate.ravel(), float((totals[1] / totals[0])[inner].mean()) / side**2
 
-    def _learn(self, model: "_Model", windows: Array) -> None:
+    def _learn(self, model: "_TextureModel", windows: Array) -> None:
         """A few steps of expectation-maximization on a sample of the patches."""
         likelihoods = model.likelihoods(np.square(model.rotate(windows.reshape(self._side**2, -1))))
         shares, count = self._shares, likelihoods.shape[1]
         for _ in range(3):
             shares = shares * (likelihoods @ (1 / (shares @ likelihoods))) / count
+            # This floor lets a texture come back in a later call.
             shares += np.float32(0.02 / len(shares))
         self._shares = shares
 
 
-class _Model:
-    """The textures at one noise level. `variances` is texture × strength × axis."""
+class _TextureModel:
+    """The textures at one noise level, in units of the noise variance.
+
+    `axes` is (textures · axes) × pixels and `variances` is textures × strengths × axes.
+    """
 
     def __init__(self, axes: Array, variances: Array) -> None:
         self._axes, self._shape = axes, (len(variances), variances.shape[2], -1)
-        self._noise_parts = (1 / (1 + variances)).astype(np.float32)
-        self._log_volumes = (np.log1p(variances).sum(axis=2, keepdims=True) / 2).astype(np.float32)
-        # The patch's mean is left as it is, and adds one.
-        self._doubts = (1 + (1 - self._noise_parts).sum(axis=2)).ravel()
+        self._noise_shares = (1 / (1 + variances)).astype(np.float32)
+        self._half_log_dets = (np.log1p(variances).sum(axis=2, keepdims=True) / 2).astype(
+            np.float32
+        )
+        # Each component's posterior trace. A patch's mean is not shrunk, so it contributes 1.
+        self._traces = (1 + (1 - self._noise_shares).sum(axis=2)).ravel()
 
     def rotate(self, patches: Array) -> Array:
+        """Each patch (a column) along each texture's axes, as textures × axes × patches."""
         return (self._axes @ patches).reshape(self._shape)
 
     def likelihoods(self, squares: Array) -> Array:
-        logs = (self._noise_parts * np.float32(-0.5)) @ squares
-        logs -= self._log_volumes
+        """Components × patches, from the squared coordinates. Each column's largest is 1."""
+        logs = (self._noise_shares * np.float32(-0.5)) @ squares
+        logs -= self._half_log_dets
         logs = logs.reshape(-1, squares.shape[2])
         logs -= logs.max(axis=0)
         return np.exp(np.maximum(logs, np.float32(-40), out=logs), out=logs)
 
     def posterior(self, patches: Array, shares: Array) -> tuple[Array, Array]:
-        """The noise in each patch (a column), and the trace of its posterior covariance."""
+        """The expected noise in each patch (a column), and its posterior covariance's trace."""
         rotated = self.rotate(patches)
         squares = np.square(rotated)
-        chances = self.likelihoods(squares)
-        chances *= shares[:, np.newaxis]
-        chances *= 1 / chances.sum(axis=0)
-        energies = (np.square(self._noise_parts) @ squares).reshape(chances.shape)
-        by_texture = chances.reshape(len(rotated), _STRENGTHS, -1)
-        rotated *= np.matmul(self._noise_parts.transpose(0, 2, 1), by_texture, out=squares)
+        responsibilities = self.likelihoods(squares)
+        responsibilities *= shares[:, np.newaxis]
+        responsibilities *= 1 / responsibilities.sum(axis=0)
+        energies = (np.square(self._noise_shares) @ squares).reshape(responsibilities.shape)
+        by_texture = responsibilities.reshape(len(rotated), _STRENGTHS, -1)
+        rotated *= np.matmul(self._noise_shares.transpose(0, 2, 1), by_texture, out=squares)
         noise = self._axes.T @ rotated.reshape(len(self._axes), -1)
-        spread = np.einsum("ij,ij->j", chances, energies) - np.einsum("ij,ij->j", noise, noise)
-        return noise, self._doubts @ chances + np.maximum(spread, 0)
+        # The law of total variance: add the variance among the components' own estimates.
+        disagreement = np.einsum("ij,ij->j", responsibilities, energies) - np.einsum(
+            "ij,ij->j", noise, noise
+        )
+        return noise, self._traces @ responsibilities + np.maximum(disagreement, 0)
 
 
 @functools.cache

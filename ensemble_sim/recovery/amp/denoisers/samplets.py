@@ -1,7 +1,8 @@
-"""Smooth wavelets on scattered points (Harbrecht and Multerer, 2022).
+"""Samplets: wavelets with vanishing moments on scattered points (Harbrecht and Multerer, 2022).
 
-The points are halved again and again. Each cluster passes its lowest polynomial moments up to its
-parent and keeps the rest as details, so a field that is locally a polynomial has none.
+A k-d tree halves the points again and again. Each cluster passes its lowest polynomial moments up
+to its parent and keeps the rest as detail coefficients. So the details of a field that is locally a
+polynomial are zero, and shrinking them removes only noise.
 """
 
 import itertools
@@ -15,7 +16,10 @@ from ensemble_sim.recovery.amp.denoisers.shrinkage import shrink
 
 
 class Samplets:
-    """An orthonormal basis on points (count × dimensions) that passes up `moments` moments."""
+    """An orthonormal basis on `positions` (points × dimensions).
+
+    Its details are orthogonal to the first `moments` monomials: 6 are the quadratics in a plane.
+    """
 
     def __init__(self, positions: Array, moments: int) -> None:
         count = len(positions)
@@ -23,24 +27,30 @@ class Samplets:
         depth = (count // moments).bit_length() - 1
         edges = halving_edges(count, depth)
         width = int(np.diff(edges).max())
-        # A cluster that is a point short ends in a blank, which no rotation touches.
-        slots = edges[:-1, np.newaxis] + np.arange(width)
-        present = slots < edges[1:, np.newaxis]
-        self._members = np.where(present, kd_orders(positions)[0].take(slots, mode="clip"), count)
+        # Clusters differ in size by at most one. The smaller ones are padded with a dummy point,
+        # numbered `count`, whose value is zero and which the rotations leave alone.
+        indices = edges[:-1, np.newaxis] + np.arange(width)
+        present = indices < edges[1:, np.newaxis]
+        self._members = np.where(present, kd_orders(positions)[0].take(indices, mode="clip"), count)
 
         centered = positions - positions.mean(axis=0)
         values, degrees = _monomials(centered / (np.abs(centered).max() or 1), 2 * moments)
-        table = np.vstack([values, np.zeros(2 * moments)])[self._members]
+        moment_table = np.vstack([values, np.zeros(2 * moments)])[self._members]
         self._rotations, groups = [], []
         for level in range(depth + 1):
-            rotation, table = np.linalg.qr(table)
+            # Q's first columns span the lowest monomials on each cluster, and R holds the moments
+            # in that basis, from which the parent's table is made.
+            rotation, moment_table = np.linalg.qr(moment_table)
             self._rotations.append(rotation.astype(np.float32))
-            # Details of one level and one degree are alike in size. Group 0 is for the blanks.
+            # Details of one level and one degree are alike in size, so they share a prior. Group 0
+            # holds the dummy points.
             labels = 1 + level * degrees[-1] + degrees[moments : rotation.shape[1]] - 1
             labels = np.tile(labels, (len(rotation), 1))
             groups.append(labels * present[:, moments:] if level == 0 else labels)
             if level < depth:
-                table = table[:, :moments].reshape(len(table) // 2, 2 * moments, -1)
+                moment_table = moment_table[:, :moments].reshape(
+                    len(moment_table) // 2, 2 * moments, -1
+                )
         self._groups = np.concatenate([labels.ravel() for labels in groups]).astype(np.int32)
         self._group_count = int((depth + 1) * degrees[-1] + 1)
 
@@ -49,17 +59,17 @@ class Samplets:
         moments, details = self._moments, []
         smooth = np.append(noisy, np.float32(0))[self._members]
         for rotation in self._rotations:
-            turned = (smooth.reshape(len(rotation), 1, -1) @ rotation)[:, 0]
-            smooth = turned[:, :moments]
-            details.append(turned[:, moments:].ravel())
+            rotated = (smooth.reshape(len(rotation), 1, -1) @ rotation)[:, 0]
+            smooth = rotated[:, :moments]
+            details.append(rotated[:, moments:].ravel())
         shrunk, divergences = shrink(
             np.concatenate(details), self._groups, self._group_count, noise_variance
         )
         parts = np.split(shrunk, np.cumsum([len(part) for part in details[:-1]], dtype=int))
         for rotation, part in zip(reversed(self._rotations), reversed(parts), strict=True):
             count, width = rotation.shape[:2]
-            turned = np.hstack([smooth.reshape(count, -1), part.reshape(count, width - moments)])
-            smooth = rotation @ turned[:, :, np.newaxis]
+            rotated = np.hstack([smooth.reshape(count, -1), part.reshape(count, width - moments)])
+            smooth = rotation @ rotated[:, :, np.newaxis]
         estimate = np.empty(len(noisy) + 1, np.float32)
         estimate[self._members.ravel()] = smooth.ravel()
         return estimate[:-1], (float(divergences[1:].sum()) + moments) / len(noisy)

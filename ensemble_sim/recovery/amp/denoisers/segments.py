@@ -1,8 +1,9 @@
 """The posterior mean of a piecewise-constant line in white noise.
 
 A jump follows each entry with a fixed chance, and each segment draws its level from a zero-mean
-Gaussian. A forward pass keeps the likeliest places where the current segment began (Fearnhead
-and Liu, 2007), and a backward pass turns them into the chance of each whole segment.
+Gaussian. A forward pass keeps the likeliest places where the current segment began (Fearnhead and
+Liu, "On-line inference for multiple changepoint problems", 2007). A backward pass turns them into
+the chance of each whole segment. Both work in units of the noise's standard deviation.
 """
 
 import numpy as np
@@ -11,47 +12,63 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.compiled.exponential import exp32
 from ensemble_sim.core.compiled.jit import REORDER, kernel
 
-_STARTS = 24  # hypotheses kept
+# The candidate starts of the current segment that are kept. More come closer to the exact posterior
+# where jumps are faint. Time and memory grow in proportion.
+_STARTS = 24
 
 
 def smooth_segments(
     noisy: Array, noise_variance: float, level_variance: float, jump_chance: float
 ) -> tuple[Array, float, float]:
-    """The posterior mean, the sum of its divergences, and the expected number of segments."""
+    """The posterior mean, its divergence summed over entries, and the expected segment count."""
     count = len(noisy)
     sums = np.zeros(count + 1)
     np.cumsum(noisy.astype(np.float64) * noise_variance**-0.5, out=sums[1:])
-    # By the entries that a segment has seen: the share of their sum that predicts the next one.
-    shares = 1 / (np.arange(count + 1) + noise_variance / level_variance)
+    # The posterior variance of a segment's level, indexed by the segment's length. The level's
+    # posterior mean is this times the sum of the segment's entries.
+    level_variances = 1 / (np.arange(count + 1) + noise_variance / level_variance)
     starts, chances = np.empty((count, _STARTS), np.int32), np.empty((count, _STARTS), np.float32)
-    _filter(sums, shares, (1 + shares) ** -0.5, jump_chance, starts, chances)
+    _filter(sums, level_variances, (1 + level_variances) ** -0.5, jump_chance, starts, chances)
     means = np.zeros(count + 1)
-    moment, segments = _smooth(sums, shares, starts, chances, means)
+    second_moment, segments = _smooth(sums, level_variances, starts, chances, means)
     means = np.cumsum(means[:-1])
-    # A divergence is a posterior variance, in units of the noise variance.
-    divergences = moment - np.square(means).sum()
-    return (means * noise_variance**0.5).astype(np.float32), float(divergences), segments
+    # The divergence of a posterior mean is the posterior variance over the noise variance.
+    total_divergence = second_moment - np.square(means).sum()
+    return (means * noise_variance**0.5).astype(np.float32), float(total_divergence), segments
 
 
 @kernel(fastmath=REORDER)
 def _filter(
-    sums: Array, shares: Array, widths: Array, jump: float, starts: Array, chances: Array
+    sums: Array,
+    level_variances: Array,
+    inverse_stds: Array,
+    jump: float,
+    starts: Array,
+    chances: Array,
 ) -> None:
+    """The forward pass. `sums` are the cumulative sums of the entries, starting with 0.
+
+    Row i of `starts` gets the candidate starts of the segment that holds entry i, and row i of
+    `chances` their probabilities given the entries up to i. `inverse_stds` holds, by a segment's
+    length so far, one over the standard deviation of the error in predicting its next entry.
+    """
     start, chance = np.zeros(_STARTS, np.int32), np.zeros(_STARTS, np.float32)
     misfit = np.zeros(_STARTS, np.float32)
     for i in range(len(starts)):
-        weakest = 0
+        least_likely = 0
         for h in range(_STARTS):
-            if chance[h] < chance[weakest]:
-                weakest = h
-        start[weakest], chance[weakest] = i, jump / (1 - jump)
+            if chance[h] < chance[least_likely]:
+                least_likely = h
+        # The hypothesis that a segment starts here replaces the least likely one.
+        start[least_likely], chance[least_likely] = i, jump / (1 - jump)
         value, least = sums[i + 1] - sums[i], np.float32(np.inf)
         for h in range(_STARTS):
             first = np.uint32(start[h])
-            seen = np.uint32(i - first)
-            miss = (value - (sums[i] - sums[first]) * shares[seen]) * widths[seen]
-            misfit[h] = 0.5 * miss * miss if chance[h] > 0 else 1e30
-            chance[h] *= widths[seen]
+            length = np.uint32(i - first)
+            level = (sums[i] - sums[first]) * level_variances[length]
+            innovation = (value - level) * inverse_stds[length]
+            misfit[h] = 0.5 * innovation * innovation if chance[h] > 0 else 1e30
+            chance[h] *= inverse_stds[length]
             least = min(least, misfit[h])
         total = np.float32(0)
         for h in range(_STARTS):
@@ -64,12 +81,15 @@ def _filter(
 
 @kernel(fastmath=REORDER)
 def _smooth(
-    sums: Array, shares: Array, starts: Array, chances: Array, rises: Array
+    sums: Array, level_variances: Array, starts: Array, chances: Array, differences: Array
 ) -> tuple[float, float]:
-    """Fills `rises` with the posterior mean's differences."""
+    """The backward pass. Fills `differences` with the steps of the posterior mean.
+
+    Returns the line's expected sum of squares and the expected number of segments.
+    """
     ends = np.zeros(len(sums))  # the chance that a segment stops just before each entry
     ends[-1] = 1.0
-    moment = segments = 0.0
+    second_moment = segments = 0.0
     for stop in range(len(starts), 0, -1):
         if ends[stop] < 1e-30:
             continue
@@ -79,9 +99,11 @@ def _smooth(
         segments += ends[stop]
         for h in range(_STARTS):
             start, chance = starts[stop - 1, h], ends[stop] * chances[stop - 1, h] / total
-            level = (sums[stop] - sums[start]) * shares[stop - start]
+            level = (sums[stop] - sums[start]) * level_variances[stop - start]
             ends[start] += chance
-            rises[start] += chance * level
-            rises[stop] -= chance * level
-            moment += chance * (stop - start) * (level * level + shares[stop - start])
-    return moment, segments
+            differences[start] += chance * level
+            differences[stop] -= chance * level
+            second_moment += (
+                chance * (stop - start) * (level * level + level_variances[stop - start])
+            )
+    return second_moment, segments

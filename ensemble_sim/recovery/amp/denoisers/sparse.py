@@ -1,4 +1,9 @@
-"""The prior of a level background from which a few nodes stand out."""
+"""Denoising a level background from which a few nodes stand out.
+
+Two priors are mixed: the zero-mean ones of `shrinkage`, and a Bernoulli-Gaussian prior with a
+nonzero mean that is fitted by expectation-maximization, as in Vila and Schniter,
+"Expectation-maximization Gaussian-mixture approximate message passing" (2013).
+"""
 
 from dataclasses import dataclass
 
@@ -8,7 +13,10 @@ from scipy.special import expit
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.recovery.amp.denoisers.shrinkage import shrink
 
-_SUSPECT = 2.0  # noise deviations; a node below this says little about the spikes' heights
+# Only nodes this many noise standard deviations from the background are used to fit the spikes. A
+# lower value would see fainter spikes, but spend its time on nodes that are nearly all noise.
+_LEAST_SPIKE = 2.0
+# Steps of expectation-maximization. More would fit faint spikes better, and slow every call.
 _FITTING_STEPS = 8
 
 
@@ -26,51 +34,69 @@ class Sparse:
         if self._background is None:
             self._background = float(np.median(noisy))
         count, deviation = len(noisy), np.float32(variance**0.5)
-        above = (noisy - np.float32(self._background)) / deviation
-        estimate, divergences = shrink(above, np.zeros(count, np.int32), 1, 1.0)
-        freedom = float(divergences[0])
+        excess = (noisy - np.float32(self._background)) / deviation
+        estimate, divergences = shrink(excess, np.zeros(count, np.int32), 1, 1.0)
+        total_divergence = float(divergences[0])
 
-        spikes = _SpikePrior.fit(above)
-        if spikes and (alike := min(spikes.height**2 / (spikes.spread + 1) / 2 - 1, 1.0)) > 0:
-            chance, heights = spikes.chance(above), spikes.heights(above)
-            estimate += np.float32(alike) * (chance * heights - estimate)
-            certain = float(chance.sum()) * spikes.spread / (spikes.spread + 1)
-            freedom += alike * (1 + certain + float((chance * (1 - chance)) @ heights**2) - freedom)
+        spikes = _SpikePrior.fit(excess)
+        if spikes and (weight := spikes.weight) > 0:
+            chance, heights = spikes.chance(excess), spikes.heights(excess)
+            estimate += np.float32(weight) * (chance * heights - estimate)
+            # The spike prior's divergence is 1 for the fitted height, plus the posterior variance:
+            # from how high each spike is, and from whether a node is a spike at all.
+            how_high = float(chance.sum()) * spikes.height_variance / (spikes.height_variance + 1)
+            whether = float((chance * (1 - chance)) @ heights**2)
+            total_divergence += weight * (1 + how_high + whether - total_divergence)
 
-        self._background += float((above - estimate).mean() * deviation)
-        return estimate * deviation + np.float32(self._background), min((freedom + 1) / count, 1.0)
+        self._background += float((excess - estimate).mean() * deviation)
+        divergence = min((total_divergence + 1) / count, 1.0)  # the fitted background adds 1
+        return estimate * deviation + np.float32(self._background), divergence
 
 
 @dataclass(frozen=True)
 class _SpikePrior:
-    """A `share` of nodes have a Gaussian height; all is in noise deviations."""
+    """A `share` of the nodes are spikes of Gaussian height, in noise standard deviations."""
 
     share: float
     height: float
-    spread: float  # the heights' variance
+    height_variance: float
 
     @classmethod
-    def fit(cls, above: Array) -> "_SpikePrior | None":
-        """Expectation-maximization, from the nodes that noise alone would hardly reach."""
-        count, suspects = len(above), above[np.abs(above) > _SUSPECT].astype(np.float64)
-        chance = (suspects**2 > 2 * np.log(count)).astype(float)
+    def fit(cls, excess: Array) -> "_SpikePrior | None":
+        """Fit to each node's excess over the background. None if less than one spike is found."""
+        count, candidates = len(excess), excess[np.abs(excess) > _LEAST_SPIKE].astype(np.float64)
+        # Start from the nodes that pass the universal threshold, which noise alone rarely does.
+        chance = (candidates**2 > 2 * np.log(count)).astype(float)
         spikes = None
         for _ in range(_FITTING_STEPS):
-            if (found := float(chance.sum())) < 1:
+            if (spike_count := float(chance.sum())) < 1:
                 return None
-            height = float(chance @ suspects) / found
-            # One more spike of some other height keeps a handful from looking exactly alike.
-            scatter = float(chance @ (suspects - height) ** 2) + 1
-            spread = max(scatter / max(found - 1, 1) - 1, 1 / found)
-            spikes = cls(found / (count + 1), height, spread)
-            chance = spikes.chance(suspects)
+            height = float(chance @ candidates) / spike_count
+            # The added 1 keeps a handful of spikes from seeming to have exactly the same height.
+            scatter = float(chance @ (candidates - height) ** 2) + 1
+            height_variance = max(scatter / max(spike_count - 1, 1) - 1, 1 / spike_count)
+            spikes = cls(spike_count / (count + 1), height, height_variance)
+            chance = spikes.chance(candidates)
         return spikes
 
-    def chance(self, above: Array) -> Array:
-        """That each node is a spike."""
-        odds = float(np.log(self.share / (1 - self.share) / (self.spread + 1) ** 0.5))
-        return expit(odds + (above**2 - (above - self.height) ** 2 / (self.spread + 1)) / 2)
+    @property
+    def weight(self) -> float:
+        """This prior's share of the estimate, if positive.
 
-    def heights(self, above: Array) -> Array:
-        """Each node's height, if it is a spike."""
-        return self.height + (above - self.height) * (self.spread / (self.spread + 1))
+        It rises from 0 to 1 as the mean height goes from √2 to 2 standard deviations of a noisy
+        spike, since only then do the spikes have a height in common.
+        """
+        return min(self.height**2 / (self.height_variance + 1) / 2 - 1, 1.0)
+
+    def chance(self, excess: Array) -> Array:
+        """The posterior probability that each node is a spike."""
+        odds = float(np.log(self.share / (1 - self.share) / (self.height_variance + 1) ** 0.5))
+        return expit(
+            odds + (excess**2 - (excess - self.height) ** 2 / (self.height_variance + 1)) / 2
+        )
+
+    def heights(self, excess: Array) -> Array:
+        """Each node's posterior mean height, given that it is a spike."""
+        return self.height + (excess - self.height) * (
+            self.height_variance / (self.height_variance + 1)
+        )

@@ -1,4 +1,9 @@
-"""Shrinkage in undecimated wavelets: the mean over every shift of an orthonormal basis."""
+"""Shrinkage in undecimated wavelets, which averages an orthonormal basis over all its shifts.
+
+This is cycle spinning (Coifman and Donoho, "Translation-invariant de-noising", 1995). It removes
+the artifacts that depend on where an edge falls in the basis. The transform is the à trous
+algorithm: each level doubles the gap between the filters' taps instead of downsampling.
+"""
 
 import numpy as np
 
@@ -7,16 +12,17 @@ from ensemble_sim.recovery.amp.denoisers.shrinkage import shrink
 
 
 def shrink_undecimated(
-    noisy: Array, noise_variance: float, low: Array, levels: int
+    noisy: Array, noise_variance: float, low_pass: Array, levels: int
 ) -> tuple[Array, float]:
-    """Denoise a float32 line or grid, given an orthogonal low-pass filter. Also the mean
-    divergence.
+    """Denoise a float32 line or grid. Returns the estimate as a vector, and its mean divergence.
 
-    The mirrored array is filtered as one ring, on which a step down a column is a long shift.
+    `low_pass` is an orthogonal wavelet's filter. The array is mirrored at its edges, flattened and
+    filtered as one periodic signal, a "ring". Filtering down the columns is then the same as
+    filtering along the ring with taps a whole row apart.
     """
-    high = low[::-1] * (-1) ** np.arange(len(low))
-    filters = np.array([low, high], np.float32)
-    margin = min(len(low) << levels >> 2, max(noisy.shape) // 2)
+    high_pass = low_pass[::-1] * (-1) ** np.arange(len(low_pass))
+    filters = np.array([low_pass, high_pass], np.float32)
+    margin = min(len(low_pass) << levels >> 2, max(noisy.shape) // 2)
     padded = np.pad(noisy, margin, "symmetric")
     strides = [stride // padded.itemsize for stride in padded.strides]
     branches = 2**noisy.ndim
