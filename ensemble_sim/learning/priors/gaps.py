@@ -1,18 +1,30 @@
-"""Filling the gaps in training snapshots, and how often to expect more."""
+"""Filling the gaps in training snapshots, and estimating how often to expect more.
+
+Gaps are filled by iterative imputation under probabilistic PCA (Tipping and Bishop, 1999): fit the
+components to the filled snapshots, refill the gaps from them, and repeat.
+"""
 
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.gaussians import principal_axes
 
-# The rank grows pass by pass: a high rank from the start would only reproduce the first guess.
+# The rank in each pass. It grows slowly, because a high rank from the start would only reproduce
+# the first guess. More passes would fill large gaps better, and each costs a PCA.
 _RANKS = (1, 2, 4, 8, 8, 16, 16, 32, 32)
+# Conjugate-gradient steps in a pass. Few are enough, since the next pass goes on from their result.
 _SOLVER_STEPS = 8
-_MOST_SNAPSHOTS = 1024  # that the components are fitted to
+# Where both snapshots and nodes outnumber this, the components are fitted to an even sample of at
+# most this many snapshots. That bounds the time, and makes the components a little noisier.
+_MOST_SNAPSHOTS = 1024
 
 
 def gap_rates(missing: Array, sequential: bool) -> Array:
-    """Each node's chance of a gap. Outages last, so in a series the last tenth counts for half."""
+    """Each node's chance of a gap, from the snapshots × nodes mask `missing`.
+
+    Outages tend to last, so in a time series the latest tenth of the snapshots gets half the
+    weight.
+    """
     overall = missing.mean(axis=0)
     if not sequential:
         return overall
@@ -26,9 +38,9 @@ def fill_gaps(snapshots: Array, missing: Array) -> tuple[Array, Array]:
     readings do. The model is probabilistic PCA, refitted as the gaps fill.
     """
     counts = len(snapshots) - missing.sum(axis=0)
-    read = np.where(missing, 0.0, snapshots)
-    overall = read.sum() / counts.sum()
-    means = np.where(counts > 0, read.sum(axis=0) / np.maximum(counts, 1), overall)
+    readings = np.where(missing, 0.0, snapshots)
+    overall = readings.sum() / counts.sum()
+    means = np.where(counts > 0, readings.sum(axis=0) / np.maximum(counts, 1), overall)
     filled = np.where(missing, means, snapshots)
     misfit = np.zeros(len(means))
     gappy = missing.any(axis=1)
@@ -36,26 +48,28 @@ def fill_gaps(snapshots: Array, missing: Array) -> tuple[Array, Array]:
     for rank in _RANKS:
         means = filled.mean(axis=0)
         centered = filled - means
-        basis = centered[::stride]
-        energies, axes = principal_axes(basis, min(rank, max(1, min(basis.shape) // 3)))
+        sample = centered[::stride]
+        energies, axes = principal_axes(sample, min(rank, max(1, min(sample.shape) // 3)))
         if not len(axes):
             break
-        rest = max(np.square(basis).sum() - energies.sum(), 0.0) / max(len(means) - len(axes), 1)
-        rest = max(rest / (1 - missing.mean()), 1e-9 * energies[0])
+        unexplained = max(np.square(sample).sum() - energies.sum(), 0.0)
+        residual_energy = unexplained / max(len(means) - len(axes), 1)
+        residual_energy = max(residual_energy / (1 - missing.mean()), 1e-9 * energies[0])
         # The precision matrix is in proportion to I − explainedᵀ·explained.
-        explained = axes * np.sqrt(np.maximum(1 - rest / energies, 0.0))[:, None]
+        explained = axes * np.sqrt(np.maximum(1 - residual_energy / energies, 0.0))[:, None]
         centered[gappy] = _most_likely(centered[gappy], missing[gappy], explained)
         filled = np.where(missing, centered + means, snapshots)
+        # How well each node is predicted from the others, measured where it does have readings.
         leverage = np.square(explained).sum(axis=0)
-        left_out = (centered - centered @ explained.T @ explained) / (1 - leverage)
-        misfit = np.square(left_out).sum(axis=0, where=~missing) / np.maximum(counts, 1)
-    # A node that was hardly ever read could be anything that the other nodes are.
-    unknown = np.square(snapshots - overall).mean(where=~missing)
-    return filled, (misfit + unknown / (1 + counts) ** 2) * missing.mean(axis=0)
+        leave_one_out_errors = (centered - centered @ explained.T @ explained) / (1 - leverage)
+        misfit = np.square(leave_one_out_errors).sum(axis=0, where=~missing) / np.maximum(counts, 1)
+    # Too few readings say little about a node, so it also gets part of the whole field's variance.
+    overall_variance = np.square(snapshots - overall).mean(where=~missing)
+    return filled, (misfit + overall_variance / (1 + counts) ** 2) * missing.mean(axis=0)
 
 
 def _most_likely(centered: Array, missing: Array, explained: Array) -> Array:
-    """Conjugate gradients over the missing entries, for all snapshots at once."""
+    """Set the missing entries to their conditional means, by conjugate gradients on all rows."""
 
     def precision_times(rows: Array) -> Array:
         return (rows - rows @ explained.T @ explained) * missing
@@ -63,14 +77,14 @@ def _most_likely(centered: Array, missing: Array, explained: Array) -> Array:
     def dots(left: Array, right: Array) -> Array:
         return np.einsum("ij,ij->i", left, right)[:, None]
 
-    direction = descent = -precision_times(centered)
-    size = dots(descent, descent)
+    direction = residual = -precision_times(centered)
+    residual_square = dots(residual, residual)
     tiny = 1e-24 * dots(centered, centered) + np.finfo(float).tiny
     for _ in range(_SOLVER_STEPS):
-        bent = precision_times(direction)
-        step = size / (dots(direction, bent) + tiny)
+        product = precision_times(direction)
+        step = residual_square / (dots(direction, product) + tiny)
         centered = centered + step * direction
-        descent = descent - step * bent
-        size, before = dots(descent, descent), size
-        direction = descent + size / (before + tiny) * direction
+        residual = residual - step * product
+        residual_square, previous_square = dots(residual, residual), residual_square
+        direction = residual + residual_square / (previous_square + tiny) * direction
     return centered

@@ -1,4 +1,10 @@
-"""The Gaussian that training snapshots suggest, without a nodes × nodes matrix."""
+"""A Gaussian prior fitted to training snapshots, without forming a nodes × nodes matrix.
+
+The covariance is low-rank plus diagonal, as in probabilistic PCA (Tipping and Bishop, 1999), but
+with a residual variance for each node. A sample covariance overstates its leading eigenvalues, so
+the variances along the principal components are measured by cross-validation and then made
+decreasing, as in Bartz, "Cross-validation based nonlinear shrinkage" (2016).
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,20 +17,39 @@ from ensemble_sim.core.gaussians import LowRankCovariance, principal_axes
 from ensemble_sim.learning.priors.gaps import fill_gaps, gap_rates
 from ensemble_sim.model.training import Training
 
+# The most principal components kept. More describe a rich field better, at a cost in memory of one
+# row of nodes each, and in time that grows with their square.
 MAX_RANK = 2048
+# With more folds each fit sees more of the snapshots, and there are more fits to pay for.
 _FOLDS = 5
-_FOLD_WORK = 6e9  # multiplications that cross-validation may spend; it always runs one fold
-_RESIDUAL_FLOOR = 1e-10  # of the mean variance: keeps every covariance invertible
-_POOLED_SHARE = 0.2  # of a node's residual variance that comes from the mean over the nodes
+# The multiplications that cross-validation may spend. A large training set runs fewer of its folds,
+# but always the last, so its variances are noisier.
+_FOLD_WORK = 6e9
+# This share of the mean variance is added to every residual, to keep the covariance invertible.
+_RESIDUAL_FLOOR = 1e-10
+# The share of a node's residual variance that is taken from the mean over all nodes. More steadies
+# a noisy estimate, but blurs real differences between nodes.
+_POOLED_SHARE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
 class GaussianPrior(LowRankCovariance):
-    """A new snapshot is taken to be Gaussian about `mean`, in the field's units.
+    """The distribution of a new snapshot, in the field's units.
 
-    `components` (rank × nodes, orthonormal) are the principal components, as many as the data
-    has. `variances` are those of *held-out* snapshots along them, descending. `loadings` are the
-    components that stand out from `residual`, scaled. `filled` is the snapshots without gaps.
+    Attributes
+    ----------
+    mean : (nodes,)
+    components : (rank, nodes)
+        The orthonormal principal components, as many as the data has, up to MAX_RANK.
+    variances : (rank,)
+        The variances of held-out snapshots along the components, descending.
+    loadings, residual
+        The covariance. The loadings are the components whose variance exceeds the mean residual,
+        each times the root of that excess.
+    filled : (snapshots, nodes)
+        The training snapshots, with their gaps filled.
+    gap_rates : (nodes,)
+        Each node's chance of having no reading.
     """
 
     mean: Array
@@ -34,8 +59,11 @@ class GaussianPrior(LowRankCovariance):
     gap_rates: Array
 
     @cached_property
-    def reach(self) -> Array:
-        """Each node's squared covariance with all nodes, each counted when it has a reading."""
+    def squared_covariances(self) -> Array:
+        """For each node, the sum of its squared covariances with all nodes.
+
+        Each term is weighted by the share of rounds in which that other node has a reading.
+        """
         present = 1 - self.gap_rates
         overlap = (self.loadings * present) @ self.loadings.T
         shared = np.einsum("ij,ij->j", overlap @ self.loadings, self.loadings)
@@ -43,7 +71,7 @@ class GaussianPrior(LowRankCovariance):
 
 
 def gaussian_prior(training: Training) -> GaussianPrior:
-    """Fitted once for each training set."""
+    """The prior of a training set, which is fitted once and then remembered."""
     return training.remember(
         "gaussian prior", lambda: fit_gaussian(training.snapshots, training.sequential)
     )
@@ -54,18 +82,19 @@ def fit_gaussian(snapshots: Array, sequential: bool = True) -> GaussianPrior:
     snapshots = np.asarray(snapshots, dtype=np.float64)
     missing = np.isnan(snapshots)
     _check(snapshots, missing)
-    filled, lost = fill_gaps(snapshots, missing) if missing.any() else (snapshots, 0.0)
+    filled, lost_variance = fill_gaps(snapshots, missing) if missing.any() else (snapshots, 0.0)
     mean = filled[0] + (filled - filled[0]).mean(axis=0)  # exact at a constant node
     centered = filled - mean
     components = _leading_axes(centered)
     variances, residual = _held_out_variances(centered, len(components))
-    if not len(components):  # a field that never moved must still yield to noiseless samples
+    if not len(components):
+        # The field never varied. Give it some variance, or it would overrule even exact samples.
         residual += (_RESIDUAL_FLOOR * (np.abs(mean).max() or 1.0)) ** 2
     excess = variances - residual.mean()
-    stand_out = np.count_nonzero(excess > 1e-3 * variances)
+    loading_count = np.count_nonzero(excess > 1e-3 * variances)
     return GaussianPrior(
-        loadings=components[:stand_out] * np.sqrt(excess[:stand_out, None]),
-        residual=residual + lost,
+        loadings=components[:loading_count] * np.sqrt(excess[:loading_count, None]),
+        residual=residual + lost_variance,
         mean=mean,
         components=components,
         variances=variances,
@@ -89,17 +118,17 @@ def _leading_axes(centered: Array) -> Array:
     if min(centered.shape) <= MAX_RANK:
         return principal_axes(centered, MAX_RANK)[1]
     # One step of subspace iteration from evenly spread snapshots keeps the cost linear in size.
-    spread = np.linspace(0, len(centered) - 1, MAX_RANK).astype(int)
-    span = principal_axes(centered @ centered[spread].T, MAX_RANK)[1] @ centered[spread]
-    mixes = np.linalg.qr(centered @ span.T)[0]
-    return principal_axes(mixes.T @ centered, MAX_RANK)[1]
+    picked = np.linspace(0, len(centered) - 1, MAX_RANK).astype(int)
+    span = principal_axes(centered @ centered[picked].T, MAX_RANK)[1] @ centered[picked]
+    score_basis = np.linalg.qr(centered @ span.T)[0]
+    return principal_axes(score_basis.T @ centered, MAX_RANK)[1]
 
 
 def _held_out_variances(centered: Array, rank: int) -> tuple[Array, Array]:
-    """The variance along the first, second, … component, and each node's beyond them.
+    """The variance along each component (rank,), and each node's residual variance (nodes,).
 
-    Training snapshots overstate the first components and show nothing outside their own span.
-    So components are fitted without a block of time, and the block is measured along them.
+    Training snapshots overstate the first components and show nothing outside their own span. So
+    the components are fitted without one block of time, and that block is measured along them.
     """
     from scipy.optimize import isotonic_regression
 
@@ -109,24 +138,24 @@ def _held_out_variances(centered: Array, rank: int) -> tuple[Array, Array]:
     blocks = np.array_split(np.arange(count), min(_FOLDS, count))
     side = min(count, nodes)
     blocks = blocks[-max(1, int(_FOLD_WORK / (side**2 * (max(count, nodes) + 4 * side)))) :]
-    along, seen, beyond = np.zeros(rank), np.zeros(rank), np.zeros(nodes)
+    sums_of_squares, counts, unexplained = np.zeros(rank), np.zeros(rank), np.zeros(nodes)
     for block in blocks:
         others = np.delete(centered, block, axis=0)
         middle = others.mean(axis=0)
         axes = _leading_axes(others - middle)[:rank]
         held_out = centered[block] - middle
         scores = held_out @ axes.T
-        along[: len(axes)] += np.square(scores).sum(axis=0)
-        seen[: len(axes)] += len(block)
-        beyond += np.square(held_out - scores @ axes).sum(axis=0)
-    measured = np.count_nonzero(seen)
-    beyond /= sum(map(len, blocks))
+        sums_of_squares[: len(axes)] += np.square(scores).sum(axis=0)
+        counts[: len(axes)] += len(block)
+        unexplained += np.square(held_out - scores @ axes).sum(axis=0)
+    measured = np.count_nonzero(counts)
+    unexplained /= sum(map(len, blocks))
     variances = np.zeros(rank)
-    variances[:measured] = along[:measured] / seen[:measured]
+    variances[:measured] = sums_of_squares[:measured] / counts[:measured]
     floor = _RESIDUAL_FLOOR * np.square(centered).mean()
-    level = beyond.sum() / max(nodes - measured, 1) + floor
+    level = unexplained.sum() / max(nodes - measured, 1) + floor
     variances[measured:] = level
     # A block's variances are noisy, but the true ones cannot rise from one component to the next.
     variances = np.maximum(isotonic_regression(variances, increasing=False).x, level)
-    pattern = (beyond + floor) / (beyond.mean() + floor)
+    pattern = (unexplained + floor) / (unexplained.mean() + floor)
     return variances, level * (_POOLED_SHARE + (1 - _POOLED_SHARE) * pattern)

@@ -1,4 +1,9 @@
-"""A mixture of low-rank Gaussians, for fields that one Gaussian describes badly."""
+"""A mixture of low-rank Gaussians, for fields that one Gaussian describes badly.
+
+The model is a mixture of probabilistic principal component analyzers (Tipping and Bishop, 1999).
+Snapshots are clustered, and each cluster gets a "plane": its center and a few principal axes. What
+the planes leave unexplained has one shared covariance, the background.
+"""
 
 from dataclasses import dataclass
 
@@ -9,15 +14,30 @@ from ensemble_sim.core.gaussians import LowRankCovariance, principal_axes
 from ensemble_sim.learning.priors.gaussian import fit_gaussian, gaussian_prior
 from ensemble_sim.model.training import Training
 
-_MOST_DIMENSIONS = 256  # principal components in which the mixture lives
+# The planes lie within this many leading principal components, and are fitted to at most this many
+# snapshots. Higher limits capture more detail and rarer patterns, and slow the fit in proportion.
+_MOST_DIMENSIONS = 256
 _MOST_SNAPSHOTS = 8000
-_MOST_MISSES = 600  # that the background is fitted to
+# The residuals that the background is fitted to. More raise its rank, and with it the decoder's
+# time.
+_MOST_RESIDUALS = 600
+# The axes of a plane. More follow a cluster more closely, but need more members to estimate.
 _RANK = 8
+# The blocks of time that are held out in turn to measure the residuals. Each costs one more fit.
 _FOLDS = 4
-_TRIES = 6  # for each first center
+# The candidates for each initial center. More spread the centers better, and take longer.
+_SEEDING_CANDIDATES = 6
+# The steps of k-means, and then of reassigning snapshots to planes. More would tighten the
+# clusters, and each step costs a pass over all snapshots.
 _MEAN_STEPS, _PLANE_STEPS = 3, 2
-_BLUR = 0.01  # the background holds at least this much of a whole field, in amplitude
+# The background holds at least this share of a whole field, in amplitude. More makes the prior
+# forgive unfamiliar snapshots, and blurs familiar ones.
+_BACKGROUND_FLOOR = 0.01
+# The borders between clusters are arbitrary, so the mixture pools this many clusterings. More hide
+# the borders better, and multiply the components that the decoder must weigh.
 PARTITIONS = 3
+# The prior probability of each broad component. More lets an unfamiliar snapshot escape the
+# clusters sooner, at the risk that a noisy familiar one does too.
 _CATCH_ALL_WEIGHT = 1e-3
 
 
@@ -27,7 +47,10 @@ class MixturePrior:
 
         mean + (planes[c, −1] + z @ planes[c, :−1]) @ basis + √spreads[c] · b,
 
-    where z is white and b is drawn from `background`, which covers what the planes miss.
+    where z is standard normal and b is drawn from `background`, which covers what the planes miss.
+
+    `mean` is (nodes,) and `basis` is dimensions × nodes. `weights` and `spreads` are (components,),
+    and `planes` is components × (rank + 1) × dimensions: the scaled axes, and then the center.
     """
 
     mean: Array
@@ -46,29 +69,31 @@ class _Planes:
     centers: Array
     axes: Array
     variances: Array  # along the axes
-    rest: float  # along any other direction
+    residual_variance: float  # along any other direction
 
     def nearest(self, points: Array) -> Array:
         """Each point's most probable cluster."""
         rank = self.axes.shape[1]
         distances = np.square(self.centers).sum(axis=1) - 2 * points @ self.centers.T
-        pulls = self.axes * np.sqrt(self._kept)[:, :, None]
+        scaled_axes = self.axes * np.sqrt(self._gains)[:, :, None]
         for axis in range(rank):
-            along = points @ pulls[:, axis].T - (self.centers * pulls[:, axis]).sum(axis=1)
+            directions = scaled_axes[:, axis]
+            along = points @ directions.T - (self.centers * directions).sum(axis=1)
             distances -= along * along
-        volumes = np.log1p(self.variances / self.rest).sum(axis=1) - 2 * np.log(self.counts)
-        return np.argmin(distances / self.rest + volumes, axis=1)
+        log_determinants = np.log1p(self.variances / self.residual_variance).sum(axis=1)
+        penalties = log_determinants - 2 * np.log(self.counts)
+        return np.argmin(distances / self.residual_variance + penalties, axis=1)
 
-    def misses(self, points: Array) -> Array:
+    def residuals(self, points: Array) -> Array:
         """What is left of each point after its cluster's plane has explained what it can."""
         labels = self.nearest(points)
-        apart, axes = points - self.centers[labels], self.axes[labels]
-        along = np.einsum("prd,pd->pr", axes, apart) * self._kept[labels]
-        return apart - np.einsum("pr,prd->pd", along, axes)
+        deviations, axes = points - self.centers[labels], self.axes[labels]
+        along = np.einsum("prd,pd->pr", axes, deviations) * self._gains[labels]
+        return deviations - np.einsum("pr,prd->pd", along, axes)
 
     @property
-    def _kept(self) -> Array:
-        return self.variances / (self.variances + self.rest)
+    def _gains(self) -> Array:
+        return self.variances / (self.variances + self.residual_variance)
 
 
 def mixture_prior(training: Training, clusters: int) -> MixturePrior:
@@ -83,19 +108,21 @@ def _fit(training: Training, clusters: int) -> MixturePrior:
     points = centered @ basis.T
     rank = min(_RANK, len(basis), -(-len(points) // clusters))
 
-    # The borders of one partition are arbitrary, so several are laid over each other.
     partitions = [_partition(points, clusters, rank, seed) for seed in range(PARTITIONS)]
     fits = [_planes(points, labels, rank) for labels in partitions]
-    misses = centered - (points - _held_out_misses(points, partitions[0], rank)) @ basis
+    residuals = centered - (points - _held_out_residuals(points, partitions[0], rank)) @ basis
     random = np.random.default_rng(0)
-    some = np.sort(random.permutation(len(misses))[:_MOST_MISSES])
-    background = fit_gaussian(misses[some] + _BLUR * random.permutation(centered)[: len(some)])
-    sizes = np.square(misses).sum(axis=1) + _BLUR**2 * prior.node_variances.sum()
+    picked = np.sort(random.permutation(len(residuals))[:_MOST_RESIDUALS])
+    background = fit_gaussian(
+        residuals[picked] + _BACKGROUND_FLOOR * random.permutation(centered)[: len(picked)]
+    )
+    sizes = np.square(residuals).sum(axis=1) + _BACKGROUND_FLOOR**2 * prior.node_variances.sum()
     sizes /= background.node_variances.sum()
 
     planes = [_stacked(fit.axes * np.sqrt(fit.variances)[:, :, None], fit.centers) for fit in fits]
     weights = [fit.counts / (len(points) * len(fits)) for fit in fits]
-    # One more member of average size keeps a small cluster from looking too sharp.
+    # Each cluster's mean residual size. Counting one extra member of average size keeps a small
+    # cluster from seeming more exact than it is.
     spreads = [(np.bincount(at, sizes) + sizes.mean()) / (np.bincount(at) + 1) for at in partitions]
 
     # Broad components catch a snapshot that is like none seen before.
@@ -121,20 +148,23 @@ def _stacked(loadings: Array, centers: Array) -> Array:
 
 def _partition(points: Array, clusters: int, rank: int, seed: int) -> Array:
     """Labels 0, 1, … from k-means, then from hard expectation-maximization over the planes."""
-    labels = _seeded(points, clusters, np.random.default_rng(seed))
+    labels = _kmeans_plus_plus(points, clusters, np.random.default_rng(seed))
     for step_rank in [0] * _MEAN_STEPS + [min(rank, 3)] * _PLANE_STEPS:
         labels = _planes(points, labels, step_rank).nearest(points)
     return np.unique(labels, return_inverse=True)[1]
 
 
-def _seeded(points: Array, clusters: int, random: np.random.Generator) -> Array:
-    """Labels from greedy k-means++. Importing scikit-learn's takes longer than most whole fits."""
+def _kmeans_plus_plus(points: Array, clusters: int, random: np.random.Generator) -> Array:
+    """Labels from greedy k-means++ seeding (Arthur and Vassilvitskii, 2007).
+
+    scikit-learn has this too, but importing it takes longer than most whole fits.
+    """
     norms = np.square(points).sum(axis=1)
     labels, distances = np.zeros(len(points), dtype=int), norms + norms.max()
     for cluster in range(min(clusters, len(points))):
         if not distances.any():
             break
-        picks = random.choice(len(points), _TRIES, p=distances / distances.sum())
+        picks = random.choice(len(points), _SEEDING_CANDIDATES, p=distances / distances.sum())
         tried = (norms[picks, None] + norms - 2 * points[picks] @ points.T).clip(0, distances)
         best = tried[np.argmin(tried.sum(axis=1))]
         labels[best < distances], distances = cluster, best
@@ -142,27 +172,31 @@ def _seeded(points: Array, clusters: int, random: np.random.Generator) -> Array:
 
 
 def _planes(points: Array, labels: Array, rank: int) -> _Planes:
+    """Fit a plane of up to `rank` axes to each cluster of `points` (count × dimensions)."""
     order = np.argsort(labels, kind="stable")
     _, starts, counts = np.unique(labels[order], return_index=True, return_counts=True)
     centers = np.add.reduceat(points[order], starts) / counts[:, None]
-    apart = points[order] - np.repeat(centers, counts, axis=0)
+    deviations = points[order] - np.repeat(centers, counts, axis=0)
     axes = np.zeros((len(counts), rank, points.shape[1]))
     energies = np.zeros((len(counts), rank))
-    for cluster, members in enumerate(np.split(apart, starts[1:]) if rank else ()):
+    for cluster, members in enumerate(np.split(deviations, starts[1:]) if rank else ()):
         found, directions = principal_axes(members, rank)
         energies[cluster, : len(found)], axes[cluster, : len(found)] = found, directions
-    # A small cluster's center is uncertain too, which widens what a new member may be.
+    # A small cluster's center is uncertain too, which adds to the variance of a new member.
     variances = energies * ((counts + 1) / (counts * np.maximum(counts - 1, 1)))[:, None]
-    left = max(np.square(apart).sum() - energies.sum(), 0.0)
-    floor = _BLUR**2 * np.square(points).sum() + np.finfo(float).tiny
+    left = max(np.square(deviations).sum() - energies.sum(), 0.0)
+    floor = _BACKGROUND_FLOOR**2 * np.square(points).sum() + np.finfo(float).tiny
     return _Planes(counts, centers, axes, variances, (left + floor) / points.size)
 
 
-def _held_out_misses(points: Array, labels: Array, rank: int) -> Array:
-    """Planes fit their own members too well, so each block of time meets planes of the others."""
+def _held_out_residuals(points: Array, labels: Array, rank: int) -> Array:
+    """Each point's residual under planes that were fitted without its block of time.
+
+    Planes fit their own members too well to say how they will fit a new snapshot.
+    """
     return np.concatenate(
         [
-            _planes(np.delete(points, block, axis=0), np.delete(labels, block), rank).misses(
+            _planes(np.delete(points, block, axis=0), np.delete(labels, block), rank).residuals(
                 points[block]
             )
             for block in np.array_split(np.arange(len(points)), min(_FOLDS, len(points)))

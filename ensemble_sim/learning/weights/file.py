@@ -1,4 +1,7 @@
-"""Weights on disk: a NumPy .npz archive with a version, which every later release must open."""
+"""Saving and loading projection weights, as a NumPy .npz archive with a format version.
+
+docs/learning.md lists the archive's members. Every later release must open version 1.
+"""
 
 import json
 import os
@@ -20,7 +23,10 @@ PathLike = str | os.PathLike[str]
 
 
 def save_weights(path: PathLike, weights: Array, notes: Mapping[str, Any] | None = None) -> None:
-    """Write to exactly this path, all or nothing. `notes` is anything that JSON can hold."""
+    """Write slots × nodes weights to exactly this path. A failed write leaves the old file whole.
+
+    `notes` is any mapping that JSON can hold.
+    """
     path = Path(path).expanduser()
     members: dict[str, Any] = {
         "format": FORMAT,
@@ -65,7 +71,10 @@ def load_weights(path: PathLike) -> tuple[Array, dict[str, Any]]:
 
 
 def checked_weights(values: Any, name: str) -> Array:
-    """A float64 matrix with a row for each slot; a vector is one row."""
+    """`values` as a float64 slots × nodes matrix, or an InputError that calls them `name`.
+
+    A vector counts as one row, and a sparse matrix is made dense.
+    """
     try:
         matrix = np.atleast_2d(values.toarray() if hasattr(values, "toarray") else values)
     except ValueError:

@@ -1,4 +1,9 @@
-"""Uncertain component analysis (Weiss, Chang and Freeman, "Learning compressed sensing")."""
+"""Uncertain component analysis (UCA): projections learned so that snapshots stay distinguishable.
+
+The method is from Weiss, Chang and Freeman, "Learning compressed sensing" (2007). This module holds
+the public class. `uca_objective` has the objective and its optimizers, and `uca_search` chooses the
+kernel width and the starting points.
+"""
 
 import math
 from typing import Any, Self
@@ -17,7 +22,9 @@ from ensemble_sim.model.messages import explained
 from ensemble_sim.model.settings import REQUIRED, setting
 from ensemble_sim.model.training import Training
 
-_IGNORED_VARIANCE = 1e-8  # the search leaves out trailing components that hold this share
+# The search leaves out the trailing principal components that together hold this share of the
+# variance. A larger share would make it faster, but could hide what tells two snapshots apart.
+_IGNORED_VARIANCE = 1e-8
 
 
 class _Request(UcaOptions):
@@ -29,17 +36,62 @@ class _Request(UcaOptions):
 class UCA:
     """Projections that keep snapshots apart, so that a few noisy ones tell which occurred.
 
-    `noise_std` is the noise on a projection of unit length, in the snapshots' units. `options`
-    are `stochastic`, `method`, `damping`, `restarts`, `iterations` and `batch_size`.
+    With N snapshots x, kernel width h and orthonormal rows W, uncertain component analysis
+    maximizes the mean log posterior of a snapshot given its own projection::
 
-    After `fit`, `weights` is components × nodes with orthonormal rows, the one of largest
-    variance first. `kernel_width` is the width used and `objective` the mean log posterior
-    reached, in nats. Where PCA does as well, the weights are PCA's, the limit of a wide kernel:
-    then the width is infinite and the objective None.
+        L = −(1/N) Σ_i log Σ_j exp(−‖W(x_i − x_j)‖² / 2h²)
 
+    Parameters
+    ----------
+    components : int
+        The number of projections to learn, which is the number of slots. At most the nodes.
+    noise_std : float
+        The standard deviation of the noise on a projection of unit length, in the snapshots' units.
+    seed : int, default 0
+        Fixes the random starts, the held-out snapshots and the minibatches.
+    kernel_width : float, optional
+        The width h, in the snapshots' units. By default it is chosen on held-out snapshots.
+    **options
+        stochastic : bool, default False
+            Add drawn noise to the projections, which makes the objective that of InfoMax.
+        method : {"lbfgs", "fixed-point"}, default "lbfgs"
+            L-BFGS, or the damped fixed-point iteration of the paper.
+        damping : float, default 0.1
+            The share of a fixed-point step that is taken.
+        restarts : int, default 3
+            The random starts that are tried besides the first.
+        iterations : int, default 60
+            The most steps from one start.
+        batch_size : int, default 2048
+            Snapshots are compared only within minibatches of at most this many.
+
+    Attributes
+    ----------
+    weights : ndarray of shape (components, nodes)
+        The fitted projections.
+    kernel_width : float or None
+        After `fit`, the width that was used. It is infinite if PCA does as well as UCA, in which
+        case the weights are PCA's, the limit of a wide kernel.
+    objective : float or None
+        After `fit`, the value of L reached, in nats. None if the weights are PCA's.
+
+    Raises
+    ------
+    InputError
+        If a parameter is unknown or out of range.
+
+    References
+    ----------
+    Y. Weiss, H. S. Chang and W. T. Freeman, "Learning compressed sensing", 2007.
+
+    Examples
+    --------
+    One projection keeps all nine points of a cross apart, where PCA's axis would leave seven.
+
+    >>> import ensemble_sim as es
     >>> cross = [(x, 0) for x in range(-3, 4)] + [(0, -1), (0, 1)]
-    >>> weights = UCA(components=1, noise_std=0.05).fit(cross).weights
-    >>> len(set((cross @ weights[0]).round(1)))  # PCA's axis would leave 7 distinct
+    >>> weights = es.UCA(components=1, noise_std=0.05).fit(cross).weights
+    >>> len(set((cross @ weights[0]).round(1)))
     9
     """
 
@@ -62,15 +114,48 @@ class UCA:
 
     @property
     def weights(self) -> Array:
+        """The fitted projections, of shape (components, nodes). Raises InputError before `fit`.
+
+        The rows are orthonormal, unless `fit` was given a `node_scale`. Their outputs on the
+        training snapshots are uncorrelated, and the one of largest variance comes first.
+        """
         if self._weights is None:
             raise InputError("there are no weights yet; call fit(snapshots) first")
         return self._weights
 
     def fit(self, snapshots: ArrayLike | Training, node_scale: ArrayLike | None = None) -> Self:
-        """Learn from snapshots × nodes, in time order if they have one, with NaN for gaps.
+        """Learn the projections from training snapshots.
 
-        With `node_scale`, one a node, the rows of `weights * node_scale` are held orthonormal
-        instead. The nodes' RMS values there give every projection the same transmit energy.
+        Parameters
+        ----------
+        snapshots : array_like of shape (snapshots, nodes), or Training
+            At least two snapshots, in time order if they have one. NaN or masked entries are gaps.
+            A stack of grids is flattened in row-major order.
+        node_scale : array_like of shape (nodes,), optional
+            Positive numbers. The rows of ``weights * node_scale`` are then held orthonormal,
+            instead of those of `weights`. With the nodes' RMS readings here, every projection takes
+            the same transmit energy.
+
+        Returns
+        -------
+        UCA
+            This object, fitted.
+
+        Raises
+        ------
+        InputError
+            If the snapshots are not such an array, or have fewer nodes than `components`.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import ensemble_sim as es
+        >>> spikes = np.eye(8)  # each snapshot has one active node
+        >>> weights = es.UCA(components=2, noise_std=0.05).fit(spikes).weights
+        >>> weights.shape
+        (2, 8)
+        >>> np.allclose(weights @ weights.T, np.eye(2))
+        True
         """
         training = snapshots if isinstance(snapshots, Training) else _as_training(snapshots)
         components = self.settings.components
@@ -87,16 +172,19 @@ class UCA:
         if rows is None:
             rows = orthonormal(principal_rows(prior, components) * scale)
         weights = uncorrelated(rows / scale, prior.filled - prior.mean)
+        # A row's sign is arbitrary, so make its largest entry positive.
         largest = np.take_along_axis(weights, np.abs(weights).argmax(axis=1)[:, None], axis=1)
         self._weights = weights * np.sign(largest)
         return self
 
     def _search(self, prior: GaussianPrior, scale: Array) -> Array | None:
-        """Orthonormal rows for the scaled snapshots, or None if PCA does as well. The search runs
-        in the span of the snapshots, which is small where nodes far outnumber them."""
+        """Orthonormal rows for the scaled snapshots, or None if PCA does as well.
+
+        The search runs in the span of the snapshots, which is small where nodes far outnumber them.
+        """
         settings = self.settings
-        beyond = np.cumsum(prior.variances[::-1])[::-1]
-        rank = np.count_nonzero(beyond > _IGNORED_VARIANCE * beyond[0])
+        trailing_variances = np.cumsum(prior.variances[::-1])[::-1]
+        rank = np.count_nonzero(trailing_variances > _IGNORED_VARIANCE * trailing_variances[0])
         axes, metric = prior.components[: max(rank, settings.components + 1)], None
         scores = (prior.filled - prior.mean) @ axes.T
         if (scale != 1).any():
@@ -107,19 +195,68 @@ class UCA:
         width, start = search.choose_width()
         if math.isinf(width):
             return None
-        summit = search.best_weights(width, start)
-        self.kernel_width, self.objective = width, summit.objective
-        return summit.weights @ axes
+        optimum = search.best_weights(width, start)
+        self.kernel_width, self.objective = width, optimum.objective
+        return optimum.weights @ axes
 
     def save(self, path: PathLike) -> None:
-        """Write the weights and how they were fitted, for `UCA.load` and the `weights` scheme."""
+        """Write the weights and how they were fitted, for `UCA.load` and the `weights` scheme.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file, a NumPy .npz archive. No suffix is added, and missing folders are made.
+
+        Raises
+        ------
+        InputError
+            If nothing is fitted yet, or the file cannot be written.
+
+        Examples
+        --------
+        >>> import os, tempfile
+        >>> import numpy as np
+        >>> import ensemble_sim as es
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     es.UCA(components=2, noise_std=0.05).fit(np.eye(8)).save(f"{folder}/spikes.npz")
+        ...     os.listdir(folder)
+        ['spikes.npz']
+        """
         width = None if self.kernel_width == math.inf else self.kernel_width
         notes = {"kernel_width": width, "objective": self.objective}
         save_weights(path, self.weights, {"uca": self.settings.model_dump(), **notes})
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        """The fitted UCA that `save` wrote."""
+        """Read a file that `UCA.save` wrote.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file.
+
+        Returns
+        -------
+        UCA
+            A fitted object, with the saved weights, settings, kernel width and objective.
+
+        Raises
+        ------
+        InputError
+            If the file is missing, damaged, of a newer format, or not written by `UCA.save`.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> import numpy as np
+        >>> import ensemble_sim as es
+        >>> fitted = es.UCA(components=2, noise_std=0.05).fit(np.eye(8))
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     fitted.save(f"{folder}/spikes.npz")
+        ...     loaded = es.UCA.load(f"{folder}/spikes.npz")
+        >>> np.array_equal(loaded.weights, fitted.weights)
+        True
+        """
         weights, notes = load_weights(path)
         settings = notes.get("uca")
         if not isinstance(settings, dict) or not {"components", "noise_std"} <= settings.keys():

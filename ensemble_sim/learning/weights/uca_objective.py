@@ -1,4 +1,9 @@
-"""UCA's objective, and two ways to climb it over weights with orthonormal rows."""
+"""UCA's objective, and two ways to maximize it over weights with orthonormal rows.
+
+The objective and the fixed-point iteration are from Weiss, Chang and Freeman, "Learning compressed
+sensing" (2007). L-BFGS (Liu and Nocedal, 1989) is the default, since each of its steps raises the
+objective. Weights are components × dimensions, and snapshots are count × dimensions.
+"""
 
 import itertools
 import math
@@ -9,9 +14,12 @@ import numpy as np
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.compiled.pairs import log_crowding, posterior_blocks
 
-_NOISY_QUERIES = 512  # a small set is seen through several draws of noise, to make this many
+# In the stochastic form, a small set of snapshots gets several draws of noise each, to make up this
+# many noisy projections. More lessen the fit to one draw of the noise, and take time in proportion.
+_NOISY_QUERIES = 512
 _MOST_DRAWS = 32
-# Nats. Progress ends below this, which is a little above the pair sums' rounding error.
+# A gain in the objective below this, in nats, counts as no progress. It is a little above the
+# rounding error of the float32 pair sums, which a lower value would only chase.
 TOLERANCE = 2e-5
 
 
@@ -39,29 +47,36 @@ class Objective:
         edges = np.linspace(0, count, math.ceil(count / (batch_size or count)) + 1).astype(int)
         self._batches = list(itertools.starmap(slice, itertools.pairwise(edges)))
         draws = min(math.ceil(_NOISY_QUERIES / count), _MOST_DRAWS)
-        self._shifts = [None] if noise is None else noise.normal(size=(draws, count, components))
+        self._noise_draws = (
+            [None] if noise is None else noise.normal(size=(draws, count, components))
+        )
 
     def __call__(self, weights: Array) -> tuple[float, Array]:
         """L, and its gradient in the weights."""
         points = self.snapshots @ (weights.T / self.width)
-        total, on_points = 0.0, np.zeros_like(points)
-        for shifts, batch in itertools.product(self._shifts, self._batches):
-            crowding, slope = log_crowding(points[batch], None if shifts is None else shifts[batch])
-            total += crowding
-            on_points[batch] += slope
-        terms = len(points) * len(self._shifts)
-        return -total / terms, on_points.T @ self.snapshots / (-terms * self.width)
+        total, point_gradients = 0.0, np.zeros_like(points)
+        for noise_draw, batch in itertools.product(self._noise_draws, self._batches):
+            log_sums, gradient = log_crowding(
+                points[batch], None if noise_draw is None else noise_draw[batch]
+            )
+            total += log_sums
+            point_gradients[batch] += gradient
+        terms = len(points) * len(self._noise_draws)
+        return -total / terms, point_gradients.T @ self.snapshots / (-terms * self.width)
 
     def confusion(self, weights: Array) -> Array:
-        """M = Σ q_ij (x_i − x_j)(x_i − x_j)ᵀ: how snapshots that are mistaken for each other
-        differ. Without noise, the gradient is W·M/(N·h²)."""
+        """The scatter of the differences between snapshots that are mistaken for each other.
+
+        This is M = Σ q_ij (x_i − x_j)(x_i − x_j)ᵀ, where q_ij is the posterior of snapshot j given
+        the projection of snapshot i. Without noise, the gradient of L is W·M/(N·h²).
+        """
         matrix = np.zeros((weights.shape[1],) * 2)
         for batch in self._batches:
             snapshots = self.snapshots[batch]
             points = snapshots @ (weights.T / self.width)
             mass, expected = np.zeros(len(points)), np.empty_like(snapshots)
             for rows, posterior in posterior_blocks(points, points):
-                # A snapshot's pair with itself adds nothing but cancellation.
+                # The terms with i = j are zero, and computing them would only add rounding error.
                 np.fill_diagonal(posterior[:, rows], 0.0)
                 mass += posterior.sum(axis=0, dtype=np.float64)
                 mass[rows] += posterior.sum(axis=1, dtype=np.float64)
@@ -70,7 +85,9 @@ class Objective:
         return (matrix + matrix.T) / 2
 
 
-class Summit(NamedTuple):
+class Optimum(NamedTuple):
+    """The weights at which an optimizer ended, and the objective there, in nats."""
+
     weights: Array
     objective: float
 
@@ -81,42 +98,46 @@ def orthonormal(rows: Array) -> Array:
     return left @ right
 
 
-def climb_lbfgs(objective: Objective, start: Array, iterations: int) -> Summit:
-    """L-BFGS over a free matrix A, with W = polar(A)."""
+def climb_lbfgs(objective: Objective, start: Array, iterations: int) -> Optimum:
+    """Maximize by L-BFGS over an unconstrained matrix A, whose polar factor is the weights."""
     from scipy.optimize import minimize
 
-    def descent(flat: Array) -> tuple[float, Array]:
+    def loss_and_gradient(flat: Array) -> tuple[float, Array]:
         free = flat.reshape(start.shape)
         squares, left = np.linalg.eigh(free @ free.T)
-        sizes = np.sqrt(squares)
-        right = left.T @ free / sizes[:, None]
+        singular_values = np.sqrt(squares)
+        right = left.T @ free / singular_values[:, None]
         value, gradient = objective(left @ right)
-        # The derivative of the polar factor: a part that tilts the row space, and a turn in it.
+        # The chain rule through the polar factor has two parts: a tilt of the row space, and a
+        # rotation within it.
         gradient = left.T @ gradient
         within = gradient @ right.T
-        tilt = (gradient - within @ right) / sizes[:, None]
-        turn = (within - within.T) / (sizes[:, None] + sizes) @ right
-        return -value, -(left @ (tilt + turn)).ravel()
+        tilt = (gradient - within @ right) / singular_values[:, None]
+        rotation = (within - within.T) / (singular_values[:, None] + singular_values) @ right
+        return -value, -(left @ (tilt + rotation)).ravel()
 
     options = {"maxiter": iterations, "ftol": TOLERANCE, "gtol": 1e-8, "maxls": 10}
-    found = minimize(descent, start.ravel(), jac=True, method="L-BFGS-B", options=options)
-    return Summit(orthonormal(found.x.reshape(start.shape)), -float(found.fun))
+    found = minimize(loss_and_gradient, start.ravel(), jac=True, method="L-BFGS-B", options=options)
+    return Optimum(orthonormal(found.x.reshape(start.shape)), -float(found.fun))
 
 
 def climb_fixed_point(
     objective: Objective, start: Array, iterations: int, damping: float
-) -> Summit:
-    """Move `damping` of the way to M's top eigenvectors, again and again. A step can lower L,
-    so the best weights seen are returned."""
+) -> Optimum:
+    """Maximize by moving, at each step, `damping` of the way to the top eigenvectors of M.
+
+    M is `Objective.confusion`. A step can lower the objective, so the best weights seen are
+    returned.
+    """
     weights = start
-    best = Summit(start, objective(start)[0])
+    best = Optimum(start, objective(start)[0])
     for _ in range(iterations):
         target = np.linalg.eigh(objective.confusion(weights))[1][:, -len(start) :].T
-        # Eigenvectors come in any order and sign: turn them to face the present rows.
+        # Eigenvectors come in any order and sign, so first rotate them to match the present rows.
         step = orthonormal(weights @ target.T) @ target - weights
         weights = orthonormal(weights + damping * step)
         if (value := objective(weights)[0]) > best.objective:
-            best = Summit(weights, value)
+            best = Optimum(weights, value)
         if np.abs(step).max() < 1e-6:
             break
     return best

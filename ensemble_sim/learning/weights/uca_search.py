@@ -1,4 +1,9 @@
-"""The search for UCA's kernel width and for the best of its many local optima."""
+"""The search for UCA's kernel width, and for the best of its many local optima.
+
+A wide kernel gives a smooth objective whose optimum is PCA. The search narrows the kernel step by
+step, starts each width from the last one's weights, and keeps the width that decodes held-out
+snapshots best. At that width, random starts then compete with those weights.
+"""
 
 import math
 from collections.abc import Iterator
@@ -13,19 +18,27 @@ from ensemble_sim.learning.holdout import FEWEST_SNAPSHOTS, Holdout, clearly_bet
 from ensemble_sim.learning.weights.uca_objective import (
     TOLERANCE,
     Objective,
-    Summit,
+    Optimum,
     climb_fixed_point,
     climb_lbfgs,
     orthonormal,
 )
 from ensemble_sim.model.settings import Settings, setting
 
-_WIDTHS = 8  # at most, each half the one before
-_PATIENCE = 2  # widths in a row that may fail to improve
-_SCOUTING_ITERATIONS = 25
-_SCOUTING_SNAPSHOTS = 2048
-_SATURATED = -0.01  # nats: nearly every snapshot stands alone, so a narrower kernel learns nothing
-_NUDGE = 0.2
+# The most widths tried, each half the one before, and how many in a row may fail to improve. Higher
+# values could find a better width, at the cost of one optimization each.
+_MOST_WIDTHS = 8
+_PATIENCE = 2
+# Widths and starts are compared after this many steps, and starts on this many snapshots. More
+# would rank them more surely, but take time on candidates that are then dropped.
+_TRIAL_ITERATIONS = 25
+_TRIAL_SNAPSHOTS = 2048
+# Above this objective, in nats, nearly every snapshot is already told from all others, so a
+# narrower kernel would learn nothing.
+_SATURATED = -0.01
+# The size of the random change to the weights between widths: enough to leave a saddle point, and
+# small enough to keep what was learned.
+_PERTURBATION = 0.2
 
 
 class UcaOptions(Settings):
@@ -53,8 +66,11 @@ class UcaOptions(Settings):
 
 
 class UcaSearch:
-    """`snapshots` are centered and of full rank. The weights act on `snapshots @ metric`, where
-    noise is the same in every direction, while errors are measured on `snapshots` as they are."""
+    """One fit of UCA to `snapshots` (count × dimensions), which are centered and of full rank.
+
+    The weights act on `snapshots @ metric`, in which the noise is the same in every direction.
+    Errors are measured on `snapshots` themselves. A `metric` of None is the identity.
+    """
 
     def __init__(
         self,
@@ -77,7 +93,7 @@ class UcaSearch:
         self._spread = math.sqrt(np.square(outputs).sum() / len(outputs))
 
     def choose_width(self) -> tuple[float, Array | None]:
-        """A width, with weights to start from if the choice left any. Infinity means PCA."""
+        """The kernel width, and the weights found at it, if any. An infinite width means PCA."""
         if self._options.kernel_width:
             return self._options.kernel_width, None
         if len(self._points) < FEWEST_SNAPSHOTS:
@@ -87,47 +103,47 @@ class UcaSearch:
         noise = self._noise_std**2 * np.eye(self._components)
 
         def errors_of(weights: Array) -> Array:
-            plain = weights if self._metric is None else weights @ self._metric.T
-            return holdout.errors(plain, noise)
+            snapshot_weights = weights if self._metric is None else weights @ self._metric.T
+            return holdout.errors(snapshot_weights, noise)
 
-        known = self._snapshots[holdout.fit]
-        axes = principal_axes(known - known.mean(axis=0), self._components)[1]
+        fitting = self._snapshots[holdout.fit]
+        axes = principal_axes(fitting - fitting.mean(axis=0), self._components)[1]
         weights = self._in_metric(np.pad(axes, ((0, self._components - len(axes)), (0, 0))))
         principal_errors = errors_of(weights)
         points = self._points[holdout.fit]
         tried: list[tuple[float, Array, Array]] = []
         for width in self._widths():
-            # Each width starts from the last one's answer, nudged off any saddle.
-            start = orthonormal(weights + _NUDGE * self._random_start(points))
-            summit = self._climb(self._objective(points, width), start, _SCOUTING_ITERATIONS)
-            weights = summit.weights
+            start = orthonormal(weights + _PERTURBATION * self._random_start(points))
+            optimum = self._climb(self._objective(points, width), start, _TRIAL_ITERATIONS)
+            weights = optimum.weights
             tried.append((width, weights, errors_of(weights)))
             best = int(np.argmin([errors.sum() for _, _, errors in tried]))
-            if len(tried) - best > _PATIENCE or summit.objective > _SATURATED:
+            if len(tried) - best > _PATIENCE or optimum.objective > _SATURATED:
                 break
         width, weights, errors = tried[best]
         return (width, weights) if clearly_better(errors, principal_errors) else (math.inf, None)
 
-    def best_weights(self, width: float, start: Array | None) -> Summit:
+    def best_weights(self, width: float, start: Array | None) -> Optimum:
         """Compare the starts on a sample of the snapshots, and finish the best on them all."""
         # Beyond these bounds the optimum no longer moves, and float32 could not follow it.
         width = min(max(width, 1e-9 * self._spread), 1e4 * self._spread)
         points = self._random.permutation(self._points)  # so that each minibatch is a fair sample
-        best = Summit(self._principal if start is None else start, -math.inf)
+        best = Optimum(self._principal if start is None else start, -math.inf)
         if self._options.restarts:
-            sample = points[:_SCOUTING_SNAPSHOTS]
+            sample = points[:_TRIAL_SNAPSHOTS]
             objective = self._objective(sample, width)
-            best = self._climb(objective, best.weights, _SCOUTING_ITERATIONS)
+            best = self._climb(objective, best.weights, _TRIAL_ITERATIONS)
             for _ in range(self._options.restarts):
                 if best.objective > -TOLERANCE and not self._options.stochastic:
                     break
-                rival = self._climb(objective, self._random_start(sample), _SCOUTING_ITERATIONS)
+                rival = self._climb(objective, self._random_start(sample), _TRIAL_ITERATIONS)
                 if rival.objective > best.objective + TOLERANCE:
                     best = rival
         return self._climb(self._objective(points, width), best.weights, self._options.iterations)
 
     def _widths(self) -> Iterator[float]:
-        for halvings in range(1, _WIDTHS + 1):
+        """Halvings of the projections' RMS length, which end at the noise's standard deviation."""
+        for halvings in range(1, _MOST_WIDTHS + 1):
             width = self._spread / 2**halvings
             if width < math.sqrt(2) * self._noise_std:
                 yield self._noise_std
@@ -135,7 +151,7 @@ class UcaSearch:
             yield width
 
     def _in_metric(self, rows: Array) -> Array:
-        """Orthonormal weights that see what `rows` see of the snapshots."""
+        """Orthonormal weights on `snapshots @ metric` that measure the same subspace as `rows`."""
         return orthonormal(
             rows if self._metric is None else np.linalg.solve(self._metric, rows.T).T
         )
@@ -148,7 +164,7 @@ class UcaSearch:
         noise = self._random if self._options.stochastic else None
         return Objective(points, self._components, width, self._options.batch_size, noise)
 
-    def _climb(self, objective: Objective, start: Array, iterations: int) -> Summit:
+    def _climb(self, objective: Objective, start: Array, iterations: int) -> Optimum:
         iterations = min(iterations, self._options.iterations)
         if self._options.method == "lbfgs":
             return climb_lbfgs(objective, start, iterations)

@@ -221,11 +221,8 @@ class _Likelihood:
             smoothness = smoothness if family is None else FAMILIES.index(family)
             log_range = range_power * self._log_side
             drop = correlation_drops(math.exp(-log_range))[round(smoothness)]
-            starts.append(
-                np.array(
-                    [math.log(self._field_variance * drop), log_range, nugget, smoothness, 0, 0]
-                )
-            )
+            log_semivariance = math.log(self._field_variance * drop)
+            starts.append(np.array([log_semivariance, log_range, nugget, smoothness, 0, 0]))
         return starts
 
     def _innovations(self, parameters: Array) -> Array:
@@ -243,15 +240,12 @@ class _Likelihood:
         )
         perturbed = np.array([self._innovations(here.parameters + n) for n in np.diag(steps)[free]])
         widths, growth = steps[free, np.newaxis], perturbed[:, 1] / here.deviations
-        error_derivatives, log_std_derivatives = (
-            (perturbed[:, 0] * growth - here.errors) / widths,
-            np.log(growth) / widths,
-        )
+        error_derivatives = (perturbed[:, 0] * growth - here.errors) / widths
+        log_std_derivatives = np.log(growth) / widths
         gradient = error_derivatives.dot(here.errors) + log_std_derivatives.dot(1 - here.errors**2)
         gradient += (self._precision * (here.parameters - favored) - _PRIOR_SLOPE)[free]
-        information = error_derivatives.dot(error_derivatives.T) + 2 * log_std_derivatives.dot(
-            log_std_derivatives.T
-        )
+        information = error_derivatives.dot(error_derivatives.T)
+        information += 2 * log_std_derivatives.dot(log_std_derivatives.T)
         return gradient, information + np.diag(
             self._precision[free] + 0.1 / _LONGEST_STEP[free] ** 2
         )

@@ -57,16 +57,12 @@ class PatchMixture:
         rows_at_once = max(1, 64 * _BATCH // across)
         for top in range(0, down, rows_at_once):
             patches = windows[:, :, top : top + rows_at_once].reshape(side * side, -1)
-            noise, posterior_trace = np.empty_like(patches), np.empty(patches.shape[1], np.float32)
-            for first in range(0, len(posterior_trace), _BATCH):
+            noise, traces = np.empty_like(patches), np.empty(patches.shape[1], np.float32)
+            for first in range(0, len(traces), _BATCH):
                 batch = slice(first, first + _BATCH)
-                noise[:, batch], posterior_trace[batch] = model.posterior(
-                    patches[:, batch], self._shares
-                )
-            weighted = (noise / posterior_trace).reshape(side, side, -1, across)
-            counts = np.stack([1 / posterior_trace, np.ones_like(posterior_trace)]).reshape(
-                2, -1, across
-            )
+                noise[:, batch], traces[batch] = model.posterior(patches[:, batch], self._shares)
+            weighted = (noise / traces).reshape(side, side, -1, across)
+            counts = np.stack([1 / traces, np.ones_like(traces)]).reshape(2, -1, across)
             for i, j in itertools.product(range(side), repeat=2):
                 rows = slice(top * stride + i, (top + counts.shape[1] - 1) * stride + i + 1, stride)
                 columns = slice(j, j + (across - 1) * stride + 1, stride)
@@ -97,9 +93,8 @@ class _TextureModel:
     def __init__(self, axes: Array, variances: Array) -> None:
         self._axes, self._shape = axes, (len(variances), variances.shape[2], -1)
         self._noise_shares = (1 / (1 + variances)).astype(np.float32)
-        self._half_log_dets = (np.log1p(variances).sum(axis=2, keepdims=True) / 2).astype(
-            np.float32
-        )
+        log_dets = np.log1p(variances).sum(axis=2, keepdims=True)
+        self._half_log_dets = (log_dets / 2).astype(np.float32)
         # Each component's posterior trace. A patch's mean is not shrunk, so it contributes 1.
         self._traces = (1 + (1 - self._noise_shares).sum(axis=2)).ravel()
 
@@ -127,9 +122,8 @@ class _TextureModel:
         rotated *= np.matmul(self._noise_shares.transpose(0, 2, 1), by_texture, out=squares)
         noise = self._axes.T @ rotated.reshape(len(self._axes), -1)
         # The law of total variance: add the variance among the components' own estimates.
-        disagreement = np.einsum("ij,ij->j", responsibilities, energies) - np.einsum(
-            "ij,ij->j", noise, noise
-        )
+        mean_energy = np.einsum("ij,ij->j", responsibilities, energies)
+        disagreement = mean_energy - np.einsum("ij,ij->j", noise, noise)
         return noise, self._traces @ responsibilities + np.maximum(disagreement, 0)
 
 
