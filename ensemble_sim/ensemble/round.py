@@ -25,6 +25,7 @@ class Round:
     `received` is the raw channel output in √W; for a digital scheme, the values delivered.
     `accounts` holds each node's joules by radio state, which add up to `node_energy`. `parents`
     is a digital scheme's routing tree: −1 is the fusion center, and −2 means no route.
+    `field_time` is the round's `Observation.time`, which passes even if nothing arrived.
     """
 
     truth: Array
@@ -36,3 +37,4 @@ class Round:
     accounts: dict[str, Array]
     trace: list[Event] | None = None
     parents: Array | None = None
+    field_time: float = 0.0

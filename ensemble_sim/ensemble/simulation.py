@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -87,16 +88,18 @@ class _Trial:
         if nodes.first_death < math.inf:
             metrics["first_death"] = nodes.first_death * timeline.slot_duration
         nothing = np.broadcast_to(0.0, nodes.count)
+        field_time = self.world.time_of(index)
         return Round(
             truth,
             readings,
             delivery.received,
-            delivery.observation,
+            delivery.observation and replace(delivery.observation, time=field_time),
             metrics,
             node_energy,
             {state: nodes.accounts.get(state, nothing) for state in RADIO_STATES},
             timeline.take_trace(),
             delivery.parents,
+            field_time,
         )
 
     def _download(self) -> Activity[None]:

@@ -15,11 +15,13 @@ class World:
     """Only the engine and the scoring may see this. The fusion center gets `knowledge` alone.
 
     `snapshots()` yields the noiseless field of round 0, 1, …, with NaN where a node has no reading.
+    `time_of(round_index)` is when that snapshot was taken, in the unit of the training's times.
     """
 
     knowledge: Knowledge
     snapshots: Callable[[], Iterator[Array]]
     streams: Streams
+    time_of: Callable[[int], float] = float
 
     @cached_property
     def uplink_loss(self) -> Array | float:

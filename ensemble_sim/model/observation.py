@@ -1,7 +1,7 @@
 """What a decoder takes, and what it returns."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -43,6 +43,9 @@ class Observation:
         The `Estimate.memory` of the round before; None in a trial's first round.
     mean_square : ndarray of shape (nodes,), or None
         Each node's mean square about its offset, as declared in advance.
+    time : float or None
+        When the readings were taken, in the unit of `training.times`. In a study that unit is the
+        usual step between training snapshots. None means one such step after the round before.
 
     Examples
     --------
@@ -60,6 +63,7 @@ class Observation:
     training: Training | None = None
     memory: Any = None
     mean_square: Array | None = None
+    time: float | None = None
 
     @cached_property
     def noise(self) -> Noise:
@@ -102,6 +106,9 @@ class Estimate:
         Each entry becomes a column of the result tables, and is averaged over a trial's rounds.
     memory : object
         Anything to carry to the next round, where it comes back as `Observation.memory`.
+    forecast : callable, optional
+        Takes a later `Observation.time`, and returns the Estimate for that time. It stands in for
+        the decoder in rounds in which nothing arrives. Without it, those get the offset.
 
     Examples
     --------
@@ -116,3 +123,4 @@ class Estimate:
     converged: bool = True
     details: Mapping[str, float] = dataclasses.field(default_factory=dict)
     memory: Any = None
+    forecast: "Callable[[float], Estimate] | None" = None

@@ -35,8 +35,12 @@ class SideInformation:
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """`snapshots()` yields the noiseless field of round 0, 1, …; NaN is a node with no reading."""
+    """`snapshots()` yields the noiseless field of round 0, 1, …; NaN is a node with no reading.
+
+    `time_of(round_index)` is when that snapshot was taken, in the unit of the training's times.
+    """
 
     deployment: Deployment
     known: SideInformation
     snapshots: Callable[[], Iterator[Array]]
+    time_of: Callable[[int], float] = float

@@ -46,7 +46,7 @@ class Simulated:
         before, for a decoder that tracks."""
         chosen = self._decoder if decoder is None else chosen_decoder(decoder)
         with one_blas_thread():
-            return estimate_of(self._played, self._world, chosen, previous and previous.memory)
+            return estimate_of(self._played, self._world, chosen, previous)
 
 
 def simulate_rounds(

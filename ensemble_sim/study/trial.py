@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import Any
 
 import threadpoolctl
 
@@ -45,7 +44,7 @@ def world_of(case: Case, trial: int) -> World:
         case.slots,
         scenario.seed,
     )
-    return World(knowledge, scene.snapshots, Streams(scenario.seed, trial))
+    return World(knowledge, scene.snapshots, Streams(scenario.seed, trial), scene.time_of)
 
 
 def play(case: Case, world: World, trace: bool = False) -> Iterator[Round]:
@@ -53,12 +52,19 @@ def play(case: Case, world: World, trace: bool = False) -> Iterator[Round]:
     return run_rounds(world, plan, case.rounds, processes=case.scenario.processes, trace=trace)
 
 
-def estimate_of(played: Round, world: World, decoder: Decoder, memory: Any = None) -> Estimate:
-    """Where nothing arrived, the fusion center has only the offset to go by."""
+def estimate_of(
+    played: Round, world: World, decoder: Decoder, previous: Estimate | None = None
+) -> Estimate:
+    """Decode a round, given the estimate of the round before.
+
+    No decoder is called if nothing arrived. The fusion center then goes by the forecast of its
+    last estimate, or by the offset if that made none.
+    """
+    memory, forecast = (previous.memory, previous.forecast) if previous else (None, None)
     if played.observation is None:
-        return Estimate(
-            world.knowledge.side_information.offset, chosen="nothing received", memory=memory
-        )
+        offset = Estimate(world.knowledge.side_information.offset)
+        guess = forecast(played.field_time) if forecast else offset
+        return replace(guess, chosen="nothing received", memory=memory, forecast=forecast)
     observation = played.observation
     return decode(decoder, observation if memory is None else replace(observation, memory=memory))
 
@@ -67,10 +73,9 @@ def run_trial(case: Case, trial: int, keep_example: bool = False) -> StoredTrial
     world = world_of(case, trial)
     decoder = case.scenario.schemes[case.scheme].decoder
     scores = Scores(world, case.scenario.goal)
-    memory = example = None
+    estimate = example = None
     for played in play(case, world, trace=keep_example):
-        estimate = estimate_of(played, world, decoder, memory)
-        memory = estimate.memory
+        estimate = estimate_of(played, world, decoder, estimate)
         scores.add(played, estimate)
         if keep_example and example is None:
             example = example_of(world.knowledge.deployment, played, estimate)

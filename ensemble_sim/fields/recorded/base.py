@@ -15,6 +15,7 @@ from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.layout import Layout
 from ensemble_sim.fields.base import FieldSettings, Outline
 from ensemble_sim.fields.network import Network
+from ensemble_sim.fields.recorded.clock import snapshot_times
 from ensemble_sim.fields.recorded.resample import Resampling
 from ensemble_sim.fields.side_information import learned, summarized
 from ensemble_sim.model.field import Field
@@ -107,6 +108,10 @@ class RecordedField(FieldSettings):
         resampling = Resampling(field.layout, network)
         count = self.training_count(field.snapshots)
         past, held_out = field.values[:count], field.values[count:]
+        times = snapshot_times(field, count)
+
+        def time_of(round_index: int) -> float:
+            return float(times[count + round_index] if field.snapshots > 1 else round_index)
 
         @functools.lru_cache(maxsize=1)
         def scene(trial: int) -> Scene:
@@ -117,7 +122,7 @@ class RecordedField(FieldSettings):
                 )
                 if np.isnan(seen).all():
                     raise InputError("no node has a reading to train on; raise field.train")
-                known = learned(self, Training.of(seen))
+                known = learned(self, Training.of(seen, times=times[:count]))
             else:
                 known = summarized(self, np.array([read(row) for row in held_out]))
 
@@ -126,7 +131,7 @@ class RecordedField(FieldSettings):
                     read, itertools.repeat(held_out[0]) if field.snapshots == 1 else held_out
                 )
 
-            return Scene(self._deploy(field, layout, network), known, snapshots)
+            return Scene(self._deploy(field, layout, network), known, snapshots, time_of)
 
         return scene if resampling.is_random and not count else lambda trial: scene(0)
 

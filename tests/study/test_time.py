@@ -1,0 +1,53 @@
+"""A recording's times reach the decoder, and a lost round is scored with the last forecast."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import ensemble_sim as es
+from ensemble_sim.study.trial import estimate_of
+
+HOURS = np.array([0, 2, 4, 8, 10, 58, 59, 107])
+
+
+def rounds(times):
+    values = np.random.default_rng(0).normal(size=(len(HOURS), 6))
+    field = es.Field(values, np.arange(6.0), times=times)
+    scenario = {"field": field, "slots": 3, "rounds": 3, "schemes": {"a": {"kind": "rademacher"}}}
+    return list(es.simulate_rounds(scenario))
+
+
+DATES = np.datetime64("2020-02-28T00:00:00") + HOURS.astype("timedelta64[h]")
+
+
+@pytest.mark.parametrize("times", [HOURS, 500.0 - HOURS, DATES, DATES.tolist()])
+def test_times_are_counted_in_usual_steps_of_the_training(times):
+    seen = [played.observation for played in rounds(times)]
+    assert seen[0].training.times.tolist() == [0, 1, 2, 4, 5]
+    assert [observation.time for observation in seen] == [29, 29.5, 53.5]
+
+
+def test_snapshots_without_times_are_one_step_apart():
+    assert [played.observation.time for played in rounds(None)] == [5, 6, 7]
+
+
+def test_a_missing_time_is_refused():
+    with pytest.raises(es.InputError, match="none missing"):
+        rounds(np.where(HOURS == 8, np.nan, HOURS))
+
+
+def test_lost_rounds_take_the_forecast_and_call_no_decoder():
+    def decoder(observation):
+        assert observation.time == 29
+        return es.Estimate(
+            np.zeros(6), memory="kept", forecast=lambda t: es.Estimate(np.full(6, t))
+        )
+
+    first, *later = rounds(HOURS)
+    estimate = first.reconstruct(decoder)
+    for played in later:
+        lost = replace(played._played, observation=None)
+        estimate = estimate_of(lost, played._world, decoder, estimate)
+        assert (estimate.field == played.observation.time).all()
+        assert (estimate.memory, estimate.chosen) == ("kept", "nothing received")
