@@ -123,10 +123,12 @@ def _is_default(settings: Settings, name: str, value: Any) -> bool:
 
 
 def is_path(value: Any) -> bool:
-    """False for the name of a file inside an installed package."""
+    """Whether a value names files of the user's: it is not numbers, nor a package's own file."""
+    if isinstance(value, tuple):
+        return all(isinstance(entry, str) for entry in value) and any(map(is_path, value))
     return isinstance(value, str) and not is_packaged(value)
 
 
-def input_files(scenario: Settings) -> dict[str, str]:
-    """The path under each key that names a file."""
+def input_files(scenario: Settings) -> dict[str, str | tuple[str, ...]]:
+    """The path, or the list of paths, under each key that names files."""
     return {".".join(leaf.path): leaf.value for leaf in leaves(scenario) if leaf.is_file}

@@ -1,44 +1,68 @@
-"""A study as a list of cases: one scheme at one sweep point."""
+"""A study as a list of cases. A case is one scheme at one sweep point."""
 
 import json
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ensemble_sim.core.operators.projection import Projection
 from ensemble_sim.fields.base import Outline
 from ensemble_sim.model.field import Field
 from ensemble_sim.model.scene import Scene
 from ensemble_sim.scenario.files import writable
-from ensemble_sim.scenario.keys import leaves
+from ensemble_sim.scenario.keys import input_files, leaves
 from ensemble_sim.scenario.scenario import Scenario
-from ensemble_sim.study.fingerprint import digest, file_digest
+from ensemble_sim.study.fingerprint import digest
+from ensemble_sim.study.inputs import InputFiles
 from ensemble_sim.study.staging import StagedFields
 
 # Raise this with any change that alters the numbers a scenario gives, so none are resumed stale.
 MODEL_VERSION = 2
 _SIGNIFICANT_DIGITS = 13
+_STAGED_KEYS = ("field.", "network.", "seed")
 # Calls of `simulate` belong to no run. They share these, so that a loop over trials fits once.
 _FIELDS_OUTSIDE_RUNS = StagedFields()
 
 
+@dataclass
+class Shared:
+    """What the cases of one run share: its input files, its staged fields and its digests."""
+
+    files: InputFiles = field(default_factory=InputFiles)
+    fields: StagedFields = field(default_factory=StagedFields)
+    _descriptions: dict[tuple[str, int], tuple[str, Any]] = field(default_factory=dict)
+    _counts: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+    def describe(self, key: str, value: Any) -> str:
+        """The name and digest of the Python object under `key`, as the run first saw it."""
+        if (key, id(value)) not in self._descriptions:
+            text = f"{writable(value)} with digest {digest(value)}"
+            # Two swept functions may differ where no digest looks, and must not share their rows.
+            self._counts[key, text] += not _is_data(value)
+            if self._counts[key, text] > 1:
+                text += f" (number {self._counts[key, text]})"
+            # The object is held so that Python cannot give its id to another.
+            self._descriptions[key, id(value)] = text, value
+        return self._descriptions[key, id(value)][0]
+
+
 @dataclass(frozen=True, eq=False)
 class Case:
-    """`scenario` is the study's at sweep point `point`, with a search's `changes` made.
-
-    `settings` is flat and plain, and holds all that a trial's numbers depend on. Rows are
-    stored under `key`, a digest of the settings that differ from their defaults, so a release that
-    adds a setting leaves the key as it was. `stage_key` covers what the field and fits depend on.
-    """
+    """One scheme at one sweep point."""
 
     point: int
     scheme: str
-    changes: Mapping[str, Any]
-    scenario: Scenario
+    changes: Mapping[str, Any]  # what a search changed at this point, such as the power
+    scenario: Scenario  # at this point, with the changes made, reading the run's copies of files
     outline: Outline
-    settings: Mapping[str, Any]
+    settings: Mapping[str, Any]  # all that a trial's numbers depend on, as plain values
+    code: tuple[str, ...]  # the names and digests of the user's functions and objects
+    # Rows are stored under this digest of the settings. Those at their defaults are left out of
+    # it, so a release that adds a setting leaves the key as it was.
     key: str
-    stage_key: str
-    fields: StagedFields
+    stage_key: str  # a digest of the settings that the field and its fits depend on
+    shared: Shared
 
     @classmethod
     def of(
@@ -47,36 +71,51 @@ class Case:
         scheme: str,
         point: int = 0,
         changes: Mapping[str, Any] | None = None,
-        fields: StagedFields | None = None,
+        shared: Shared | None = None,
     ) -> "Case":
+        """`scenario` is at the sweep point already. With no `shared`, the case is in no run."""
+        in_run, shared = shared is not None, shared or Shared()
         if changes:
             scenario = scenario.replace(changes)
-        outline = scenario.field.outline(scenario.network)
-        settings, defaults = _describe(scenario, scheme)
-        settings["rounds"] = scenario.rounds or outline.recorded_rounds or 1
-        # A user's code may keep fits on the training set, which must not outlive an edit.
-        staged = {
-            key: value
-            for key, value in settings.items()
-            if key.startswith(("field.", "network.", "seed")) or str(value).startswith("<")
+        settings, defaults, code = _describe(scenario, scheme, shared)
+        copies = {
+            key: copy
+            for key, paths in input_files(scenario).items()
+            if (copy := shared.files.fix(key, paths)[0]) != paths
         }
+        if copies:
+            scenario = scenario.replace(copies)
+        outline = scenario.field.outline(scenario.network)
+        outline = replace(
+            outline, notes=tuple(map(shared.files.with_original_names, outline.notes))
+        )
+        settings["rounds"] = scenario.rounds or outline.recorded_rounds or 1
+        # A digest cannot tell all that a user's code does, so nothing made with it outlives a call.
+        if not in_run and not code:
+            shared.fields = _FIELDS_OUTSIDE_RUNS
         chosen = {key: value for key, value in settings.items() if key not in defaults}
-        keys = (digest(json.dumps(table, sort_keys=True)) for table in (chosen, staged))
-        key, stage_key = keys
-        if fields is None:
-            # A digest cannot tell all that a user's code does, so nothing made with it is shared.
-            fields = StagedFields() if _runs_users_code(settings) else _FIELDS_OUTSIDE_RUNS
+        staged = [item for item in settings.items() if item[0].startswith(_STAGED_KEYS)]
         return cls(
-            point, scheme, changes or {}, scenario, outline, settings, key, stage_key, fields
+            point=point,
+            scheme=scheme,
+            changes=changes or {},
+            scenario=scenario,
+            outline=outline,
+            settings=settings,
+            code=code,
+            key=digest(json.dumps(chosen, sort_keys=True)),
+            # A user's code may keep its own fits with the training data.
+            stage_key=digest(json.dumps([staged, code])),
+            shared=shared,
         )
 
     def varied(self, changes: Mapping[str, Any]) -> "Case":
-        return Case.of(self.scenario, self.scheme, self.point, changes, self.fields)
+        return Case.of(self.scenario, self.scheme, self.point, changes, self.shared)
 
     def scene(self, trial: int) -> Scene:
         """The nodes, their field and what is known of it, in one trial."""
         scenario = self.scenario
-        return self.fields.get(
+        return self.shared.fields.get(
             self.stage_key,
             lambda: scenario.field.stage(scenario.network, scenario.seed),
             self.outline.bytes_needed,
@@ -96,45 +135,52 @@ class Case:
         return self.outline.recorded_rounds is not None and self.rounds > 1
 
 
-def cases_of(scenario: Scenario) -> list[Case]:
-    """The cases of one run, which share their staged fields."""
-    fields = StagedFields()
+def cases_of(scenario: Scenario, files: InputFiles | None = None) -> list[Case]:
+    """The cases of one run, by sweep point and then by scheme."""
+    shared = Shared(files or InputFiles())
     return [
-        Case.of(at, name, index, fields=fields)
+        Case.of(at, name, index, shared=shared)
         for index, at in enumerate(map(scenario.at, scenario.sweep_points()))
         for name in at.schemes
     ]
 
 
-def _runs_users_code(settings: Mapping[str, Any]) -> bool:
-    data = (f"<{Field.__name__}>", "<ndarray>")
-    objects = (value for value in map(str, settings.values()) if " with digest " in value)
-    return any(not value.startswith((*data, "a file")) for value in objects)
-
-
-def _describe(scenario: Scenario, scheme: str) -> tuple[dict[str, Any], set[str]]:
-    """The settings that one scheme's trials depend on, and which of them are at their default."""
+def _describe(
+    scenario: Scenario, scheme: str, shared: Shared
+) -> tuple[dict[str, Any], set[str], tuple[str, ...]]:
+    """The settings that one scheme's trials depend on, the keys of those at their defaults, and
+    the descriptions of those that are a user's code."""
     settings: dict[str, Any] = {"model version": MODEL_VERSION}
-    defaults = set()
+    defaults, code = set(), []
+
+    def plain(key: str, value: Any) -> Any:
+        if isinstance(value, float):
+            # "-90 dBm" and 1e-12 are one power, though their last bits differ.
+            return float(f"{value:.{_SIGNIFICANT_DIGITS}g}")
+        if isinstance(value, str | int):
+            return value
+        if isinstance(value, tuple):
+            return [plain(key, item) for item in value]
+        if isinstance(value, Mapping):
+            return {str(name): plain(f"{key}.{name}", item) for name, item in value.items()}
+        text = shared.describe(key, value)
+        if not _is_data(value):
+            code.append(text)
+        return text
+
     for path, value, is_file, is_default in leaves(scenario):
         if path[0] in ("trials", "sweep", "search") or (path[0] == "schemes" and path[1] != scheme):
             continue
         key = ".".join(path)
-        settings[key] = (
-            f"a file with digest {file_digest(key, value)}" if is_file else _plain(value)
-        )
+        if is_file:
+            settings[key] = f"a file with digest {shared.files.fix(key, value)[1]}"
+        else:
+            settings[key] = plain(key, value)
         if is_default:
             defaults.add(key)
-    return settings, defaults
+    return settings, defaults, tuple(code)
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, float):
-        # "-90 dBm" and 1e-12 are one power, though their last bits differ.
-        return float(f"{value:.{_SIGNIFICANT_DIGITS}g}")
-    if isinstance(value, str | int):
-        return value
-    name = "<table>" if isinstance(value, Mapping) else writable(value)
-    return f"{name} with digest {digest(value)}"
+def _is_data(value: Any) -> bool:
+    """Whether an object only holds numbers, so that its digest tells all about it."""
+    return isinstance(value, Field | Projection) or hasattr(value, "__array__")

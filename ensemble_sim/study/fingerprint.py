@@ -1,4 +1,9 @@
-"""Digests of what results depend on besides plain settings: files, arrays and users' code."""
+"""Digests of the Python objects in a scenario: arrays, and a user's functions and classes.
+
+No digest of Python code can be complete, since code may import, look up or open anything. This one
+tells apart what plainly differs, in one pass over the objects. The replay of a stored trial, in
+`storage/replay.py`, catches what it misses.
+"""
 
 import functools
 import hashlib
@@ -13,110 +18,95 @@ from typing import Any
 
 import numpy as np
 
-from ensemble_sim.core.errors import InputError
-
+DIGITS = 16  # hexadecimal, so two different values collide once in 10¹⁹
 _INSTALLED = (
     sysconfig.get_path("stdlib"),
     *site.getsitepackages(),
     site.getusersitepackages(),
     os.path.dirname(os.path.dirname(__file__)) + os.sep,
 )
-_DIGITS = 16
-
-
-def file_digest(key: str, path: str) -> str:
-    try:
-        status = os.stat(path)
-        return _content_digest(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    except OSError as error:
-        raise InputError(f"{key}: cannot read {path}: {error.strerror}") from None
-
-
-@functools.lru_cache(maxsize=256)
-def _content_digest(path: str, *_version: int) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:_DIGITS]
+_SCALAR = str | bytes | int | float | complex | np.generic | None
 
 
 def digest(value: Any) -> str:
-    """Equal for equal values in any process. A user's function counts by its code and by all it
-    refers to, but not by its line numbers; an installed library's counts by its name."""
+    """A digest that is equal for equal values, in any process.
+
+    A user's function counts by its code and by the values that it names, but not by its line
+    numbers. An installed library's function or class counts by its name.
+    """
     total = hashlib.sha256()
-    for piece in _pieces(value, {}):
-        total.update(piece.encode() + b"\0" if isinstance(piece, str) else piece)
-    return total.hexdigest()[:_DIGITS]
-
-
-def _pieces(value: Any, path: dict[int, Any]) -> Iterator[Any]:
-    yield type(value).__name__
-    if isinstance(value, str | bytes | int | float | complex | np.generic | None):
-        yield repr(value)
-    elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        yield f"{value.dtype}{value.shape}"
-        yield np.ascontiguousarray(value).reshape(-1).view(np.uint8)
-    elif id(value) not in path:
-        path[id(value)] = value
-        for part in _parts(value):
-            yield from _pieces(part, path)
-        del path[id(value)]
-        yield "end"
+    # Each object is visited once, and later counts by its place in the order of visits. The
+    # objects are held here because Python may give a discarded object's id to another.
+    visited: dict[int, tuple[int, Any]] = {}
+    waiting = [value]
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, _SCALAR):
+            total.update(f"{type(item).__name__} {item!r}\0".encode())
+        elif id(item) in visited:
+            total.update(f"visit {visited[id(item)][0]}\0".encode())
+        else:
+            visited[id(item)] = len(visited), item
+            if isinstance(item, np.ndarray) and not item.dtype.hasobject:
+                total.update(f"{item.dtype}{item.shape}\0".encode())
+                total.update(np.ascontiguousarray(item).reshape(-1).view(np.uint8).data)
+            else:
+                parts = _parts(item)
+                total.update(f"{type(item).__name__} of {len(parts)}\0".encode())
+                waiting += parts
+    return total.hexdigest()[:DIGITS]
 
 
 def _parts(value: Any) -> list[Any]:
+    """The values that an object is made of."""
     if isinstance(value, list | tuple):
         return list(value)
     if isinstance(value, Mapping):
         return list(value.items())
     if isinstance(value, set | frozenset):
-        return sorted(map(digest, value))
+        # A set's order differs between processes, and only plain members can be put in order.
+        return [len(value), *sorted(repr(item) for item in value if isinstance(item, _SCALAR))]
     if isinstance(value, types.CodeType):
-        return [value.co_code, value.co_consts, value.co_names]
+        return [value.co_code, *value.co_consts, *value.co_names]
     if isinstance(value, types.ModuleType):
         return [value.__name__]
     if isinstance(value, types.MethodType):
         return [value.__func__, value.__self__]
-    if isinstance(value, property):
-        return [value.fget]
-    if isinstance(value, functools.cached_property):
-        return [value.func]
     if isinstance(value, types.FunctionType):
         return _function_parts(value)
     if isinstance(value, type):
         return _class_parts(value)
-    if callable(value) and hasattr(value, "__wrapped__"):  # compiled, cached or static
-        return [value.__wrapped__]
+    if isinstance(value, property):
+        return [value.fget]
+    if isinstance(value, functools.cached_property):
+        return [value.func]
     try:
-        reduced = value.__reduce_ex__(4)
-    except TypeError:  # a lock or an open file, which holds no setting
+        if callable(value) and hasattr(value, "__wrapped__"):  # compiled, cached or static
+            return [value.__wrapped__]
+        reduced = value.__reduce_ex__(4)  # the parts that pickle would save
+    except Exception:  # a lock, an open file or a pointer, which holds no setting
         return [type(value)]
     if isinstance(reduced, str):
         return [reduced]
     return [list(part) if isinstance(part, Iterator) else part for part in reduced]
 
 
-def _is_installed(module_name: str | None) -> bool:
-    if module_name == "__main__":
-        return False
-    source = getattr(sys.modules.get(module_name or ""), "__file__", None)
-    return module_name in sys.builtin_module_names or (source or "").startswith(_INSTALLED)
-
-
-def _package_of(definition: Any) -> str:
-    """Not the module, since a new release of a library may move a class from one to another."""
-    return definition.__module__.partition(".")[0]
-
-
 def _function_parts(function: types.FunctionType) -> list[Any]:
-    captured = [cell.cell_contents for cell in function.__closure__ or ()]
-    if _is_installed(function.__module__):
-        return [_package_of(function), function.__qualname__, captured]
+    captured = list(map(_contents, function.__closure__ or ()))
+    # `functools.wraps` copies `__module__` from the wrapped function, but not the globals.
+    module = function.__globals__.get("__name__", "")
+    if _is_installed(module):
+        return [module.partition(".")[0], function.__qualname__, captured]
     names = sorted(set(_names(function.__code__)))
     used = [function.__globals__[name] for name in names if name in function.__globals__]
-    for item in (reached := used + captured):  # grows, to follow package.module.name
-        if inspect.ismodule(item) and not _is_installed(item.__name__):
-            members = [vars(item)[name] for name in names if name in vars(item)]
-            reached += [m for m in members if not any(m is seen for seen in reached)]
-    return [function.__code__, function.__defaults__, function.__kwdefaults__, reached]
+    return [function.__code__, function.__defaults__, function.__kwdefaults__, used, captured]
+
+
+def _contents(cell: types.CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:  # the enclosing function has not set this variable
+        return None
 
 
 def _names(code: types.CodeType) -> Iterator[str]:
@@ -128,10 +118,18 @@ def _names(code: types.CodeType) -> Iterator[str]:
 
 def _class_parts(cls: type) -> list[Any]:
     if _is_installed(cls.__module__):
-        return [_package_of(cls), cls.__qualname__]
+        # The package stands in for the module, as a new release may move a class within it.
+        return [cls.__module__.partition(".")[0], cls.__qualname__]
     members = {
         name: member
         for name, member in vars(cls).items()
         if inspect.isfunction(member) or not name.startswith(("__", "_abc_", "_is_"))
     }
-    return [cls.__name__, cls.__bases__, members]
+    return [cls.__name__, *cls.__bases__, members]
+
+
+def _is_installed(module_name: str) -> bool:
+    if module_name == "__main__":
+        return False
+    source = getattr(sys.modules.get(module_name), "__file__", None)
+    return module_name in sys.builtin_module_names or (source or "").startswith(_INSTALLED)

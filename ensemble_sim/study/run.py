@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-from collections.abc import Callable
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -11,17 +10,22 @@ import psutil
 
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.scenario.files import Source, load
-from ensemble_sim.scenario.scenario import Scenario
 from ensemble_sim.study.cases import Case, cases_of
 from ensemble_sim.study.checks import check_study, trial_bytes
+from ensemble_sim.study.execution.dispatch import Dispatcher
 from ensemble_sim.study.execution.pools import LocalPool, Pool, borrowed_pool, connect
 from ensemble_sim.study.execution.progress import announce_compiling, progress_report, say
 from ensemble_sim.study.execution.runner import Runner
+from ensemble_sim.study.execution.this_process import ThisProcess
+from ensemble_sim.study.execution.worker import Failure, Study
+from ensemble_sim.study.inputs import copied_inputs
 from ensemble_sim.study.results.results import Results
 from ensemble_sim.study.search.ladder import expected_probes, search_all
 from ensemble_sim.study.search.requirements import search_tables
-from ensemble_sim.study.storage.folder import claim
+from ensemble_sim.study.storage.folder import FolderTakenError, begin, claim
 from ensemble_sim.study.storage.manifest import manifest_of
+from ensemble_sim.study.storage.replay import replays
+from ensemble_sim.study.storage.store import Store, StoredTrial
 from ensemble_sim.study.trial import one_blas_thread
 
 MAX_WORKERS = 1024
@@ -55,24 +59,28 @@ def run(
         raise InputError("executor must be an executor or a Dask client; an address is scheduler=")
     if progress:
         announce_compiling()
-    cases = cases_of(scenario)
-    with one_blas_thread():  # the checks draw fields that the trials then use
-        check_study(scenario, cases)
-    manifest = manifest_of(scenario, cases)
     folder = None if out is None else Path(out).expanduser()
 
-    with claim(folder, manifest) as store:
+    with contextlib.ExitStack() as stack:
+        files = stack.enter_context(copied_inputs())
+        cases = cases_of(scenario, files)
+        with one_blas_thread():  # the checks draw fields that the trials then use
+            check_study(scenario, cases)
+        manifest = manifest_of(scenario, cases)
+        store = stack.enter_context(claim(folder, manifest))
         if progress:
             for note in dict.fromkeys(note for case in cases for note in case.outline.notes):
                 say(note)
-        with contextlib.ExitStack() as stack:
+
+        with contextlib.ExitStack() as working:
             if scheduler is not None:
-                executor = stack.enter_context(connect(scheduler))
-            pool, larger_pool = _pools(scenario, cases, workers, executor, progress)
-            runner = Runner(
-                store, pool, stack.enter_context(progress_report(progress)), larger_pool
-            )
-            stack.callback(runner.close)
+                executor = working.enter_context(connect(scheduler))
+            dispatcher = _dispatcher(Study(scenario, files), cases, workers, executor, progress)
+            working.callback(dispatcher.close)
+            runner = Runner(store, dispatcher, working.enter_context(progress_report(progress)))
+            if difference := _replay(runner, store, cases):
+                raise FolderTakenError(f"{folder} holds results that do not repeat: {difference}")
+            begin(store, manifest)
             runner.foreseen = expected_probes(cases) if scenario.search else 0
             runner.complete((case, case.scenario.trials) for case in cases)
             if scenario.search:
@@ -81,28 +89,40 @@ def run(
                 )
                 runner.foreseen = 0
                 runner.report()
+
         results = Results(store, computed=runner.done)
         if folder:
             results.save(folder, figures)
     return results
 
 
-def _pools(
-    scenario: Scenario, cases: list[Case], workers: int | None, executor: Any, verbose: bool
-) -> tuple[Pool, Callable[[], Pool] | None]:
-    """The pool to start on, and the one to move to if the run proves long."""
+def _replay(runner: Runner, store: Store, cases: list[Case]) -> str:
+    """Run a stored trial of each scheme again, and say how the first that has changed differs."""
+    stored = list(replays(store, cases))
+    again = runner.call([(case, runner.trial_job(case), trial) for case, trial, _ in stored])
+    differences = (
+        replay.difference(StoredTrial(replay.trial, new.cause) if isinstance(new, Failure) else new)
+        for replay, new in zip(stored, again, strict=True)
+    )
+    return next(filter(None, differences), "")
+
+
+def _dispatcher(
+    study: Study, cases: list[Case], workers: int | None, executor: Any, verbose: bool
+) -> Dispatcher:
+    """Choose where trials run."""
     if executor is not None:
-        return borrowed_pool(executor, workers, scenario, cases), None
+        return Dispatcher(borrowed_pool(executor, workers, study))
     fitting = int(psutil.virtual_memory().total / (max(map(trial_bytes, cases)) + _WORKER_BYTES))
 
     def local_pool() -> Pool:
         import loky
 
         count = workers or min(loky.cpu_count(), fitting)
-        return LocalPool(count, scenario, verbose) if count > 1 else Pool()
+        return LocalPool(count, study, verbose) if count > 1 else ThisProcess()
 
     if workers is None:
-        return Pool(), local_pool
+        return Dispatcher(ThisProcess(), larger_pool=local_pool)
     if workers > max(fitting, 1):
         raise InputError(f"workers: this machine's memory holds {max(fitting, 1)}, not {workers}")
-    return local_pool(), None
+    return Dispatcher(local_pool())

@@ -1,3 +1,4 @@
+import contextlib
 import re
 import shutil
 import sqlite3
@@ -11,7 +12,8 @@ import pytest
 import ensemble_sim as es
 from ensemble_sim.recovery.linear import Linear
 from ensemble_sim.study import cases
-from ensemble_sim.study.fingerprint import digest
+from ensemble_sim.study.storage import manifest
+from ensemble_sim.study.storage.store import Store
 from tests.small import small
 
 FORMAT_1 = Path(__file__).parent / "format-1"
@@ -100,35 +102,53 @@ def test_a_release_that_moves_a_class_resumes(tmp_path, monkeypatch):
     assert run(tmp_path, changes).computed == 0
 
 
-def defined(source, name="decoder"):
-    namespace = {"__name__": "__main__", "np": np}
-    exec(source, namespace)
-    return namespace[name]
+def test_an_interrupted_run_may_lower_its_trials(tmp_path, monkeypatch):
+    add = Store.add
+
+    def add_and_stop(store, trials):
+        add(store, trials)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr(Store, "add", add_and_stop)
+        run(tmp_path, {"trials": 200_000})
+    kept = len(es.open_results(tmp_path).trials)
+    assert kept > 2
+    resumed = run(tmp_path, {"trials": 2})
+    assert resumed.computed == 2
+    pd.testing.assert_frame_equal(resumed.trials, run(None, {"trials": 2}).trials)
+    assert run(tmp_path, {"trials": kept}).computed == kept - 2
 
 
-SOURCE = """
-GAIN = np.array([0.5])
-def scaled(values): return GAIN * values
-class Decoder:
-    def __init__(self, power): self.power = power
-    def __call__(self, seen, shift=0): return scaled(seen.offset) ** self.power + shift
-decoder = Decoder(2)
-"""
+def test_the_store_keeps_every_version_that_wrote_rows(tmp_path, monkeypatch):
+    first = dict(manifest.versions_in_use())
+    run(tmp_path)
+    monkeypatch.setitem(manifest.versions_in_use(), "numpy", "98.0")
+    assert run(tmp_path).versions == [first]
+    monkeypatch.setitem(manifest.versions_in_use(), "numpy", "99.0")
+    run(tmp_path, {"trials": 5})
+    assert es.open_results(tmp_path).versions == [first, first | {"numpy": "99.0"}]
 
 
 @pytest.mark.parametrize(
-    "edit", [("0.5", "0.6"), ("GAIN * v", "GAIN + v"), ("(2)", "(3)"), ("shift=0", "shift=1")]
+    "damage",
+    [
+        "UPDATE trials SET row = substr(row, 1, 20) WHERE trial = 0",
+        "UPDATE trials SET row = '[]' WHERE trial = 1",
+        "UPDATE trials SET row = CAST(x'7bff7d' AS TEXT) WHERE trial = 1",
+        """UPDATE trials SET rounds = '{"mse":[1,2],"energy":[1]}' WHERE trial = 2""",
+        "UPDATE examples SET npz = substr(npz, 1, 100)",
+    ],
 )
-def test_an_edit_anywhere_in_a_users_code_changes_its_digest(edit):
-    assert digest(defined("\n\n" + SOURCE)) == digest(defined(SOURCE))
-    assert digest(defined(SOURCE.replace(*edit))) != digest(defined(SOURCE))
-
-
-def test_an_edited_decoder_is_not_resumed(tmp_path):
-    run(tmp_path, {"schemes.chips.decoder": defined(SOURCE)})
-    assert run(tmp_path, {"schemes.chips.decoder": defined(SOURCE)}).computed == 0
-    with pytest.raises(es.InputError, match=r"schemes\.chips\.decoder was <Decoder>"):
-        run(tmp_path, {"schemes.chips.decoder": defined(SOURCE.replace("0.5", "0.6"))})
+def test_a_damaged_row_is_named_and_then_computed_again(tmp_path, damage):
+    sound = run(tmp_path, {"rounds": 2})
+    with contextlib.closing(sqlite3.connect(tmp_path / "results.sqlite")) as store, store:
+        store.execute(damage)
+    with pytest.raises(es.InputError, match=r"results\.sqlite: the .* is damaged; run the study"):
+        es.open_results(tmp_path)
+    mended = run(tmp_path, {"rounds": 2})
+    assert mended.computed == 2
+    pd.testing.assert_frame_equal(mended.rounds, sound.rounds)
 
 
 def test_a_decoder_that_always_failed_may_be_mended_in_place(tmp_path):

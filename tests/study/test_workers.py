@@ -1,13 +1,17 @@
 import os
 import signal
 import subprocess
+import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import ensemble_sim as es
+from ensemble_sim.study.execution import pools
 from tests.small import COMMAND, TOML, small
 
 
@@ -64,6 +68,106 @@ def test_a_dask_cluster_needs_no_shared_disk(tmp_path):
         client.run(hide)
         assert_identical(es.run(scenario, scheduler=cluster.scheduler_address), expected)
         assert_identical(es.run(scenario, executor=client), expected)
+
+
+def test_a_cluster_with_no_workers_says_so_and_runs_once_one_joins(monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    options = {"n_workers": 0, "processes": False, "protocol": "tcp", "dashboard_address": None}
+    with distributed.LocalCluster(host="127.0.0.1", threads_per_worker=1, **options) as cluster:
+        said = []
+        monkeypatch.setattr(pools, "say", lambda text: (said.append(text), cluster.scale(1)))
+        results = es.run(small(), scheduler=cluster.scheduler_address)
+    assert len(said) == 1
+    assert "has no workers" in said[0]
+    assert results.trials["mse"].count() == 8
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_every_trial_reads_the_files_as_they_were_when_the_run_began(tmp_path, workers):
+    field, weights = str(tmp_path / "field.npy"), str(tmp_path / "weights.npy")
+    np.save(field, np.arange(64.0))
+    np.save(weights, np.random.default_rng(0).normal(size=(24, 64)))
+
+    def rewrites(observation):
+        np.save(field, np.ones(64))
+        np.save(weights, np.eye(24, 64))
+        return observation.offset
+
+    changes = {
+        "field": {"kind": "file", "path": field},
+        "network": {},
+        "schemes.points": {"kind": "weights", "path": weights, "decoder": "linear"},
+        "sweep.seed": range(6),
+    }
+    unmoved = {"schemes.chips.decoder": lambda observation: observation.offset}
+    expected = es.run(small(changes | unmoved), workers=1)
+    results = es.run(small(changes | {"schemes.chips.decoder": rewrites}), workers=workers)
+    assert np.load(field).sum() == 64
+    assert_identical(results, expected)
+
+
+def test_a_message_names_the_users_file_and_not_its_copy(tmp_path):
+    np.save(weights := tmp_path / "weights.npy", np.ones((5, 64)))
+    with pytest.raises(es.InputError) as refusal:
+        es.run(small({"schemes.points": {"kind": "weights", "path": weights}}))
+    assert f"{weights} has 5 rows" in str(refusal.value)
+
+
+def test_a_worker_lists_the_sweeps_points_once(monkeypatch):
+    listings, list_points = [], es.Scenario.sweep_points
+    monkeypatch.setattr(
+        es.Scenario, "sweep_points", lambda self: listings.append(1) or list_points(self)
+    )
+    counts = []
+    for points in (2, 20):
+        with ThreadPoolExecutor(1) as executor:
+            es.run(small({"sweep.seed": range(points), "trials": 1}), executor=executor)
+        counts.append(len(listings))
+        listings.clear()
+    assert counts[0] == counts[1]
+
+
+def test_a_decoder_that_exits_fails_its_trials():
+    results = es.run(small({"schemes.points.decoder": lambda observation: sys.exit(0)}))
+    assert (
+        results.failures[["scheme", "error"]].values.tolist() == [["points", "SystemExit: 0"]] * 4
+    )
+
+
+def script(decoder_body, **options):
+    source = f"""
+import ctypes, signal, time
+import ensemble_sim as es
+from tests.small import small
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def decoder(observation):
+    {decoder_body}
+es.run(small({{"schemes.points.decoder": decoder}}), **{options})
+"""
+    return subprocess.Popen(
+        [sys.executable, "-c", source],
+        cwd=Path(__file__).parents[2],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def test_a_crash_in_the_callers_process_names_its_scheme():
+    with script("ctypes.string_at(0)") as process:
+        said = process.communicate(timeout=100)[1]
+    assert process.returncode != 0
+    assert "a trial of schemes.points, which crashed" in said
+
+
+def test_ctrl_c_ends_a_script_whose_decoder_hangs():
+    with script("print('hanging', flush=True); time.sleep(600)", workers=1) as process:
+        try:
+            assert process.stdout.readline() == "hanging\n"
+            process.send_signal(signal.SIGINT)
+            assert "KeyboardInterrupt" in process.communicate(timeout=30)[1]
+        finally:
+            process.kill()
 
 
 def stored_trials(folder):

@@ -1,74 +1,70 @@
-"""Where trials run: this process, local worker processes, or a user's executor or cluster."""
+"""Other processes that run trials: local workers, a user's executor, or a Dask cluster."""
 
 import os
 import signal
 import threading
 import time
 import uuid
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import cloudpickle
 
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.scenario.keys import input_files
-from ensemble_sim.scenario.scenario import Scenario
 from ensemble_sim.study.cases import Case
-from ensemble_sim.study.execution.progress import announce_compiling
-from ensemble_sim.study.execution.worker import Batch, Study, Task, run_batch, run_task
+from ensemble_sim.study.execution.progress import announce_compiling, say
+from ensemble_sim.study.execution.worker import Batch, Job, Study, Task, run_task
 
-BATCH_SECONDS = 0.25  # the most finished work that an interruption loses on each worker
-_SMALL_PARCEL_BYTES = 2**16
+_BATCHES_A_WORKER = 2  # one runs and one waits, so that the worker is never idle
+_CLUSTER_CHECK_SECONDS = 2.0
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
 )
 
 
-class Pool:
-    """Runs trials in this process, on a thread, so that Ctrl-C need not wait for a kernel."""
+class Pool(ABC):
+    """Somewhere to run batches."""
 
     capacity = 1  # batches under way at once
 
-    def __init__(self) -> None:
-        self._executor: Executor = ThreadPoolExecutor(1)
-
+    @abstractmethod
     def submit(
-        self, case: Case, trials: Sequence[int], keep_example: bool, with_parcel: bool
+        self, case: Case, job: Job, trials: Sequence[int], with_study: bool
     ) -> Future[Batch | None]:
-        return self._executor.submit(run_batch, case, trials, keep_example, BATCH_SECONDS)
+        """Start a batch. A result of None asks for it again, `with_study`."""
 
-    def restart(self) -> None:
+    def watch(self) -> None:  # noqa: B027
+        """Called often during a run, for a pool whose workers come and go."""
+
+    def restart(self) -> None:  # noqa: B027
         """Make the pool usable again after a worker died."""
 
-    def close(self) -> None:
-        self._executor.shutdown(wait=False, cancel_futures=True)
+    def close(self) -> None:  # noqa: B027
+        """End whatever the pool started. An executor of the user's stays open."""
 
 
 class ExecutorPool(Pool):
-    """An executor that the user owns. Its workers are sent the input files."""
+    """The workers of a `concurrent.futures` executor."""
 
     def __init__(self, executor: Executor, workers: int, study: Study) -> None:
         self._executor = executor
-        self.capacity = 2 * workers  # so that no worker waits for its next batch
-        self._study = uuid.uuid4().hex
+        self.capacity = _BATCHES_A_WORKER * workers
+        self._name = uuid.uuid4().hex
         try:
-            self._parcel = cloudpickle.dumps(study)
+            self._study = cloudpickle.dumps(study)
         except Exception as error:
             raise InputError(
                 f"the scenario cannot be sent to workers ({error}); run it with workers=1"
             ) from None
 
     def submit(
-        self, case: Case, trials: Sequence[int], keep_example: bool, with_parcel: bool
+        self, case: Case, job: Job, trials: Sequence[int], with_study: bool
     ) -> Future[Batch | None]:
-        task = Task(
-            self._study, case.point, case.scheme, case.changes, trials, keep_example, BATCH_SECONDS
-        )
-        if with_parcel or len(self._parcel) < _SMALL_PARCEL_BYTES:
-            task = replace(task, parcel=self._parcel)
+        study = self._study if with_study else None
+        task = Task(self._name, case.point, case.scheme, case.changes, job, trials, study)
         return self._executor.submit(run_task, task)
 
     def restart(self) -> None:
@@ -79,20 +75,17 @@ class ExecutorPool(Pool):
                 "the executor stopped working; finished trials are kept, so rerun with a new one"
             ) from None
 
-    def close(self) -> None:
-        """The executor stays open for its owner."""
-
 
 class LocalPool(ExecutorPool):
-    """Worker processes on this machine, one thread each."""
+    """Worker processes on this machine, with one thread each."""
 
-    def __init__(self, workers: int, scenario: Scenario, verbose: bool) -> None:
+    def __init__(self, workers: int, study: Study, verbose: bool) -> None:
         import loky
 
         self._start = lambda: loky.ProcessPoolExecutor(
             workers, initializer=_prepare_worker, initargs=(os.getpid(), verbose), env=_ONE_THREAD
         )
-        super().__init__(self._start(), workers, Study(scenario, {}))
+        super().__init__(self._start(), workers, study)
 
     def restart(self) -> None:
         self.close()
@@ -115,20 +108,44 @@ def _prepare_worker(parent: int, verbose: bool) -> None:
     threading.Thread(target=end_with_parent, daemon=True).start()
 
 
-def borrowed_pool(
-    executor: Any, workers: int | None, scenario: Scenario, cases: list[Case]
-) -> Pool:
-    """A pool on a `concurrent.futures` executor or a Dask client."""
+class ClusterPool(ExecutorPool):
+    """A Dask client's workers, which may join and leave during the run."""
+
+    def __init__(self, client: Any, workers: int | None, study: Study) -> None:
+        super().__init__(client.get_executor(pure=False), workers or 1, study)
+        self._client = client
+        self._stated_workers = workers
+        self._threads: int | None = None
+        self._next_check = 0.0
+
+    def watch(self) -> None:
+        if time.monotonic() < self._next_check:
+            return
+        self._next_check = time.monotonic() + _CLUSTER_CHECK_SECONDS
+        try:
+            threads = sum(self._client.nthreads().values())
+        except (OSError, RuntimeError):  # the scheduler is gone, which the batches will report
+            return
+        if threads == 0 and self._threads != 0:
+            address = self._client.scheduler.address
+            say(
+                f"The scheduler at {address} has no workers, so the run waits for one. "
+                f"Start one with: dask worker {address} --nthreads 1"
+            )
+        self._threads = threads
+        self.capacity = _BATCHES_A_WORKER * (self._stated_workers or threads or 1)
+
+
+def borrowed_pool(executor: Any, workers: int | None, study: Study) -> Pool:
+    """A pool on the user's executor or Dask client, whose workers are sent the input files."""
+    study = replace(study, contents=study.files.contents())
     if hasattr(executor, "get_executor"):
-        workers = workers or sum(executor.nthreads().values())
-        executor = executor.get_executor(pure=False)
-    paths = {path for case in cases for path in input_files(case.scenario).values()}
-    study = Study(scenario, {path: Path(path).read_bytes() for path in paths})
+        return ClusterPool(executor, workers, study)
     return ExecutorPool(executor, workers or os.cpu_count() or 1, study)
 
 
 def connect(scheduler: str) -> Any:
-    """A Dask client."""
+    """A Dask client for the scheduler at this address."""
     try:
         from distributed import Client
     except ImportError:

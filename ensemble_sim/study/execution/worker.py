@@ -1,115 +1,124 @@
-"""What runs on a worker: a few trials of one case."""
+"""What runs on a worker: one job, for a few trials of one case."""
 
 import functools
 import tempfile
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
+from cachetools import LRUCache
 
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.scenario.keys import input_files
 from ensemble_sim.scenario.scenario import Scenario
-from ensemble_sim.study.cases import Case
-from ensemble_sim.study.staging import StagedFields
-from ensemble_sim.study.storage.store import StoredTrial
-from ensemble_sim.study.trial import one_blas_thread, run_trial
+from ensemble_sim.study.cases import Case, Shared
+from ensemble_sim.study.inputs import InputFiles
+from ensemble_sim.study.storage.manifest import versions_in_use
+from ensemble_sim.study.trial import one_blas_thread
 
-_KEPT_STUDIES = 2
+# A function of a case and a trial's number, such as `run_trial`. It travels to workers, and its
+# result travels back, so both must be small and picklable.
+Job = Callable[[Case, int], Any]
+
+# Longer batches cost less to send, and lose more finished work when a run is interrupted.
+BATCH_SECONDS = 0.25
+_KEPT_STUDIES = 2  # a cluster's worker may serve several runs, and cannot tell when one ends
 _KEPT_CASES = 256
 
 
-@dataclass(frozen=True)
-class Task:
-    """`parcel` is the pickled Study. It may be large, so it travels only when a worker asks."""
+class Failure(NamedTuple):
+    """Takes the place of a job's result, when the job raised or its worker died."""
 
-    study: str
-    point: int
-    scheme: str
-    changes: Mapping[str, Any]
-    trials: Sequence[int]
-    keep_example: bool
-    seconds: float
-    parcel: bytes | None = None
+    cause: str
 
 
 @dataclass(frozen=True)
 class Batch:
-    outcomes: list[StoredTrial]
+    """The results of a job, for as many of the trials as there was time for."""
+
+    results: list[Any]
     seconds: float
+    versions: Mapping[str, str]  # of this package and its libraries, where the job ran
+
+
+def run_batch(case: Case, job: Job, trials: Sequence[int]) -> Batch:
+    """Run the job on trials in order, until they or `BATCH_SECONDS` run out."""
+    start = time.perf_counter()
+    results = []
+    with one_blas_thread():
+        for trial in trials:
+            try:
+                results.append(job(case, trial))
+            except (Exception, SystemExit) as error:  # a user's decoder may call sys.exit
+                kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+                cause = f"{kind}{error}" or repr(error)
+                results.append(Failure(case.shared.files.with_original_names(cause)))
+            if time.perf_counter() - start > BATCH_SECONDS:
+                break
+    return Batch(results, time.perf_counter() - start, versions_in_use())
 
 
 @dataclass
 class Study:
-    """A scenario, with the contents of its input files for workers that have no shared disk."""
+    """All that another process needs to rebuild the cases of a run.
+
+    `contents` holds the input files, for workers that share no disk with the run.
+    """
 
     scenario: Scenario
-    files: Mapping[str, bytes]
-    _cases: dict[str, Case] = field(default_factory=dict)
+    files: InputFiles
+    contents: Mapping[str, bytes] = field(default_factory=dict)
 
     @functools.cached_property
-    def _fields(self) -> StagedFields:
-        return StagedFields()
+    def _shared(self) -> Shared:
+        if not self.contents:
+            return Shared(self.files)
+        self._folder = tempfile.TemporaryDirectory(prefix="ensemble-sim-")
+        contents, self.contents = self.contents, {}
+        return Shared(self.files.unpacked(contents, Path(self._folder.name)))
 
     @functools.cached_property
-    def _folder(self) -> tempfile.TemporaryDirectory[str]:
-        folder = tempfile.TemporaryDirectory(prefix="ensemble-sim-")
-        for path, content in self.files.items():
-            Path(folder.name, self._local_name(path)).write_bytes(content)
-        return folder
+    def _points(self) -> list[dict[str, Any]]:
+        return self.scenario.sweep_points()
 
-    def _local_name(self, path: str) -> str:
-        return f"{list(self.files).index(path)}-{Path(path).name}"
+    @functools.cached_property
+    def _cases(self) -> LRUCache[str, Case]:
+        return LRUCache(_KEPT_CASES)
 
-    def case(self, task: Task) -> Case:
-        key = repr((task.point, task.scheme, task.changes))
+    def case(self, point: int, scheme: str, changes: Mapping[str, Any]) -> Case:
+        key = repr((point, scheme, changes))
         if key not in self._cases:
-            if len(self._cases) > _KEPT_CASES:
-                self._cases.clear()
-            scenario = self.scenario.at(self.scenario.sweep_points()[task.point])
-            copies = {
-                name: str(Path(self._folder.name, self._local_name(path)))
-                for name, path in input_files(scenario).items()
-                if path in self.files
-            }
-            self._cases[key] = Case.of(
-                scenario, task.scheme, task.point, {**task.changes, **copies}, self._fields
-            )
+            scenario = self.scenario.at(self._points[point])
+            self._cases[key] = Case.of(scenario, scheme, point, changes, self._shared)
         return self._cases[key]
 
 
-_studies: dict[str, Study] = {}
+@dataclass(frozen=True)
+class Task:
+    """A batch, as it is sent to another process."""
+
+    study: str  # the name under which a worker keeps the run's Study
+    point: int
+    scheme: str
+    changes: Mapping[str, Any]
+    job: Job
+    trials: Sequence[int]
+    pickled_study: bytes | None  # it may be large, so it is sent only until workers have it
+
+
+_studies: LRUCache[str, Study] = LRUCache(_KEPT_STUDIES)
 _studies_lock = threading.Lock()
 
 
 def run_task(task: Task) -> Batch | None:
-    """None asks for the task again, with its parcel."""
+    """Run a batch in another process. None asks for the task again, with its study."""
     with _studies_lock:
         if task.study not in _studies:
-            if task.parcel is None:
+            if task.pickled_study is None:
                 return None
-            if len(_studies) >= _KEPT_STUDIES:
-                del _studies[next(iter(_studies))]
-            _studies[task.study] = cloudpickle.loads(task.parcel)
-        case = _studies[task.study].case(task)
-    return run_batch(case, task.trials, task.keep_example, task.seconds)
-
-
-def run_batch(case: Case, trials: Sequence[int], keep_example: bool, seconds: float) -> Batch:
-    """Run trials in order, and hand back those that are done once `seconds` have passed."""
-    start = time.perf_counter()
-    outcomes = []
-    with one_blas_thread():
-        for trial in trials:
-            try:
-                outcomes.append(run_trial(case, trial, keep_example and trial == 0))
-            except Exception as error:
-                kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
-                outcomes.append(StoredTrial(trial, f"{kind}{error}" or repr(error)))
-            if time.perf_counter() - start > seconds:
-                break
-    return Batch(outcomes, time.perf_counter() - start)
+            _studies[task.study] = cloudpickle.loads(task.pickled_study)
+        case = _studies[task.study].case(task.point, task.scheme, task.changes)
+    return run_batch(case, task.job, task.trials)

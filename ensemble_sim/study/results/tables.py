@@ -7,6 +7,7 @@ import pandas as pd
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.study.results.reading import read_tables
 from ensemble_sim.study.results.summary import compare, summarize
+from ensemble_sim.study.storage.manifest import stored_versions
 from ensemble_sim.study.storage.store import Store
 
 
@@ -21,6 +22,7 @@ class ResultTables:
     def __init__(self, store: Store, computed: int = 0) -> None:
         self.manifest = store.note("study")
         self.computed = computed
+        self.versions = stored_versions(store)
         self.trials, self.rounds = read_tables(store, self.manifest)
         found = store.note("search") or {}
         self.required = pd.DataFrame(found.get("required"))

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.files import replacing
-from ensemble_sim.study.storage.manifest import Manifest, what_differs
+from ensemble_sim.study.storage.manifest import Manifest, stored_versions, what_differs
 from ensemble_sim.study.storage.store import FILE_NAME, Store
 
 _OUR_NAMES = (
@@ -31,18 +31,22 @@ class FolderTakenError(InputError):
 
 @contextlib.contextmanager
 def claim(folder: Path | None, manifest: Manifest) -> Iterator[Store]:
-    """The store that this study may write to, locked against other runs."""
+    """The folder's store, locked against other runs, if this study extends the one in it."""
     with contextlib.ExitStack() as stack:
         if folder:
             _refuse_foreign_files(folder)
             stack.enter_context(_locked(folder))
         store = stack.enter_context(Store.open(folder))
-        stored = store.keys_with_results()
-        if stored and (difference := what_differs(store.note("study"), stored, manifest)):
+        if difference := what_differs(store, manifest):
             raise FolderTakenError(f"{folder} holds the results of another scenario: {difference}")
-        store.set_notes(study=manifest, search=None)
-        store.forget_failures()
         yield store
+
+
+def begin(store: Store, manifest: Manifest) -> None:
+    """Make this study the store's. Until now, the run has changed nothing in the folder."""
+    versions = stored_versions(store) if store.keys_with_results() else []
+    store.set_notes(study=manifest, search=None, versions=versions)
+    store.forget_failures()
 
 
 def numbered_folders(first: Path) -> Iterator[Path]:

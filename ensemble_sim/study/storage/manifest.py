@@ -1,6 +1,9 @@
 """The store's record of what a study is, and whether a later study extends it."""
 
+import functools
 import json
+from collections import defaultdict
+from collections.abc import Mapping
 from importlib import metadata
 from typing import Any
 
@@ -9,17 +12,20 @@ from ensemble_sim.scenario.files import to_toml, writable
 from ensemble_sim.scenario.keys import look_up
 from ensemble_sim.scenario.scenario import Scenario
 from ensemble_sim.study.cases import Case
+from ensemble_sim.study.storage.store import Store
 
 Manifest = dict[str, Any]
+_LIBRARIES = ("numpy", "scipy", "numba")
 _NAMED_DIFFERENCES = 5
 
 
 def manifest_of(scenario: Scenario, cases: list[Case]) -> Manifest:
+    """The note "study": the scenario, and each case's key, labels and settings."""
     points = scenario.sweep_points()
     first = cases[0]
     return {
         "version": __version__,
-        "libraries": {name: metadata.version(name) for name in ("numpy", "scipy", "numba")},
+        "libraries": {name: versions_in_use()[name] for name in _LIBRARIES},
         "scenario": to_toml(scenario),
         "field_units": first.outline.units,
         "swept": {key: look_up(first.scenario, key)[1] for key in scenario.sweep},
@@ -51,25 +57,58 @@ def _cell(case: Case, key: str, typed: Any) -> Any:
     return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
 
 
-def what_differs(stored: Manifest, keys_with_results: set[str], new: Manifest) -> str:
-    """Empty if the new study holds every stored case that has results, and so only adds."""
-    for old in (case for case in stored["cases"] if case["key"] in keys_with_results):
-        namesakes = [case for case in new["cases"] if case["scheme"] == old["scheme"]]
-        if not namesakes:
+@functools.cache
+def versions_in_use() -> dict[str, str]:
+    """The versions of this package and of the libraries that its numbers depend on."""
+    return {"ensemble-sim": __version__} | {name: metadata.version(name) for name in _LIBRARIES}
+
+
+def stored_versions(store: Store) -> list[dict[str, str]]:
+    """Each set of versions that wrote rows to the store, oldest first."""
+    if (versions := store.note("versions")) is not None:
+        return versions
+    study = store.note("study")  # release 0.1 kept only the versions of its last run, here
+    return [{"ensemble-sim": study["version"], **study["libraries"]}] if study else []
+
+
+def record_versions(store: Store, versions: Mapping[str, str]) -> None:
+    if versions not in (known := stored_versions(store)):
+        store.set_notes(versions=[*known, versions])
+
+
+def what_differs(store: Store, new: Manifest) -> str:
+    """Empty if the new study holds every stored case that has results, and so only adds.
+
+    A study that was interrupted may also lower its trials, since no table has reported them yet.
+    """
+    with_results = store.keys_with_results()
+    if not with_results:
+        return ""
+    stored, counts = store.note("study")["cases"], store.trial_counts()
+    finished = all(counts.get(case["key"], 0) >= case["trials"] for case in stored)
+    by_key, by_scheme = defaultdict(list), defaultdict(list)
+    for case in new["cases"]:
+        by_key[case["key"]].append(case)
+        by_scheme[case["scheme"]].append(case)
+    for old in (case for case in stored if case["key"] in with_results):
+        candidates = by_key[old["key"]] or by_scheme[old["scheme"]]
+        if not candidates:
             return f'it has the scheme "{old["scheme"]}", and this one does not'
-        twins = [case for case in namesakes if case["key"] == old["key"]]
-        if differences := min((_differences(old, case) for case in twins or namesakes), key=len):
+        if differences := min((_differences(old, case, finished) for case in candidates), key=len):
             return "; ".join(differences[:_NAMED_DIFFERENCES])
+        if not by_key[old["key"]]:
+            # Its rows would be out of reach, although no setting can be named.
+            return f'another release stored the scheme "{old["scheme"]}", with other defaults'
     return ""
 
 
-def _differences(old: Manifest, new: Manifest) -> list[str]:
+def _differences(old: Manifest, new: Manifest, finished: bool) -> list[str]:
     before, after = dict(old["settings"]), dict(new["settings"])
     if old["key"] == new["key"]:
         # A setting that only one of them has is at its default, and came or went with a release.
         before = {key: value for key, value in before.items() if key in after}
         after = {key: after[key] for key in before}
-    if new["trials"] < old["trials"]:
+    if finished and new["trials"] < old["trials"]:
         before["trials"], after["trials"] = old["trials"], new["trials"]
     if old["search"]:
         before |= {f"search.{key}": value for key, value in old["search"].items()}

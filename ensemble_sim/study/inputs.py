@@ -1,0 +1,108 @@
+"""A run's own copies of its input files.
+
+Each file is copied once, and the copy is what is digested and what every trial reads. So a file
+that is rewritten during a run cannot put two data sets into one mean.
+"""
+
+import contextlib
+import functools
+import hashlib
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ensemble_sim.core.errors import InputError
+from ensemble_sim.readers.files import recording_files
+from ensemble_sim.study.fingerprint import DIGITS, digest
+
+Paths = str | tuple[str, ...]  # what a setting holds: a file, a folder, a pattern, or a list
+
+
+@dataclass
+class InputFiles:
+    """The files that a run reads. With no `folder` for copies, they are read where they are."""
+
+    folder: Path | None = None
+    _listings: dict[Paths, list[Path]] = field(default_factory=dict)
+    # For each original file, the place of its copy within `folder`, and the copy's digest.
+    _copies: dict[Path, tuple[str, str]] = field(default_factory=dict)
+
+    def fix(self, key: str, paths: Paths) -> tuple[Paths, str]:
+        """What the setting `key` should read in place of `paths`, and the digest of that."""
+        if paths not in self._listings:
+            try:
+                self._listings[paths] = recording_files(paths)
+            except (InputError, OSError) as error:
+                raise InputError(f"{key}: {error}") from None
+        originals = self._listings[paths]
+        places, digests = zip(*(self._fixed(key, file) for file in originals), strict=True)
+        if len(originals) == 1:
+            found, content = places[0], digests[0]
+        else:
+            # Among several files a name may say which station a file is from.
+            found, content = places, digest([[file.name for file in originals], digests])
+        self._listings.setdefault(found, originals)  # a search varies a case that reads copies
+        return (found if self.folder else paths), content
+
+    def _fixed(self, key: str, file: Path) -> tuple[str, str]:
+        try:
+            if self.folder is None:
+                return str(file), _file_digest(file)
+            if file not in self._copies:
+                place = f"{len(self._copies)}/{file.name}"
+                (self.folder / place).parent.mkdir()
+                self._copies[file] = place, _file_digest(shutil.copyfile(file, self.folder / place))
+        except OSError as error:
+            if error.filename == str(file) and not error.filename2:
+                raise InputError(f"{key}: cannot read {file}: {error.strerror}") from None
+            raise InputError(
+                f"{key}: cannot keep this run's copy of {file} in {self.folder}: {error.strerror}; "
+                "set the environment variable TMPDIR to a folder with room for it"
+            ) from None
+        place, content = self._copies[file]
+        return str(self.folder / place), content
+
+    def with_original_names(self, message: str) -> str:
+        """A message that names the user's files, where it named their copies."""
+        if self.folder and str(self.folder) in message:
+            for original, (place, _) in self._copies.items():
+                message = message.replace(str(self.folder / place), str(original))
+        return message
+
+    def contents(self) -> dict[str, bytes]:
+        """The copies, for a worker that shares no disk with this process."""
+        places = (place for place, _ in self._copies.values())
+        return {place: Path(self.folder or "", place).read_bytes() for place in places}
+
+    def unpacked(self, contents: Mapping[str, bytes], folder: Path) -> "InputFiles":
+        """The same files on such a worker, written to its own `folder`."""
+        for place, content in contents.items():
+            (folder / place).parent.mkdir()
+            (folder / place).write_bytes(content)
+        return replace(self, folder=folder)
+
+
+@contextlib.contextmanager
+def copied_inputs() -> Iterator[InputFiles]:
+    """The input files of one run. The copies are deleted when it ends."""
+    with tempfile.TemporaryDirectory(prefix="ensemble-sim-", ignore_cleanup_errors=True) as folder:
+        files = InputFiles(Path(folder))
+        try:
+            yield files
+        except InputError as error:
+            error.args = (files.with_original_names(str(error)),)
+            raise
+
+
+def _file_digest(path: Path) -> str:
+    status = path.stat()
+    return _content_digest(path.absolute(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@functools.lru_cache(maxsize=256)
+def _content_digest(path: Path, *_version: int) -> str:
+    """`_version` is there for the cache, so that a file is read again once it has changed."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:DIGITS]
