@@ -6,7 +6,7 @@ with the statistics that follow from them. The field itself and every random dra
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -24,6 +24,9 @@ from ensemble_sim.radio.hardware import Hardware, Radio
 from ensemble_sim.radio.links import DigitalLink
 from ensemble_sim.radio.power import Power
 from ensemble_sim.radio.propagation import inversion, mean_shadowing, uplink_path_loss
+
+# A higher limit believes a long gap in training more, and amplifies that node's rare readings more.
+_LARGEST_GAP_RATE = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,9 +87,19 @@ class Knowledge:
         """Each node's declared mean square about its offset, with its sensor noise."""
         return self.briefing.reading_mean_square
 
+    @cached_property
+    def expected_presence(self) -> Array | float:
+        """Each node's chance of having a reading. One that never read in training may yet do so."""
+        gap_rates = self.side_information.gap_rates
+        return 1 - np.minimum(gap_rates, _LARGEST_GAP_RATE) if np.any(gap_rates) else 1.0
+
     @property
     def beacon_slots(self) -> int:
         return int(self.hardware.slots_for(self.hardware.beacon_bits))
+
+    @cached_property
+    def for_lone_senders(self) -> "Knowledge":
+        return replace(self, channel=self.channel.locked())
 
     def observation(self, centered: Array, weights: Projection, noise: Noise) -> Observation:
         """A round's samples, joined with the part of this knowledge that a decoder needs."""

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.ensemble.knowledge import Knowledge
+from ensemble_sim.model.scene import FieldPower
 from ensemble_sim.model.streams import Streams
 from ensemble_sim.radio.propagation import uplink_shadowing
 
@@ -20,8 +21,14 @@ class World:
 
     knowledge: Knowledge
     snapshots: Callable[[], Iterator[Array]]
+    field_power: FieldPower
     streams: Streams
     time_of: Callable[[int], float] = float
+
+    @cached_property
+    def true_mean_square(self) -> Array:
+        """Each node's mean square about its offset over the trial, with its sensor noise."""
+        return self.field_power.with_sensor_noise(self.knowledge.network.sensor_noise_variance)
 
     @cached_property
     def uplink_loss(self) -> Array | float:

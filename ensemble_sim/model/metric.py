@@ -80,6 +80,7 @@ _BUILT_IN = (
     Metric("worst_node_energy", "J"),
     Metric("radiated_power", "W"),
     Metric("peak_node_power", "W", largest),
+    Metric("realized_peak_power", "W", largest),
     Metric("channel_uses", over_rounds=total),
     Metric("transmissions", over_rounds=total),
     Metric("values_sent", over_rounds=total),

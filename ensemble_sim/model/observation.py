@@ -6,8 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.layout import Layout
+from ensemble_sim.core.operators.points import Points
 from ensemble_sim.core.operators.projection import Projection
 from ensemble_sim.model.noise import Noise, Variance
 from ensemble_sim.model.training import Training
@@ -78,6 +81,19 @@ class Observation:
             centered=self.centered[kept],
             projections=self.projections.subset(kept),
             channel_noise_variance=noise.by_slot if noise.slot_is_known else None,
+        )
+
+    def with_unit_samples(self) -> "Observation":
+        """The same observation, with the weight of each point sample divided out."""
+        senders, scales = self.projections.sampled_nodes, self.projections.sample_scales
+        if senders is None or np.all(scales == 1):
+            return self
+        noise = self.channel_noise_variance
+        return dataclasses.replace(
+            self,
+            centered=self.centered / scales,
+            projections=Points(senders, self.projections.nodes),
+            channel_noise_variance=None if noise is None else noise / scales**2,
         )
 
     @cached_property

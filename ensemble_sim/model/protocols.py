@@ -1,7 +1,7 @@
 """What a scheme and a decoder must offer. The built-in ones and a user's own are alike."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol, runtime_checkable
 
 from ensemble_sim.core.arrays import Array
@@ -15,14 +15,37 @@ Sampling = Literal["chips", "points", "weights"]
 
 @dataclass(frozen=True, eq=False)
 class Briefing:
-    """All that a scheme may use to choose its weights. It holds no truth."""
+    """All that a scheme may use to choose its weights. It never holds the true field.
+
+    Attributes
+    ----------
+    deployment : Layout
+        The nodes' `positions` and the `fusion_center`, in meters, and the number of `nodes`.
+    known : SideInformation
+        The `offset` and `mean_square` of each node, the `value_range`, and any `training`.
+    slots : int
+        The channel uses of a round.
+    sensor_noise_variance : float
+        In the field's units squared.
+    snr : float
+        The total received power over the noise power; infinite on a noiseless channel.
+    seed : int
+        The scenario's seed, which is the same in every trial.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> def gaussian_weights(seed, briefing):
+    ...     shape = briefing.slots, briefing.deployment.nodes
+    ...     return np.random.default_rng(seed).normal(size=shape)
+    """
 
     deployment: Deployment
     known: SideInformation
     slots: int
-    sensor_noise_variance: float  # field units squared
-    snr: float  # total transmit power over noise power, as received; inf on a noiseless channel
-    seed: int  # the scenario's, the same in every trial
+    sensor_noise_variance: float
+    snr: float
+    seed: int
 
     @property
     def reading_mean_square(self) -> Array:
@@ -32,14 +55,32 @@ class Briefing:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`weights(seed, round_index)` is what nodes that heard that beacon send with.
+    """What the nodes send in each round of a trial.
 
-    Its scale is free: the engine sets the gain that meets the power budget. `download_bits`, a
-    number or one a node, is what a node must receive once, before the first round.
+    Parameters
+    ----------
+    weights : callable
+        `weights(seed, round_index)` gives the (slots, nodes) projection or matrix that the nodes
+        which heard that beacon send with. Its scale does not matter, since the engine sets the gain
+        that meets the power budget.
+    download_bits : float or ndarray of shape (nodes,)
+        The bits that each node must receive once, before the first round.
+    mean_column_energy : ndarray of shape (nodes,), optional
+        Each node's sum of squared weights, averaged over the seeds. If it is given, all rounds
+        share one gain, and the budget is met on average. Otherwise each round gets its own gain,
+        which amplifies a round whose weights happen to fall on quiet nodes.
+
+    Examples
+    --------
+    >>> import ensemble_sim as es
+    >>> plan = es.Plan(lambda seed, round_index: es.Rademacher(seed, nodes=64, slots=16))
+    >>> plan.weights(7, 0).shape
+    (16, 64)
     """
 
     weights: Callable[[int, int], Projection]
     download_bits: float | Array = 0.0
+    mean_column_energy: Array | None = field(default=None, kw_only=True)
 
 
 @runtime_checkable

@@ -68,6 +68,12 @@ class Channel(Settings):
             raise ValueError("adc_range does nothing without adc_bits; set both, or neither")
         return self
 
+    def locked(self) -> "Channel":
+        """This channel for a lone sender. The receiver locks to that one carrier, as it does for
+        a digital packet, so the sender's phase does not matter and needs no resync."""
+        phase = dict.fromkeys(("phase_error_std", "frequency_offset_std", "linewidth"), 0.0)
+        return self.model_copy(update={**phase, "resync_interval": None})
+
     @property
     def drifts(self) -> bool:
         """Whether a node's phase changes from slot to slot."""

@@ -1,6 +1,6 @@
 """The [power] table: the budget of radiated power, and how it scales with density."""
 
-from typing import Self
+from typing import Literal, Self
 
 import pydantic
 
@@ -24,6 +24,11 @@ class Power(Settings):
         0.0, "The power given scales as (nodes / reference_nodes) ** exponent.", ge=-8, le=8
     )
     reference_nodes: int = setting(1024, "The density at which the power is as given.", gt=0)
+    gain: Literal["measured", "declared"] = setting(
+        "measured",
+        "Set the transmit gain from the field's true mean square, so that the budget is what is "
+        "radiated; or from the declared one, with no feedback.",
+    )
 
     @pydantic.model_validator(mode="after")
     def _refuse_two_budgets(self) -> Self:

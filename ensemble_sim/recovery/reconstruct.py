@@ -11,12 +11,13 @@ from scipy.sparse.linalg import LinearOperator
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.layout import Layout, grid_positions
-from ensemble_sim.core.operators.points import Points
-from ensemble_sim.core.operators.projection import Dense, Projection
+from ensemble_sim.core.operators.points import projection_of
+from ensemble_sim.core.operators.projection import Projection
 from ensemble_sim.model.messages import explained
 from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.protocols import Decoder
 from ensemble_sim.model.training import Training
+from ensemble_sim.recovery.base import DecoderSettings
 from ensemble_sim.recovery.catalog import as_decoder
 
 
@@ -72,6 +73,8 @@ def chosen_decoder(choice: Any) -> Decoder:
 
 def decode(decoder: Decoder, observation: Observation) -> Estimate:
     """Run any decoder, and hold it to one finite value a node."""
+    if isinstance(decoder, DecoderSettings):
+        observation = observation.with_unit_samples()
     answer = decoder(observation)
     estimate = answer if isinstance(answer, Estimate) else Estimate(answer)
     field = _finite("the decoder's estimate", estimate.field).ravel()
@@ -83,8 +86,7 @@ def decode(decoder: Decoder, observation: Observation) -> Estimate:
 
 
 def as_projection(matrix: Any) -> Projection:
-    """One of our operators as it is, and any other matrix or operator held in full. A matrix
-    whose rows each hold a single 1 takes point samples."""
+    """A user's matrix or operator as a projection."""
     if isinstance(matrix, Projection):
         return matrix
     if isinstance(matrix, LinearOperator):
@@ -92,9 +94,7 @@ def as_projection(matrix: Any) -> Projection:
     dense = _finite("projections", matrix.toarray() if hasattr(matrix, "toarray") else matrix)
     if dense.ndim != 2 or dense.size == 0:
         raise InputError(f"projections must be a slots × nodes matrix, not of shape {dense.shape}")
-    if np.count_nonzero(dense) == len(dense) and (dense.max(axis=1) == 1).all():
-        return Points(dense.argmax(axis=1), dense.shape[1])
-    return Dense(dense)
+    return projection_of(dense)
 
 
 def _finite(name: str, values: Any) -> Array:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.operators.projection import Dense
+from ensemble_sim.core.operators.points import projection_of
 from ensemble_sim.learning.weights.budget import SCALE_BITS, quantized
 from ensemble_sim.model.protocols import Plan
 from ensemble_sim.model.settings import setting
@@ -33,7 +33,7 @@ class Downloaded(SchemeSettings):
         # A node takes its own weight in each row that is not silent, and any scale of that row.
         rows_sent = sum(int(weights.any(axis=1).sum()) for weights in sets)
         bits_a_row = self.bits + SCALE_BITS if self.bits else FLOAT_BITS
-        cycle = [Dense(_repeated(weights, slots)) for weights in sets]
+        cycle = [projection_of(_repeated(weights, slots)) for weights in sets]
         return Plan(lambda _, round_index: cycle[round_index % len(cycle)], rows_sent * bits_a_row)
 
 

@@ -28,7 +28,10 @@ class PointSampling(SchemeSettings):
 
     def plan(self, briefing: Briefing) -> Plan:
         nodes, slots = briefing.deployment.nodes, briefing.slots
-        return Plan(lambda seed, _: random_points(seed, nodes, slots, self.replacement))
+        return Plan(
+            lambda seed, _: random_points(seed, nodes, slots, self.replacement),
+            mean_column_energy=np.full(nodes, slots / nodes),
+        )
 
     def bytes_needed(self, nodes: int, slots: int) -> float:
         return 16.0 * (nodes + slots)

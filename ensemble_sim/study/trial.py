@@ -44,7 +44,13 @@ def world_of(case: Case, trial: int) -> World:
         case.slots,
         scenario.seed,
     )
-    return World(knowledge, scene.snapshots, Streams(scenario.seed, trial), scene.time_of)
+    return World(
+        knowledge,
+        scene.snapshots,
+        scene.power(case.rounds),
+        Streams(scenario.seed, trial),
+        scene.time_of,
+    )
 
 
 def play(case: Case, world: World, trace: bool = False) -> Iterator[Round]:

@@ -50,11 +50,19 @@ class Played:
     deaths: dict  # address -> the slot, from the start of the trial, that it did not live through
 
 
+def _lone_senders(matrix):
+    return matrix is not None and (np.count_nonzero(matrix, axis=1) == 1).all()
+
+
 def _begin_round(world, index, truth, expected_boost, matrix):
     """The transmit gain and the readings."""
     known, noise = world.knowledge.side_information, world.knowledge.network.sensor_noise_variance
     squares = 1 / world.knowledge.nodes if matrix is None else np.mean(matrix**2, axis=0)
-    demand = np.sum(squares * (known.mean_square + noise) * expected_boost)
+    sizes = known.mean_square + noise
+    if world.knowledge.power.gain == "measured":
+        sizes = np.nan_to_num((truth - known.offset) ** 2 + noise)
+        squares = 1 / world.knowledge.nodes if _lone_senders(matrix) else squares
+    demand = np.sum(squares * sizes * expected_boost)
     if world.knowledge.network.sensor_noise == "round":
         errors = world.streams.generator("sensor noise", index).standard_normal(
             world.knowledge.nodes
@@ -191,6 +199,8 @@ class Oracle:
         actual = believed * own(draws.inversion_error, 1.0)
         limit = math.sqrt(channel.peak_power or math.inf)
         interval = channel.resync_interval or world.knowledge.slots
+        if locked := _lone_senders(self.matrix and self.matrix(seed)):
+            interval = world.knowledge.slots
         if not silent and any(weights):
             self._pay(address, index, hardware.sensing_energy, slots=0)
 
@@ -217,7 +227,7 @@ class Oracle:
             sent = max(-limit, min(limit, gain * weight * reading / believed))
             watts = hardware.transmit_power + sent**2 / hardware.amplifier_efficiency
             self._pay(address, index, watts * seconds)
-            arriving = (sent * actual * cmath.exp(1j * phase)).real
+            arriving = (sent * actual * cmath.exp(0 if locked else 1j * phase)).real
             self.media[index][slot + 1] += (1 - abs(delay)) * arriving
             self.media[index][slot + (2 if delay > 0 else 0)] += abs(delay) * arriving
             yield self.env.timeout(1)

@@ -40,11 +40,9 @@ def test_phase_error(std):
 
 
 @pytest.mark.parametrize(("offset", "linewidth"), [(250.0, 0.0), (0.0, 200.0), (200.0, 100.0)])
-@pytest.mark.parametrize("scheme", ["rademacher", "points"])
-def test_drift_grows_until_each_resync(scheme, offset, linewidth):
+def test_drift_grows_until_each_resync(offset, linewidth):
     drift = {"frequency_offset_std": offset, "linewidth": linewidth, "resync_interval": 40}
-    slots = 400 if scheme == "rademacher" else 2000
-    received, ideal = projections(12, slots, scheme, field=np.ones(NODES), **drift)
+    received, ideal = projections(12, 400, field=np.ones(NODES), **drift)
     received, ideal = received.reshape(-1, 4, 10), ideal.reshape(-1, 4, 10)
     time = np.arange(1, 41).reshape(4, 10) * SLOT
     variance = (2 * math.pi * offset * time) ** 2 + 2 * math.pi * linewidth * time

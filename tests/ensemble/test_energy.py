@@ -41,7 +41,7 @@ def test_sensor_noise_counts_toward_the_budget():
 
 
 def test_peak_node_power():
-    world = make_world(256, 32)
+    world = make_world(slots=32, field=np.ones(256))
     assert play_one(world).metrics["peak_node_power"] == pytest.approx(POWER / 256)
     assert play_one(world, "points").metrics["peak_node_power"] == pytest.approx(POWER)
     # The finest of the first 32 Haar functions covers a sixteenth of the nodes.

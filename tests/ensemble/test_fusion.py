@@ -48,8 +48,11 @@ def gain_and_noise_ratio(played):
     return seen @ ideal / (ideal @ ideal), np.mean((seen - ideal) ** 2) / declared.mean()
 
 
-@pytest.mark.parametrize("name", IMPAIRMENTS)
-@pytest.mark.parametrize("scheme", ["rademacher", "points"])
+@pytest.mark.parametrize(
+    ("scheme", "name"),
+    [("rademacher", name) for name in IMPAIRMENTS]
+    + [("points", name) for name in IMPAIRMENTS if name not in ("phase", "drift")],
+)
 def test_gain_is_corrected_and_noise_is_declared(scheme, name):
     changes = dict(IMPAIRMENTS[name])
     if scheme == "points" and "peak_power" in changes:
@@ -70,7 +73,7 @@ def test_dense_rows_get_a_variance_each():
 
 
 def test_gaps_are_silent_and_expected_from_their_rate():
-    field = gaussian_field(NODES)
+    field = np.sign(gaussian_field(1000))
     field[::5] = np.nan
     played = play_one(make_world(field=field, gap_rates=0.2))
     observation = played.observation

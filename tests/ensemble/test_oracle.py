@@ -62,6 +62,7 @@ def test_ideal_round():
     [
         ("rademacher", {}, 1e-12),
         ("rademacher", {"missed_beacon": "stale", "fading": "rician"}, 1e-12),
+        ("rademacher", {"power": {"gain": "declared"}}, 1e-12),
         ("rademacher", DRIFT, 1e-5),
         ("rademacher", {**DRIFT, "timing_error": 0.0, "peak_power": None}, 1e-5),
         ("rademacher", {**DRIFT, "missed_beacon": "stale", "sensor_noise": "slot"}, 1e-5),
@@ -70,7 +71,11 @@ def test_ideal_round():
         ("walsh", {"linewidth": 100.0, "peak_power": None}, 1e-5),
         ("matched", {"peak_power": 3e-4}, 1e-12),
         ("matched", {**DRIFT, "sensor_noise": "slot"}, 1e-5),
-        ("points", {"peak_power": 1e-3, "frequency_offset_std": 300.0}, 1e-12),
+        (
+            "points",
+            {"peak_power": 2e-3, "frequency_offset_std": 300.0},
+            1e-12,
+        ),
         ("points", {"peak_power": 1e-3, "missed_beacon": "stale"}, 1e-12),
     ],
 )

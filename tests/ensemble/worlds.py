@@ -9,7 +9,7 @@ from ensemble_sim.ensemble.knowledge import Knowledge
 from ensemble_sim.ensemble.simulation import run_rounds
 from ensemble_sim.ensemble.world import World
 from ensemble_sim.fields.network import Network
-from ensemble_sim.model.scene import Deployment, SideInformation
+from ensemble_sim.model.scene import Deployment, FieldPower, SideInformation
 from ensemble_sim.model.streams import Streams
 from ensemble_sim.radio.channel import Channel
 from ensemble_sim.radio.hardware import Radio
@@ -64,7 +64,8 @@ def make_world(
         slots,
         seed=1,
     )
-    return World(knowledge, lambda: itertools.repeat(field), Streams(1, trial))
+    power = FieldPower.of([field], known.offset)
+    return World(knowledge, lambda: itertools.repeat(field), power, Streams(1, trial))
 
 
 def plan_for(world, scheme):

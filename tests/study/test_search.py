@@ -6,7 +6,13 @@ import pytest
 import ensemble_sim as es
 from tests.small import small
 
-EVERY_NODE = {"schemes.chips": None, "slots": 64, "trials": 30, "field.rms": 2.0}
+EVERY_NODE = {
+    "schemes.chips": None,
+    "slots": 64,
+    "trials": 30,
+    "field.rms": 2.0,
+    "power.gain": "declared",
+}
 
 
 def test_required_power_matches_the_closed_form():

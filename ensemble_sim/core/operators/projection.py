@@ -33,6 +33,8 @@ class Projection(LinearOperator, ABC):
     ----------
     sampled_nodes : ndarray of shape (slots,), or None
         If each slot holds the reading of a single node, that node's address.
+    sample_scales : float or ndarray of shape (slots,)
+        The weight on that node's reading.
     chip_size : float or None
         If all weights have the same magnitude, that magnitude. `chips` then gives their signs.
     matrix : ndarray of shape (slots, nodes), or None
@@ -47,6 +49,7 @@ class Projection(LinearOperator, ABC):
     """
 
     sampled_nodes: Array | None = None
+    sample_scales: Array | float = 1.0
     chip_size: float | None = None
     matrix: Array | None = None
 

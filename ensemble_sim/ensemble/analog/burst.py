@@ -42,6 +42,7 @@ class Burst:
         self.amplitudes = amplitudes
         self.taps = taps
         self.radiated_total = 0.0  # W·slots
+        self._has_sent = np.zeros(weights.nodes, bool)
         self._padded = np.zeros(weights.slots + 2)
 
     @property
@@ -61,8 +62,17 @@ class Burst:
         """Add slots start:stop to the arrivals, and return what each node radiated."""
         sums, radiated = self._sums(start, stop, sending)
         self._add(start, sums)
+        self._has_sent |= sending
         self.radiated_total += float(radiated.sum())
         return radiated
+
+    def peak_power(self) -> float:
+        """The most that any node has radiated in one slot, in watts."""
+        return float(self._at_antenna(self._largest_squares(), self._has_sent).max())
+
+    def _largest_squares(self) -> Array:
+        """A new array of the largest square of each node's signal in any slot, before its boost."""
+        return np.square(self.amplitudes) * self.weights.column_peak()
 
     def _add(self, start: int, sums: list[Array]) -> None:
         for shift, tap_sums in zip((1, 0, 2), sums, strict=False):
@@ -92,6 +102,7 @@ class ChipBurst(Burst):
         self.send(start, stop, lasting)
         dying = np.flatnonzero((slots > 0) & ~lasting)
         self.radiated_total += float(power[dying] @ slots[dying])
+        self._has_sent[dying] = True
         if len(dying):
             stops, sent = start + slots[dying].astype(np.int64), self.amplitudes[dying]
             tapped = (sent if tap is None else sent * tap[dying] for tap in self.taps)

@@ -40,10 +40,8 @@ def expected_gains(knowledge: Knowledge, transmit: TransmitGain, time: float, st
     channel = knowledge.channel
     active_share, inversion_power = inversion(channel)
     harmful_miss = channel.beacon_miss_probability * (stale or channel.missed_beacon == "silent")
-    presence = active_share * (1 - harmful_miss) * math.exp(-channel.failure_rate * time)
-    if np.any(gap_rates := knowledge.side_information.gap_rates):
-        # A node that never read in training may yet read now.
-        presence = presence * (1 - np.minimum(gap_rates, 0.9))
+    sending = active_share * (1 - harmful_miss) * math.exp(-channel.failure_rate * time)
+    presence = sending * knowledge.expected_presence
     spread = channel.phase_error_std**2
     estimation = channel.estimation_error / 2 * inversion_power / active_share
     gains = Gains(presence, math.exp(-spread / 2), (1 + math.exp(-2 * spread)) / 2 + estimation)
@@ -57,7 +55,7 @@ def expected_gains(knowledge: Knowledge, transmit: TransmitGain, time: float, st
 
 
 def measure_sum(
-    channel: Channel, transmit: TransmitGain, gains: Gains, pilots: Array, wrong_weights: float
+    channel: Channel, transmit: TransmitGain, gains: Gains, pilots: Array, stale_odds: float
 ) -> Gains:
     """Pilots that add up weaker than expected mean that fewer nodes are sending."""
     weights = pilot_weights(transmit.weights, 1)
@@ -65,34 +63,43 @@ def measure_sum(
         transmit.mean_square
     )
     expected = float(np.sum(sent * gains.presence * gains.carrier * gains.pilot_clip))
-    expected *= 1 + wrong_weights
+    expected *= 1 + stale_odds
     if not expected:
         return gains
-    doubt = channel.noise_power / transmit.gain**2 / len(pilots) / expected**2
-    ratio = 1 + (pilots.mean() / expected - 1) / (1 + doubt)  # a noisy pilot counts for less
+    error_variance = channel.noise_power / transmit.gain**2 / len(pilots) / expected**2
+    ratio = 1 + (pilots.mean() / expected - 1) / (
+        1 + error_variance
+    )  # a noisy pilot counts for less
     return replace(gains, presence=gains.presence * max(ratio, 0.0))
 
 
 def measure_each(
-    channel: Channel, transmit: TransmitGain, who: Array, gains: Gains, pilots: Array
+    channel: Channel, transmit: TransmitGain, senders: Array, gains: Gains, pilots: Array
 ) -> tuple[Gains, Array]:
     """Each lone sender's own pilots show whether it is there, and its carrier's gain."""
     nodes = transmit.weights.nodes
-    counts = np.maximum(transmit.active_slots, 1)
+    energy = np.where(transmit.column_energy > 0, transmit.column_energy, 1.0)
     sent = np.sqrt(transmit.mean_square) * gains.pilot_clip
-    measured = np.bincount(who, pilots.reshape(len(who), -1).mean(axis=1), nodes) / counts / sent
-    doubt = channel.noise_power / transmit.gain**2 / (channel.pilot_slots * counts * sent**2)
+    by_slot = pilots.reshape(len(senders), -1).mean(axis=1)
+    measured = pilot_weights(transmit.weights, 1).backward(by_slot) / energy / sent
+    error_variance = (
+        channel.noise_power / transmit.gain**2 / (channel.pilot_slots * energy * sent**2)
+    )
     spread = np.maximum(gains.carrier_power - gains.carrier**2, 0.0)
-    trust = np.divide(spread, spread + doubt, out=np.ones(nodes), where=spread + doubt > 0)
+    trust = np.divide(
+        spread, spread + error_variance, out=np.ones(nodes), where=spread + error_variance > 0
+    )
     carrier = gains.carrier + trust * (measured - gains.carrier)
-    heard = (measured > np.minimum(gains.carrier / 2, 4 * np.sqrt(doubt))) & (carrier > 0)
+    heard = (measured > np.minimum(gains.carrier / 2, 4 * np.sqrt(error_variance))) & (carrier > 0)
     carrier = np.where(heard & (transmit.active_slots > 0), carrier, gains.carrier)
-    known = replace(gains, presence=1.0, carrier=carrier, carrier_power=carrier**2 + trust * doubt)
-    return known, heard[who]
+    known = replace(
+        gains, presence=1.0, carrier=carrier, carrier_power=carrier**2 + trust * error_variance
+    )
+    return known, heard[senders]
 
 
 def detect_silence(
-    transmit: TransmitGain, who: Array, gains: Gains, samples: Array, noise: float
+    transmit: TransmitGain, senders: Array, gains: Gains, samples: Array, noise: float
 ) -> tuple[Gains, Array | None]:
     """A lone sender's slot that more likely holds noise alone than a reading is dropped.
 
@@ -100,8 +107,9 @@ def detect_silence(
     and then quiet proves nothing.
     """
     nodes = transmit.weights.nodes
-    presence = np.clip(np.broadcast_to(gains.presence, nodes)[who], 1e-300, 1.0)
-    signal = (gains.carrier_power * gains.clip_power * transmit.mean_square)[who]
+    presence = np.clip(np.broadcast_to(gains.presence, nodes)[senders], 1e-300, 1.0)
+    node_power = gains.carrier_power * gains.clip_power * transmit.mean_square
+    signal = transmit.weights.row_variance(node_power)
     floor = np.maximum(noise, 1e-24 * signal)
     with np.errstate(divide="ignore"):
         log_odds = np.log((1 - presence) / presence) + np.log1p(signal / floor) / 2
@@ -111,5 +119,5 @@ def detect_silence(
     if np.count_nonzero(~heard) > 2 * expected + 4 * math.sqrt(expected) + 1:
         return gains, None
     posterior = np.ones(nodes)
-    posterior[who[heard]] = 1 / (1 + np.exp(log_odds[heard]))
+    posterior[senders[heard]] = 1 / (1 + np.exp(log_odds[heard]))
     return replace(gains, presence=posterior), heard

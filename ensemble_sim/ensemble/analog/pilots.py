@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ensemble_sim.core.operators.points import Points
+from ensemble_sim.core.operators.points import ScaledPoints
 from ensemble_sim.core.operators.projection import Dense, Projection
 from ensemble_sim.core.operators.spliced import Spliced
 
@@ -15,6 +15,8 @@ def pilot_weights(weights: Projection, pilot_slots: int) -> Projection:
     if isinstance(weights, Spliced):
         return Spliced([pilot_weights(part, pilot_slots) for part in weights.parts], weights.choice)
     if weights.sampled_nodes is not None:
-        return Points(np.repeat(weights.sampled_nodes, pilot_slots), weights.nodes)
+        sizes = np.abs(np.broadcast_to(weights.sample_scales, weights.slots))
+        senders = np.repeat(weights.sampled_nodes, pilot_slots)
+        return ScaledPoints(senders, weights.nodes, np.repeat(sizes, pilot_slots))
     rms_weights = np.sqrt(weights.column_energy() / weights.slots)
     return Dense(np.broadcast_to(rms_weights, (pilot_slots, weights.nodes)))

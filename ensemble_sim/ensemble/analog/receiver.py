@@ -146,7 +146,7 @@ class _Receiver:
         if network.sensor_noise == "slot":
             each_node = np.full(self.weights.nodes, variance) * self._gain_power
             self.noise = self.noise.plus(by_slot=self.weights.row_variance(each_node))
-            mean_square = self.knowledge.side_information.mean_square
+            mean_square = np.maximum(mean_square - variance, 0.0)
         else:
             self.noise = self.noise.plus(by_node=variance)
         if np.any(self._gain_error):

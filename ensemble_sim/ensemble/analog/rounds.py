@@ -25,6 +25,8 @@ from ensemble_sim.radio.propagation import inversion
 
 
 class AnalogRounds:
+    """The rounds of one trial. The seeds that nodes last heard carry over between them."""
+
     def __init__(self, world: World, plan: Plan, nodes: Nodes) -> None:
         world.knowledge.check_analog()
         self.world = world
@@ -32,36 +34,43 @@ class AnalogRounds:
         self.plan = plan
         self.nodes = nodes
         self.timeline = nodes.timeline
+        measured = world.knowledge.power.gain == "measured"
+        declared = world.knowledge.reading_mean_square
+        self._gain_mean_square = world.true_mean_square if measured else declared
         self._transmit: TransmitGain | None = None
         self._last_heard = (
             np.full(nodes.count, -1) if world.knowledge.channel.stale_probability else None
         )
 
     def collect(self, truth: Array, readings: Array) -> Activity[Delivery]:
-        world, timeline, channel = self.world, self.timeline, self.knowledge.channel
-        draws = Impairments(channel, self.knowledge.nodes, world.streams, timeline.round)
+        """Play one round, from the beacon to the fusion center's observation."""
+        world, timeline = self.world, self.timeline
         seed = world.streams.word("beacon", timeline.round)
-        transmit = self._transmit_gain_for(self.plan.weights(seed, timeline.round))
+        planned = self.plan.weights(seed, timeline.round)
+        sums = planned.sampled_nodes is None
+        knowledge = self.knowledge if sums else self.knowledge.for_lone_senders
+        channel = knowledge.channel
+        draws = Impairments(channel, knowledge.nodes, world.streams, timeline.round)
+        transmit = self._transmit_gain_for(planned)
 
         yield from self._beacon(seed, transmit)
         weights, ready = self._wake(transmit, draws, truth)
         boost = world.uplink_loss / draws.fade_power
 
-        pilots = None
+        pilots, pilot_peak = None, 0.0
         if channel.pilot_slots:
-            known = Senders(
-                np.sqrt(self.knowledge.reading_mean_square), transmit.gain, boost, ready
-            )
+            known = Senders(np.sqrt(transmit.mean_square), transmit.gain, boost, ready)
             symbols = pilot_weights(weights, channel.pilot_slots)
             pilot_burst = make_burst(symbols, known, draws, pilot=True)
             timeline.record("pilots", slots=symbols.slots)
             yield from send(self.nodes, pilot_burst, 0, symbols.slots, data=False)
             pilots = self._add_noise(pilot_burst.arrivals, "pilot noise")
+            pilot_peak = pilot_burst.peak_power()
 
         burst = make_burst(weights, self._senders(truth, readings, transmit, boost, ready), draws)
         start = timeline.now
         senders = np.count_nonzero(ready & self.nodes.working & (transmit.column_peak > 0))
-        yield from self._burst(burst)
+        yield from self._burst(burst, channel.resync_interval or weights.slots)
         received = digitize(channel, self._add_noise(burst.arrivals, "channel noise"))
 
         midway = (start + timeline.now) / 2 * timeline.slot_duration
@@ -69,9 +78,10 @@ class AnalogRounds:
         metrics = {
             "radiated_power": burst.radiated_total / weights.slots,
             "peak_node_power": self._peak_node_power(transmit),
+            "realized_peak_power": max(burst.peak_power(), pilot_peak),
             "transmissions": float(senders),
         }
-        observation = observe(self.knowledge, transmit, received, pilots, midway, stale)
+        observation = observe(knowledge, transmit, received, pilots, midway, stale)
         return Delivery(received.output, observation, metrics)
 
     @cached_property
@@ -80,7 +90,9 @@ class AnalogRounds:
 
     def _transmit_gain_for(self, weights: Projection) -> TransmitGain:
         if self._transmit is None or self._transmit.weights is not weights:
-            self._transmit = TransmitGain(self.knowledge, weights)
+            self._transmit = TransmitGain(
+                self.knowledge, weights, self._gain_mean_square, self.plan.mean_column_energy
+            )
         return self._transmit
 
     def _beacon(self, seed: int, transmit: TransmitGain) -> Activity[None]:
@@ -127,9 +139,9 @@ class AnalogRounds:
         fresh_std = math.sqrt(network.sensor_noise_variance)
         return Senders(truth - offset, transmit.gain, boost, ready, fresh_std)
 
-    def _burst(self, burst: Burst) -> Activity[None]:
+    def _burst(self, burst: Burst, interval: int) -> Activity[None]:
+        """Send all the slots, with a resync after each `interval` of them."""
         slots = burst.weights.slots
-        interval = self.knowledge.channel.resync_interval or slots
         for start in range(0, slots, interval):
             stop = min(start + interval, slots)
             if start:
@@ -152,7 +164,7 @@ class AnalogRounds:
     def _peak_node_power(self, transmit: TransmitGain) -> float:
         """The largest expected power of one node in one slot."""
         world = self.world
-        peaks = transmit.column_peak * transmit.mean_square
+        peaks = transmit.column_peak * self._gain_mean_square
         loss = world.uplink_loss
         largest = (peaks * loss).max() if np.ndim(loss) else peaks.max() * loss
         expected = transmit.gain**2 * inversion(self.knowledge.channel).mean_power * float(largest)

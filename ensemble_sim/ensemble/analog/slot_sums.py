@@ -106,6 +106,7 @@ def sum_slots(
     noise_key: Scalar,
     limits: Array,
     energy: Array,
+    peaks: Array,
     phases: Array,
     steps: Array,
     step_std: Scalar,
@@ -145,6 +146,7 @@ def sum_slots(
                 sent = min(max(sent, -limits[i]), limits[i])
                 signal[i] = sent
                 energy[i] += sent * sent
+                peaks[i] = max(peaks[i], sent * sent)
         else:
             for i in range(count):
                 signal[i] = values.dtype.type(weight[i]) * values[i]

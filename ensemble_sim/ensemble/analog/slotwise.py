@@ -5,11 +5,9 @@ import math
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.operators.points import Points
 from ensemble_sim.core.operators.projection import Projection
 from ensemble_sim.ensemble.analog.burst import Burst, ChipBurst, Senders, timing_taps
 from ensemble_sim.ensemble.analog.slot_sums import TURN, sum_slots
-from ensemble_sim.ensemble.runs import run_starts, running_totals
 from ensemble_sim.radio.impairments import Impairments
 
 _BLOCK_BYTES = 2**26
@@ -26,9 +24,9 @@ def make_burst(
         amplitudes[~senders.ready] = 0.0
     peak = draws.channel.peak_power
     limits = None if peak is None else np.sqrt(np.full(weights.nodes, peak) / senders.boost)
+    slotwise = Slotwise if weights.sampled_nodes is None else LoneSenders
     if not pilot and (draws.channel.drifts or senders.fresh_noise_std):
-        kind = Slotwise if weights.sampled_nodes is None else LoneSenders
-        return kind(weights, senders, amplitudes, limits, draws)
+        return slotwise(weights, senders, amplitudes, limits, draws)
     if limits is not None:
         peaks = weights.column_peak()
         with np.errstate(divide="ignore"):
@@ -36,15 +34,19 @@ def make_burst(
         # Where all of a node's weights have one magnitude, it clips in all slots or in none.
         uneven = weights.column_energy() < peaks * weights.active_slots() * (1 - 1e-13)
         if (uneven & (np.abs(amplitudes) > most)).any():
-            return Slotwise(weights, senders, amplitudes, limits, draws)
+            return slotwise(weights, senders, amplitudes, limits, draws)
         amplitudes = np.clip(amplitudes, -most, most)
     taps = timing_taps(draws.steady_gain, None if pilot else draws.delay)
     steady = ChipBurst if weights.chip_size else Burst
     return steady(weights, senders, amplitudes, taps)
 
 
-class _Varying(Burst):
-    """With drift the taps hold the carrier's magnitude, and its angle starts at `angles`."""
+class Slotwise(Burst):
+    """Follows every node through every slot, a block of weights at a time, in compiled code.
+
+    `limits` is the amplitude at which each node clips. With drift, the taps hold only the magnitude
+    of a node's carrier, and its angle is followed from slot to slot.
+    """
 
     def __init__(
         self,
@@ -61,17 +63,8 @@ class _Varying(Burst):
         self.limits = limits
         self.draws = draws
         self.noise_std = senders.gain * senders.fresh_noise_std
-        self._prepare()
-
-    def _prepare(self) -> None:
-        raise NotImplementedError
-
-
-class Slotwise(_Varying):
-    """Every node in every slot, a block of weights at a time, in compiled code."""
-
-    def _prepare(self) -> None:
-        draws, nodes = self.draws, self.weights.nodes
+        nodes = weights.nodes
+        self._peaks = np.zeros(nodes)
         self._keys = [
             np.uint64(draws.streams.word(source, draws.round_index))
             for source in ("fresh sensor noise", "phase noise")
@@ -96,6 +89,9 @@ class Slotwise(_Varying):
     def _sums(self, start: int, stop: int, sending: Array) -> tuple[list[Array], Array]:
         return self._play(start, stop, sending, self._tap_matrix * sending, self._phases)
 
+    def _largest_squares(self) -> Array:
+        return self._peaks.copy() if self._peaks.any() else super()._largest_squares()
+
     def _play(
         self, start: int, stop: int, sending: Array, taps: Array, phases: Array
     ) -> tuple[list[Array], Array]:
@@ -108,7 +104,7 @@ class Slotwise(_Varying):
         shaped = self.limits is not None or bool(self.noise_std)
         limits = np.full(nodes, np.inf) if self.limits is None else self.limits / unit
         limits = np.minimum(limits, 1e30).astype(self._precision)
-        energy = np.zeros(nodes if shaped else 0)
+        energy, peaks = np.zeros((2, nodes if shaped else 0))
         sums = np.empty((stop - start, len(taps)))
         block = max(1, min(_BLOCK_SLOTS, _BLOCK_BYTES // (nodes * (1 if scale else 8))))
         for first in range(start - start % block, stop, block):
@@ -121,6 +117,7 @@ class Slotwise(_Varying):
                 self._keys[0],
                 limits,
                 energy,
+                peaks,
                 phases,
                 self._steps,
                 np.float32(self.draws.phase_step_std),
@@ -130,6 +127,8 @@ class Slotwise(_Varying):
             )
         if not shaped:
             return list(sums.T * unit), super().radiated(start, stop, sending)
+        if len(taps):  # with no taps, this was only a look at what the slots would cost
+            np.maximum(self._peaks, peaks * unit**2, out=self._peaks)
         return list(sums.T * unit), self._at_antenna(energy * unit**2, sending)
 
 
@@ -147,49 +146,38 @@ def _rows(weights: Projection, start: int, stop: int) -> Array:
     return np.require(weights.toarray(start, stop), requirements=["C", "W"])
 
 
-class LoneSenders(_Varying):
-    """Point samples: each slot's one sender is followed, not every node."""
+class LoneSenders(Burst):
+    """Point samples, where it is enough to follow the one sender of each slot."""
 
-    weights: Points
-
-    def _prepare(self) -> None:
-        who, draws = self.weights.indices, self.draws
-        sent = self.amplitudes[who]
-        if self.noise_std:
+    def __init__(
+        self,
+        weights: Projection,
+        senders: Senders,
+        amplitudes: Array,
+        limits: Array | None,
+        draws: Impairments,
+    ) -> None:
+        super().__init__(weights, senders, amplitudes, timing_taps(draws.steady_gain, draws.delay))
+        assert weights.sampled_nodes is not None
+        self._who = who = weights.sampled_nodes
+        sent = amplitudes[who]
+        if noise_std := senders.gain * senders.fresh_noise_std:
             generator = draws.streams.generator("fresh sensor noise", draws.round_index)
-            sent = sent + generator.normal(0.0, self.noise_std, len(who))
-        if self.limits is not None:
-            sent = np.clip(sent, -self.limits[who], self.limits[who])
-        self._sent = sent
-        self._turned = sent * np.cos(2 * math.pi * (self.angles[who] + self._drift()))
-
-    def _drift(self) -> Array:
-        """Turns gained since the last resync, by each slot's sender."""
-        who, draws = self.weights.indices, self.draws
-        interval, age = np.divmod(np.arange(len(who)), draws.channel.resync_interval or len(who))
-        age += 1
-        drift = np.zeros(len(who))
-        if draws.frequency_offset is not None:
-            drift += draws.frequency_offset[who] * age
-        if draws.phase_step_std:
-            # A node that sends twice in one interval continues its walk.
-            walk = interval * self.weights.nodes + who
-            order = np.argsort(walk, kind="stable")
-            fresh = run_starts(walk[order])
-            elapsed = np.where(fresh, age[order], np.diff(age[order], prepend=0))
-            generator = draws.streams.generator("phase noise", draws.round_index)
-            steps = generator.normal(0.0, draws.phase_step_std, len(who))[order] * np.sqrt(elapsed)
-            drift[order] += running_totals(steps, walk[order])
-        return drift
+            sent = sent + generator.normal(0.0, noise_std, len(who))
+        sent = sent * weights.sample_scales
+        self._sent = sent if limits is None else np.clip(sent, -limits[who], limits[who])
 
     def radiated(self, start: int, stop: int, sending: Array) -> Array:
-        who = self.weights.indices[start:stop]
-        return self._at_antenna(
-            np.bincount(who, self._sent[start:stop] ** 2, len(sending)), sending
-        )
+        energy = np.bincount(self._who[start:stop], self._sent[start:stop] ** 2, len(sending))
+        return self._at_antenna(energy, sending)
 
     def _sums(self, start: int, stop: int, sending: Array) -> tuple[list[Array], Array]:
-        who = self.weights.indices[start:stop]
-        arriving = self._turned[start:stop] * sending[who]
+        who = self._who[start:stop]
+        arriving = self._sent[start:stop] * sending[who]
         sums = [arriving if tap is None else arriving * tap[who] for tap in self.taps]
         return sums, self.radiated(start, stop, sending)
+
+    def _largest_squares(self) -> Array:
+        peaks = np.zeros(self.weights.nodes)
+        np.maximum.at(peaks, self._who, self._sent**2)
+        return peaks

@@ -19,7 +19,7 @@ from ensemble_sim.fields.recorded.clock import snapshot_times
 from ensemble_sim.fields.recorded.resample import Resampling
 from ensemble_sim.fields.side_information import learned, summarized
 from ensemble_sim.model.field import Field
-from ensemble_sim.model.scene import Deployment, Scene
+from ensemble_sim.model.scene import Deployment, FieldPower, Scene
 from ensemble_sim.model.settings import setting
 from ensemble_sim.model.streams import Streams
 from ensemble_sim.model.training import Training
@@ -131,7 +131,11 @@ class RecordedField(FieldSettings):
                     read, itertools.repeat(held_out[0]) if field.snapshots == 1 else held_out
                 )
 
-            return Scene(self._deploy(field, layout, network), known, snapshots, time_of)
+            @functools.lru_cache(maxsize=4)
+            def power(rounds: int) -> FieldPower:
+                return FieldPower.of(map(read, held_out[:rounds]), known.offset)
+
+            return Scene(self._deploy(field, layout, network), known, snapshots, power, time_of)
 
         return scene if resampling.is_random and not count else lambda trial: scene(0)
 

@@ -13,7 +13,7 @@ from ensemble_sim.fields.base import FieldSettings, Outline
 from ensemble_sim.fields.network import Network
 from ensemble_sim.fields.placement import Site
 from ensemble_sim.fields.side_information import learned
-from ensemble_sim.model.scene import Deployment, Scene, SideInformation
+from ensemble_sim.model.scene import Deployment, FieldPower, Scene, SideInformation
 from ensemble_sim.model.settings import setting
 from ensemble_sim.model.streams import Streams
 from ensemble_sim.model.training import Training
@@ -43,6 +43,10 @@ class RandomField(FieldSettings):
     def population(self, site: Site, training: Training | None) -> SideInformation:
         """The scalars that describe the whole family."""
 
+    @abstractmethod
+    def moments(self, deployment: Deployment, site: Site) -> tuple[Array | float, Array | float]:
+        """The mean and the variance of the field at each node, over the whole family."""
+
     @property
     def sequential(self) -> bool:
         """Whether a snapshot depends on the one before."""
@@ -68,9 +72,9 @@ class RandomField(FieldSettings):
         count = self.training_count(site.nodes)
 
         @functools.lru_cache(maxsize=1)
-        def placed(trial: int) -> tuple[Deployment, Sampler]:
+        def placed(trial: int) -> tuple[Deployment, Sampler, tuple[Array | float, Array | float]]:
             deployment = site.deploy(Streams(seed, trial))
-            return deployment, self.sampler(deployment, site)
+            return deployment, self.sampler(deployment, site), self.moments(deployment, site)
 
         def draw_training() -> Array:
             snapshots = placed(0)[1](Streams(seed).generator("training"))
@@ -80,8 +84,13 @@ class RandomField(FieldSettings):
         known = self.known(site, training)
 
         def scene(trial: int) -> Scene:
-            deployment, sampler = placed(trial if site.is_random and not count else 0)
+            deployment, sampler, (mean, variance) = placed(
+                trial if site.is_random and not count else 0
+            )
             streams = Streams(seed, trial)
-            return Scene(deployment, known, lambda: sampler(streams.generator("field")))
+            power = FieldPower(variance + (mean - known.offset) ** 2)
+            return Scene(
+                deployment, known, lambda: sampler(streams.generator("field")), lambda _: power
+            )
 
         return scene

@@ -58,6 +58,9 @@ class Gaussian(RandomField):
 
         return snapshots
 
+    def moments(self, deployment: Deployment, site: Site) -> tuple[float, float]:
+        return self.mean, self.std**2
+
     def population(self, site: Site, training: Training | None) -> SideInformation:
         return declared(
             self,

@@ -38,6 +38,13 @@ class Hotspots(RandomAmplitudes):
 
         return snapshots
 
+    def moments(self, deployment: Deployment, site: Site) -> tuple[Array, Array]:
+        height, square_height = self.height_moments
+        one = height * _mean_bell_at(deployment.positions, self.width, site.extent)
+        # The square of a bell is a bell that is narrower by √2.
+        narrow = _mean_bell_at(deployment.positions, self.width / math.sqrt(2), site.extent)
+        return self.count * one, self.count * np.maximum(square_height * narrow - one**2, 0.0)
+
     def population(self, site: Site, training: Training | None) -> SideInformation:
         height, square_height = self.height_moments
         one = height * _mean_bell(self.width, site.extent)
@@ -47,6 +54,14 @@ class Hotspots(RandomAmplitudes):
         near = self.count * _mean_bell(self.width, site.extent)
         overlap = min(self.count, math.ceil(1 + near + 4 * math.sqrt(near)))
         return self._declare(site, self.count * one, mean_square, overlap, training)
+
+
+def _mean_bell_at(positions: Array, width: float, extent: tuple[float, ...]) -> Array:
+    """The mean of exp(−distance²/(2·width²)) at each position, over all centers in the area."""
+    from scipy.special import ndtr
+
+    inside = ndtr((np.array(extent) - positions) / width) - ndtr(-positions / width)
+    return (inside * (width * math.sqrt(2 * math.pi)) / extent).prod(axis=1)
 
 
 def _mean_bell(width: float, extent: tuple[float, ...]) -> float:

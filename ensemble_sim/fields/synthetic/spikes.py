@@ -42,6 +42,10 @@ class Spikes(RandomAmplitudes):
 
         return snapshots
 
+    def moments(self, deployment: Deployment, site: Site) -> tuple[float, float]:
+        mean, mean_square = (self.count / site.nodes * moment for moment in self.height_moments)
+        return mean, max(mean_square - mean**2, 0.0)
+
     def population(self, site: Site, training: Training | None) -> SideInformation:
         mean, mean_square = (self.count / site.nodes * moment for moment in self.height_moments)
         return self._declare(site, mean, mean_square, 1, training)

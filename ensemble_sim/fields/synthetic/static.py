@@ -10,7 +10,7 @@ from ensemble_sim.fields.base import FieldSettings, Outline
 from ensemble_sim.fields.network import Network
 from ensemble_sim.fields.placement import Site
 from ensemble_sim.fields.side_information import summarized
-from ensemble_sim.model.scene import Deployment, Scene
+from ensemble_sim.model.scene import Deployment, FieldPower, Scene
 from ensemble_sim.model.streams import Streams
 
 
@@ -38,7 +38,13 @@ class StaticField(FieldSettings):
             deployment = site.deploy(Streams(seed, trial))
             values = self.sample(deployment, site)
             known = summarized(self, values, self.default_offset)
-            return Scene(deployment, known, lambda: (values.copy() for _ in itertools.count()))
+            power = FieldPower.of([values], known.offset)
+            return Scene(
+                deployment,
+                known,
+                lambda: (values.copy() for _ in itertools.count()),
+                lambda _: power,
+            )
 
         if site.is_random:
             return scene
