@@ -22,6 +22,8 @@ class Outline:
     # Held-out snapshots of a recording, which every trial shares. None if rounds never run out.
     recorded_rounds: int | None = None
     notes: tuple[str, ...] = ()  # what the user should be told, such as stations dropped
+    # Whether there are training snapshots, and all trials have the same ones at the same nodes.
+    shares_training: bool = False
 
 
 class FieldSettings(Settings):

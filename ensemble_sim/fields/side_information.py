@@ -1,5 +1,7 @@
 """What the ensemble is told of a field in advance: offsets, mean squares and a range."""
 
+import functools
+
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
@@ -78,6 +80,7 @@ def learned(field: FieldSettings, training: Training) -> SideInformation:
         field.value_range or _not_empty(low - margin, high + margin),
         training,
         gap_rates=1 - counts / len(snapshots),
+        learn=functools.partial(learned, field),
     )
 
 

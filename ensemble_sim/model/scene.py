@@ -1,7 +1,7 @@
 """What one trial plays out on: the nodes, the field they sit in, and what is known of it."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -31,6 +31,12 @@ class SideInformation:
     value_range: tuple[float, float]  # what a digital quantizer spans
     training: Training | None = None
     gap_rates: Array | float = 0.0  # how often each node had no reading in training
+    # Gives the side information of other training snapshots, where it was learned from these.
+    learn: Callable[[Training], "SideInformation"] | None = None
+
+    def trained_on(self, training: Training) -> "SideInformation":
+        """What would be known if these were the only training snapshots."""
+        return self.learn(training) if self.learn else replace(self, training=training)
 
 
 @dataclass(frozen=True, eq=False)

@@ -101,7 +101,7 @@ class RecordedField(FieldSettings):
             notes.append("with no training, field.offset and field.rms describe all the snapshots")
         bytes_needed = field.values.nbytes + nodes * (250.0 + 26.0 * (count or field.snapshots))
         rounds = field.snapshots - count if field.snapshots > 1 else None
-        return Outline(nodes, bytes_needed, field.units, rounds, tuple(notes))
+        return Outline(nodes, bytes_needed, field.units, rounds, tuple(notes), count > 0)
 
     def stage(self, network: Network, seed: int) -> Callable[[int], Scene]:
         field = self._recording_on(network)

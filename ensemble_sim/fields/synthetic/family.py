@@ -65,7 +65,8 @@ class RandomField(FieldSettings):
 
     def outline(self, network: Network) -> Outline:
         nodes = Site.area(network).nodes
-        return Outline(nodes, nodes * (150.0 + 26.0 * self.training_count(nodes)))
+        count = self.training_count(nodes)
+        return Outline(nodes, nodes * (150.0 + 26.0 * count), shares_training=count > 0)
 
     def stage(self, network: Network, seed: int) -> Callable[[int], Scene]:
         site = Site.area(network)
