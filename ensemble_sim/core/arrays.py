@@ -1,4 +1,4 @@
-"""Names for array types."""
+"""The annotation for a NumPy array of any shape and dtype. Docstrings state the shapes."""
 
 from typing import Any
 

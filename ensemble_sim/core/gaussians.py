@@ -1,4 +1,8 @@
-"""Linear algebra for Gaussians whose covariance is low-rank plus diagonal."""
+"""Linear algebra for Gaussians: low-rank covariances, whitening and principal axes.
+
+Covariances of real fields are often singular, so every function here leaves out the directions that
+have no variance. The factorizations are those of Golub and Van Loan, "Matrix computations".
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +18,10 @@ NEGLIGIBLE = 1e-13
 
 @dataclass(frozen=True, eq=False)
 class LowRankCovariance:
-    """loadingsᵀ·loadings + diag(residual), never formed. `loadings` is rank × size."""
+    """The covariance loadingsᵀ·loadings + diag(residual), which is never formed as a matrix.
+
+    `loadings` is rank × nodes, and `residual` is (nodes,).
+    """
 
     loadings: Array
     residual: Array
@@ -43,8 +50,12 @@ def eigenpairs(symmetric: Array) -> tuple[Array, Array]:
 
 
 def whitener(covariance: Array, floor: float = 0.0) -> Array:
-    """W with W·(covariance + floor·I)·Wᵀ = I. Directions without variance get no row."""
+    """A matrix W, rank × size, with W·(covariance + floor·I)·Wᵀ = I.
+
+    It is the inverse of a pivoted Cholesky factor. Directions without variance get no row.
+    """
     covariance = covariance + floor * np.eye(len(covariance))
+    # Factor the correlation matrix, so that the rank does not depend on the entries' units.
     scale = np.sqrt(np.maximum(np.diag(covariance), 0.0))
     if not scale.any():
         return np.zeros((0, len(covariance)))
@@ -59,19 +70,26 @@ def whitener(covariance: Array, floor: float = 0.0) -> Array:
 
 
 def joint_whitener(part: Array, total: Array) -> tuple[Array, Array]:
-    """A whitener of `total` that also makes `part` diagonal, and that diagonal."""
+    """A whitener of the covariance `total` that also makes `part` diagonal, and that diagonal.
+
+    `part` is one term of `total`, so the diagonal holds its share, from 0 to 1, in each direction.
+    """
     rows = whitener(total)
     shares, rotation = np.linalg.eigh(rows @ part @ rows.T)
     return rotation.T @ rows, np.clip(shares, 0.0, 1.0)
 
 
 def principal_axes(centered: Array, most: int) -> tuple[Array, Array]:
-    """Up to `most` orthonormal axes of the rows, and the sum of squares along each, descending."""
+    """The principal components of `centered` (count × size), at most `most` of them.
+
+    Returns the sum of squares along each axis, descending, and the orthonormal axes as rows. The
+    smaller of the two Gram matrices is the one decomposed.
+    """
     count, size = centered.shape
     if size <= count:
         energies, axes = eigenpairs(centered.T @ centered)
         return energies[:most], axes[:most]
-    energies, mixes = eigenpairs(centered @ centered.T)
+    energies, left_vectors = eigenpairs(centered @ centered.T)
     # Dividing by a small singular value magnifies rounding, which would spoil orthogonality.
     most = min(most, int((energies > 1e3 * NEGLIGIBLE * energies.max(initial=0.0)).sum()))
-    return energies[:most], (mixes[:most] / np.sqrt(energies[:most, None])) @ centered
+    return energies[:most], (left_vectors[:most] / np.sqrt(energies[:most, None])) @ centered

@@ -1,4 +1,8 @@
-"""The state of every node, in arrays: who is working, and what each has spent."""
+"""The state of every node, in arrays: which nodes are working, and what energy each has spent.
+
+A node dies when its battery is empty, or when it fails at a random, exponentially distributed time.
+A user's process can also switch it off and on.
+"""
 
 import math
 from collections.abc import Mapping
@@ -9,14 +13,28 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.ensemble.timeline import Activity, Timeline
 from ensemble_sim.ensemble.world import World
 
-_ROUNDING = 1e-12  # of a battery: one sized for exactly ten slots lasts ten
+# This share of a battery is added to its charge, so that rounding cannot make a battery sized for
+# exactly ten slots last only nine.
+_ROUNDING = 1e-12
 
 
 class Nodes:
-    """A node takes part in a slot only if it lasts to the end of it. Times are in slots.
+    """All nodes of one trial. Times are in slots, energies in joules, and arrays are (nodes,).
 
-    `working` is alive and switched on. `accounts` holds this round's joules by state, for the
-    states that cost anything. `charge` is None without a battery.
+    A node takes part in a slot only if it lasts to the end of it.
+
+    Attributes
+    ----------
+    alive, switched_on, working
+        Masks. A node is working if it is both alive and switched on.
+    accounts
+        This round's energy by radio state, for the states that cost anything.
+    charge
+        The energy left in each battery, or None if there are no batteries.
+    fails_at
+        The time at which each node will fail, or None if nodes do not fail.
+    first_death
+        The time of the first death so far, or infinity.
     """
 
     def __init__(self, world: World, timeline: Timeline) -> None:
@@ -32,8 +50,8 @@ class Nodes:
         self.charge = np.full(self.count, battery) if battery < math.inf else None
         self.fails_at = None
         if rate := world.knowledge.channel.failure_rate:
-            lives = world.streams.generator("failure").standard_exponential(self.count)
-            self.fails_at = np.floor(lives / (rate * timeline.slot_duration))
+            lifetimes = world.streams.generator("failure").standard_exponential(self.count)
+            self.fails_at = np.floor(lifetimes / (rate * timeline.slot_duration))
 
     @property
     def mortal(self) -> bool:
@@ -44,7 +62,7 @@ class Nodes:
         self.working = self.alive & self.switched_on
 
     def kill(self, which: Array, when: Array | float, cause: str) -> None:
-        """End the nodes at these addresses, each at its own time or all at one."""
+        """Mark the nodes at these addresses as dead, from one time for all or one for each."""
         if not len(which):
             return
         self.alive[which] = self.working[which] = False
@@ -56,6 +74,7 @@ class Nodes:
                 self.timeline.record(cause, who, at=time)
 
     def fail_by(self, time: float) -> None:
+        """Kill the nodes whose random failure is due by this time."""
         if self.fails_at is not None:
             failed = np.flatnonzero(self.alive & (self.fails_at <= time))
             self.kill(failed, self.fails_at[failed], "failure")
@@ -74,7 +93,7 @@ class Nodes:
         return self.charge + _ROUNDING * self.hardware.battery
 
     def pay(self, costs: Mapping[str, Array]) -> None:
-        """Book joules, one entry a node, that the caller knows to be affordable."""
+        """Charge each node its joules for each state. The caller has checked that it can pay."""
         for state, joules in costs.items():
             self.accounts[state] = (
                 self.accounts[state] + joules if state in self.accounts else joules
@@ -83,32 +102,42 @@ class Nodes:
                 self.charge -= joules
 
     def last_through(
-        self, price: Array | float, start: Array | float, slots: Array | float
+        self, slot_energy: Array | float, start: Array | float, slots: Array | float
     ) -> Array:
-        """How many of its slots, at `price` joules each, a working node lasts. Those whose
-        batteries give out first die."""
+        """How many of its `slots` from time `start` each node lasts, at `slot_energy` joules each.
+
+        Nodes whose batteries run out on the way are killed. Nothing is charged yet.
+        """
         slots = self.working * np.asarray(slots, float)
         if self.fails_at is not None:
             slots = np.clip(self.fails_at - start, 0, slots)
         if self.charge is not None:
             charge = np.maximum(self.usable_charge(), 0.0)
-            if len(drained := np.flatnonzero(slots * price > charge)):
-                slots[drained] = charge[drained] // np.broadcast_to(price, self.count)[drained]
+            if len(drained := np.flatnonzero(slots * slot_energy > charge)):
+                slots[drained] = (
+                    charge[drained] // np.broadcast_to(slot_energy, self.count)[drained]
+                )
                 self.kill(drained, (start + slots)[drained], "battery empty")
         return slots
 
-    def spend(self, state: str, price: float, start: Array | float, slots: Array | float) -> None:
-        """Working nodes pay `price` joules for each of their slots, for as long as they last."""
-        if price:
-            self.pay({state: self.last_through(price, start, slots) * price})
+    def spend(
+        self, state: str, slot_energy: float, start: Array | float, slots: Array | float
+    ) -> None:
+        """Charge working nodes `slot_energy` joules for each of their slots, while they last."""
+        if slot_energy:
+            self.pay({state: self.last_through(slot_energy, start, slots) * slot_energy})
 
     def take_readings(self, which: Array) -> None:
+        """Charge the nodes in the mask `which` for one reading."""
         self.spend("sensing", self.hardware.sensing_energy, self.timeline.now, which)
 
     def wait(
         self, name: str, slots: int, listening: Array | float, detail: str = ""
     ) -> Activity[None]:
-        """Let slots pass. Each node listens for its first `listening` of them, and then sleeps."""
+        """Let `slots` pass, as the trace's event `name`.
+
+        Each node listens for the first `listening` of them, and then sleeps.
+        """
         timeline, done = self.timeline, 0
         timeline.record(name, detail, slots)
         while done < slots:

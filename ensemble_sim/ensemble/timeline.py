@@ -1,4 +1,9 @@
-"""The SimPy clock, which ticks once a slot, and the trace of what happened on it."""
+"""The clock of a trial, and the trace of what happened on it.
+
+The clock is SimPy's, and counts whole slots, because sums of fractions of a second would drift.
+Nothing changes between two SimPy events, so the engine plays all slots up to the next event in one
+step.
+"""
 
 import heapq
 import itertools
@@ -10,6 +15,7 @@ from typing import Any, TypeVar
 import simpy
 
 Result = TypeVar("Result")
+# A part of a round that takes time. Its caller runs it with `yield from`, which gives its result.
 Activity = Generator[simpy.Event, Any, Result]
 
 ROUND_START = -1  # the place in a round before its first slot
@@ -17,7 +23,7 @@ ROUND_START = -1  # the place in a round before its first slot
 
 @dataclass(frozen=True)
 class Event:
-    """An entry of a round's trace. Seconds count from the start of the trial."""
+    """An entry of a round's trace. Times are in seconds, counted from the trial's start."""
 
     time: float
     name: str
@@ -26,8 +32,11 @@ class Event:
 
 
 class Timeline:
-    """Nothing changes between two SimPy events, so the engine plays all slots up to the next
-    event in one step. `env.now` counts slots, as sums of fractions of a second would drift."""
+    """Keeps the time in two ways: `now`, in slots since the trial began, and (`round`, `slot`).
+
+    `slot` is the place in the round's burst. When a burst will start is not known in advance, so a
+    process that waits for one of its slots is queued here, and not in SimPy.
+    """
 
     def __init__(self, slot_duration: float, trace: bool) -> None:
         self.env = simpy.Environment()
@@ -36,6 +45,7 @@ class Timeline:
         self.slot = ROUND_START
         self.tracing = trace
         self._events: list[Event] = []
+        # A heap of (round, slot, order of arrival, event).
         self._awaited: list[tuple[int, int, int, simpy.Event]] = []
         self._arrivals = itertools.count()
 
@@ -46,11 +56,13 @@ class Timeline:
     def record(
         self, name: str, detail: str = "", slots: float = 0, at: float | None = None
     ) -> None:
+        """Trace an event that lasts `slots`. It starts now, or at the time `at`, in slots."""
         if self.tracing:
             time = float(self.env.now if at is None else at) * self.slot_duration
             self._events.append(Event(time, name, detail, float(slots) * self.slot_duration))
 
     def take_trace(self) -> list[Event] | None:
+        """Remove and return the events so far, in time order. None if tracing is off."""
         events, self._events = self._events, []
         return sorted(events, key=lambda event: event.time) if self.tracing else None
 
@@ -63,7 +75,7 @@ class Timeline:
         return event
 
     def reach(self, slot: int) -> Activity[None]:
-        """Move to this slot of the round, and let all who wait for it act."""
+        """Move to this slot of the round, and let every process that is due by now run."""
         self.slot = slot
         while True:
             while self._awaited and self._awaited[0][:2] <= (self.round, slot):

@@ -1,4 +1,4 @@
-"""Choosing a settings class by its `kind`."""
+"""Finding the settings class of a field, scheme or decoder from its `kind` in a scenario."""
 
 import difflib
 import pkgutil
@@ -10,7 +10,7 @@ from ensemble_sim.model.settings import Settings, key_name
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """The mend for a mistyped name: the nearest choice, or else all of them."""
+    """The remedy for a mistyped name: the nearest choice, or else a list of them all."""
     choices = list(choices)
     close = difflib.get_close_matches(word.lower(), choices, n=1)
     return f'did you mean "{close[0]}"?' if close else f"choose from {', '.join(choices)}"
@@ -18,11 +18,15 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 @dataclass(frozen=True)
 class Catalog:
-    """The built-in kinds of one thing. A kind's module is imported only when it is used."""
+    """The built-in kinds of one thing. A kind's module is imported only when it is used.
+
+    `noun` names the thing in messages, such as "decoder". `places` maps each kind to its
+    "module:Class" within `package`.
+    """
 
     noun: str
     package: str
-    places: Mapping[str, str]  # kind -> "module:Class"
+    places: Mapping[str, str]
 
     def __getitem__(self, kind: str) -> type[Settings]:
         return pkgutil.resolve_name(f"{self.package}.{self.places[kind]}")

@@ -1,4 +1,4 @@
-"""Validation failures as one sentence that names the key and the mend."""
+"""Turning pydantic's validation errors into one sentence that names the key and the remedy."""
 
 import contextlib
 import reprlib
@@ -25,7 +25,11 @@ _WORDING = {
 
 @contextlib.contextmanager
 def explained(prefix: str = "", homes: Mapping[str, str] | None = None) -> Iterator[None]:
-    """Turn a validation failure into an InputError. `homes` says where misplaced keys belong."""
+    """Turn a validation error inside the block into an InputError about its first failure.
+
+    `prefix` is the dotted path of the table that is being validated. `homes` maps a key that users
+    often misplace to the words that say where it belongs.
+    """
     try:
         yield
     except pydantic.ValidationError as failure:
@@ -33,7 +37,8 @@ def explained(prefix: str = "", homes: Mapping[str, str] | None = None) -> Itera
 
 
 def _sentence(error: Mapping[str, Any], prefix: str, homes: Mapping[str, str]) -> str:
-    # Pydantic also lists positions in a sequence, and which member of a union it tried.
+    # Pydantic's location also holds indices into sequences, and the member of a union that it
+    # tried. Neither is part of the key that the user wrote.
     path = [prefix, *(part for part in error["loc"] if isinstance(part, str))]
     while len(path) > 1 and _is_type_label(path[-1]):
         path.pop()
@@ -41,8 +46,8 @@ def _sentence(error: Mapping[str, Any], prefix: str, homes: Mapping[str, str]) -
     cause = error.get("ctx", {}).get("error")
     if isinstance(cause, UnknownKeyError):
         home = homes.get(key_name(cause.key))
-        mend = f"it belongs {home}" if home else suggest(cause.key, cause.owner.model_fields)
-        return f"{'.'.join(filter(None, (key, cause.key)))}: unknown key; {mend}"
+        remedy = f"it belongs {home}" if home else suggest(cause.key, cause.owner.model_fields)
+        return f"{'.'.join(filter(None, (key, cause.key)))}: unknown key; {remedy}"
     if cause is not None:
         return f"{key}: {cause}" if key and not str(cause).startswith(f"{key}.") else str(cause)
     if error["type"] == "missing":

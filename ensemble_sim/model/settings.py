@@ -1,4 +1,7 @@
-"""The frozen, validated base of every part's settings."""
+"""The base class of every table in a scenario, and the helpers that declare its keys.
+
+Settings are frozen pydantic models. Each part of the simulator declares its own, beside its logic.
+"""
 
 import math
 import re
@@ -38,11 +41,13 @@ class Settings(pydantic.BaseModel):
                 raise UnknownKeyError(str(written), cls)
             if key in accepted:
                 raise ValueError(f'"{key}" is given twice, in different spellings; keep one')
-            accepted[key] = _as_meant(_plain(value), cls.model_fields[key].annotation)
+            accepted[key] = _coerced(_plain(value), cls.model_fields[key].annotation)
         return accepted
 
 
 class UnknownKeyError(ValueError):
+    """A key that `owner` does not have. `messages.explained` suggests the one that was meant."""
+
     def __init__(self, key: str, owner: type[Settings]) -> None:
         super().__init__(f'unknown key "{key}"')
         self.key = key
@@ -50,12 +55,16 @@ class UnknownKeyError(ValueError):
 
 
 def key_name(written: str) -> str:
-    """A key in any letter case, with hyphens or underscores."""
+    """A key's standard spelling. Users may write it in any letter case, and with hyphens."""
     return written.strip().lower().replace("-", "_")
 
 
-def _as_meant(value: Any, annotation: Any) -> Any:
-    """Read 1e6 as a count where only a count will do, and "Grid" as the choice "grid"."""
+def _coerced(value: Any, annotation: Any) -> Any:
+    """Convert a value whose meaning is clear, but whose type strict validation would refuse.
+
+    1e6 becomes an int where only an int will do, an array becomes a tuple where one is expected,
+    and "Grid" becomes the choice "grid".
+    """
     forms = (annotation, *get_args(annotation))
     if isinstance(value, float) and value.is_integer() and annotation in (int, int | None):
         return int(value)
@@ -69,6 +78,7 @@ def _as_meant(value: Any, annotation: Any) -> Any:
 
 
 def _plain(value: Any) -> Any:
+    """NumPy scalars as Python numbers, sequences as tuples, and paths as text."""
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, list | tuple | range):
@@ -76,11 +86,15 @@ def _plain(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value
 
 
+# The default of a key that has none, and must be given.
 REQUIRED: Any = ...
 
 
 def setting(default: Any, description: str, unit: str = "", **bounds: Any) -> Any:
-    """Declare a key. The scenario reference and the figures' axes are made from these."""
+    """Declare a key. `bounds` are pydantic's, such as ge=0.
+
+    The description and the unit go into the scenario reference and onto the figures' axes.
+    """
     return pydantic.Field(
         default, description=description, json_schema_extra={"unit": unit}, **bounds
     )
@@ -99,7 +113,7 @@ def watts(value: Any) -> Any:
         number, unit = float(match[1]), match[2] or "W"
         if unit.lower() in _DECIBELS:
             return _DECIBELS[unit.lower()] * 10 ** (number / 10) if number < 3000 else math.inf
-        # The prefix keeps its case: "MW" is not "mW".
+        # The prefix is case-sensitive, so that "MW" is never read as "mW".
         if unit[-1] in "wW" and unit[:-1] in _PREFIXES:
             return number * _PREFIXES[unit[:-1]]
     raise ValueError(

@@ -1,4 +1,4 @@
-"""A figure of merit over two swept keys."""
+"""A metric over two swept keys, as a grid of colors."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from ensemble_sim.plots.curves import cell_label, facets
 from ensemble_sim.plots.style import scale_for, styled, wrapped_panels
 
+# The most labels on an axis. More would overlap.
 _LABELED_TICKS = 9
 
 
@@ -22,7 +23,11 @@ def heatmap(
     split: Sequence[str] = (),
     limits: tuple[float, float] | None = None,
 ) -> Figure:
-    """A panel for each scheme, on one color scale."""
+    """The column `value` of `table` over its columns `x` and `y`, on one color scale.
+
+    There is a panel for each scheme and each combination of the columns in `split`. `labels` gives
+    the text for each column, and `limits` fixes the ends of the color scale.
+    """
     parts = facets(table, ["scheme", *split])
     figure, all_axes = wrapped_panels(len(parts), size=(4.0, 3.3))
     low, high = limits or (table[value].min(), table[value].max())

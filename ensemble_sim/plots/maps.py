@@ -1,4 +1,4 @@
-"""Values at the nodes, drawn where the nodes are."""
+"""Maps of values at the nodes: a round's reconstructions, and the overview of a recording."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,13 +14,18 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.layout import Layout
 from ensemble_sim.plots.style import COLORS, literal, panels, styled, with_unit
 
-_KILOMETERS_FROM = 5000.0  # m
+# A map wider than this many meters is labeled in kilometers.
+_KILOMETERS_FROM = 5000.0
+# The nodes to which a grid's cell corners are fitted. More would check the fit in more places, and
+# take longer.
 _FITTED_NODES = 500
-_THINNEST = 0.15  # height over width; a thinner strip is stretched to this
+# The least height over width of a map. A thinner strip is stretched, which distorts it but keeps it
+# legible.
+_THINNEST = 0.15
 
 
 def map_scale(layout: Layout) -> tuple[float, str]:
-    """Meters in the axes' unit, and its name."""
+    """The unit of the map's axes, as its length in meters and its name."""
     return (
         (1000.0, "km") if np.ptp(layout.positions, axis=0).max() > _KILOMETERS_FROM else (1.0, "m")
     )
@@ -31,7 +36,11 @@ def is_line(layout: Layout) -> bool:
 
 
 def paint(axes: Axes, layout: Layout, values: Array, **colors: Any) -> Any:
-    """A grid as an image, a grid bent by a map projection as a mesh, and anything else as dots."""
+    """Draw `values` (nodes,) as a map, and return the artist for a color bar.
+
+    A grid becomes an image, a grid bent by a map projection becomes a mesh, and any other layout
+    becomes dots. `colors` are matplotlib's arguments, such as `cmap` and `norm`.
+    """
     places = layout.positions / map_scale(layout)[0]
     axes.set_aspect("equal" if _aspect(layout) > _THINNEST else "auto")
     for axis in (axes.xaxis, axes.yaxis):
@@ -62,14 +71,18 @@ def paint(axes: Axes, layout: Layout, values: Array, **colors: Any) -> Any:
 
 
 def _cell_corners(places: Array, cells: Array, shape: tuple[int, ...]) -> list[Array] | None:
-    """The x and y of every corner, if a smooth function of row and column places the nodes."""
-    some = np.random.default_rng(0).permutation(len(cells))[:_FITTED_NODES]
-    rows, columns = np.unravel_index(cells[some], shape)
+    """The x and the y of every cell corner, each (rows + 1) × (columns + 1).
+
+    Masked cells have no position, so a cubic in row and column is fitted to the nodes. Returns None
+    if the nodes do not determine it, or if it misses one by more than a cell.
+    """
+    sample = np.random.default_rng(0).permutation(len(cells))[:_FITTED_NODES]
+    rows, columns = np.unravel_index(cells[sample], shape)
     degrees = [min(3, len(np.unique(index)) - 1) for index in (rows, columns)]
     terms = polyvander2d((rows + 0.5) / shape[0], (columns + 0.5) / shape[1], degrees)
-    fit, _, rank, _ = np.linalg.lstsq(terms, places[some])
+    fit, _, rank, _ = np.linalg.lstsq(terms, places[sample])
     cell = np.ptp(places, axis=0).max() / max(shape)
-    if min(degrees) < 1 or rank < len(fit) or np.abs(terms @ fit - places[some]).max() > cell:
+    if min(degrees) < 1 or rank < len(fit) or np.abs(terms @ fit - places[sample]).max() > cell:
         return None
     along_rows, along_columns = (np.linspace(0, 1, side + 1) for side in shape)
     return [
@@ -83,7 +96,10 @@ def _aspect(layout: Layout) -> float:
 
 
 def _map_panels(layout: Layout, kinds: int, schemes: int) -> tuple[Figure, Any, dict[str, Any]]:
-    """Axes as kinds × schemes, and where color bars go. Wide maps are stacked by scheme."""
+    """A figure, its axes as kinds of map × schemes, and the arguments that place its color bars.
+
+    Schemes stand side by side, unless the maps are wide, in which case they are stacked.
+    """
     if (aspect := _aspect(layout)) > 0.4:
         figure, grid = panels(kinds, schemes, (2.5, 2.2 * aspect + 0.3))
         figure.set_figwidth(figure.get_figwidth() + 1.0)
@@ -102,7 +118,10 @@ def label_map(axes: Axes, layout: Layout) -> None:
 def reconstructions(
     layout: Layout, truth: Array, estimates: Mapping[str, tuple[Array, Array | None]], units: str
 ) -> Figure:
-    """The truth, and for each scheme its estimate, its error and its error bar if it has one."""
+    """The truth, and for each scheme its estimate, its error and any error bar.
+
+    `estimates` maps a scheme's name to its field and its standard deviation or None, each (nodes,).
+    """
     titles = [
         f"{literal(name)}: mse {np.nanmean((estimate - truth) ** 2):.4g}"
         for name, (estimate, _) in estimates.items()
@@ -110,14 +129,16 @@ def reconstructions(
     if is_line(layout):
         return _on_a_line(layout, truth, list(estimates.values()), titles, units)
     fields = np.array([estimate for estimate, _ in estimates.values()])
-    bars = [std for _, std in estimates.values()]
+    stds = [std for _, std in estimates.values()]
     largest = float(np.nanpercentile(np.abs(fields - truth), 99.9)) or 1.0
     rows = [
         ("field", "viridis", Normalize(np.nanmin(truth), np.nanmax(truth)), [truth, *fields]),
         ("error", "RdBu_r", Normalize(-largest, largest), [None, *(fields - truth)]),
     ]
-    if spreads := [std.max() for std in bars if std is not None]:
-        rows.append(("error bar, 1σ", "cividis", Normalize(0, max(spreads) or 1.0), [None, *bars]))
+    if largest_stds := [std.max() for std in stds if std is not None]:
+        rows.append(
+            ("error bar, 1σ", "cividis", Normalize(0, max(largest_stds) or 1.0), [None, *stds])
+        )
     figure, grid, color_bar = _map_panels(layout, len(rows), 1 + len(fields))
     for row, (name, cmap, norm, maps) in zip(grid, rows, strict=True):
         for axes, values in zip(row, maps, strict=True):
@@ -162,7 +183,7 @@ def _on_a_line(
 
 @styled()
 def overview(layout: Layout, values: Array, units: str) -> Figure:
-    """A recording (snapshots × nodes): its mean map, its gaps, and its course over time."""
+    """A recording (snapshots × nodes): maps of its mean and its gaps, and its range over time."""
     present = ~np.isnan(values)
     filled = np.where(present, values, 0.0)
     maps = {
@@ -181,11 +202,11 @@ def overview(layout: Layout, values: Array, units: str) -> Figure:
                 paint(axes, layout, shown, vmin=floor, vmax=top), label=label, shrink=0.8
             )
             label_map(axes, layout)
-    course, steps = grid[0, 2], np.arange(len(values))
+    over_time, steps = grid[0, 2], np.arange(len(values))
     with np.errstate(invalid="ignore"):
         means = filled.sum(axis=1) / present.sum(axis=1)
     extremes = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
-    course.fill_between(steps, *extremes, color=COLORS[0], alpha=0.2, linewidth=0)
-    course.plot(steps, means, color=COLORS[0], marker="o" if len(steps) < 30 else None)
-    course.set(xlabel="snapshot", ylabel=with_unit("mean and range over nodes", units))
+    over_time.fill_between(steps, *extremes, color=COLORS[0], alpha=0.2, linewidth=0)
+    over_time.plot(steps, means, color=COLORS[0], marker="o" if len(steps) < 30 else None)
+    over_time.set(xlabel="snapshot", ylabel=with_unit("mean and range over nodes", units))
     return figure

@@ -1,4 +1,7 @@
-"""Where a round's energy goes, and when its events happen."""
+"""Figures of one round: where its energy is spent, and when its events happen.
+
+Both take `examples`, which maps each scheme's name to the arrays saved from one of its rounds.
+"""
 
 from collections.abc import Mapping
 
@@ -20,7 +23,8 @@ def topology(examples: Mapping[str, Mapping[str, Array]]) -> Figure:
     spent = np.concatenate([example["node_energy"] for example in examples.values()])
     spent = spent[spent > 0] if spent.any() else np.ones(1)
     logarithmic = scale_for(spent) == "log"
-    spent = np.maximum(spent, spent.max() * 1e-4)  # idle nodes would use up the color scale
+    # Limit the color scale to four decades, or nearly idle nodes would take up most of it.
+    spent = np.maximum(spent, spent.max() * 1e-4)
     norm = (
         LogNorm(spent.min(), spent.max(), clip=True) if logarithmic else Normalize(0, spent.max())
     )
@@ -30,7 +34,9 @@ def topology(examples: Mapping[str, Mapping[str, Array]]) -> Figure:
         meters = map_scale(layout)[0]
         places = np.vstack([layout.positions, example["fusion_center"]]) / meters
         if "parents" in example:
-            children = np.flatnonzero(example["parents"] >= -1)  # −1, the last place, is the sink
+            # A parent of −1 is the fusion center, which is the last row of `places`. Lower values
+            # mark nodes that have no parent.
+            children = np.flatnonzero(example["parents"] >= -1)
             links = np.stack([places[children], places[example["parents"][children]]], axis=1)
             axes.add_collection(LineCollection(list(links), colors="0.6", linewidths=0.5, zorder=0))
         drawn = paint(axes, layout, np.maximum(example["node_energy"], norm.vmin or 0.0), norm=norm)
@@ -45,14 +51,15 @@ def topology(examples: Mapping[str, Mapping[str, Array]]) -> Figure:
 
 @styled()
 def timeline(examples: Mapping[str, Mapping[str, Array]]) -> Figure:
-    """One round's events: a bar for what lasts, and a tick for what is instant."""
+    """One round's events, with a lane for each kind: a bar if it lasts, a tick if it is instant."""
     figure, grid = panels(len(examples), 1, (7.0, 1.5))
     for index, (axes, (scheme, example)) in enumerate(
         zip(grid[:, 0], examples.items(), strict=True)
     ):
         names, color = example["event_names"], COLORS[index % len(COLORS)]
         starts, lengths = 1e3 * example["event_times"], 1e3 * example["event_durations"]
-        lanes = [name for name in dict.fromkeys(names) if name != "sleep"]  # it would dwarf all
+        # Sleep is left out, since it lasts so long that all else would be too small to see.
+        lanes = [name for name in dict.fromkeys(names) if name != "sleep"]
         for lane, name in enumerate(lanes):
             own = names == name
             spans = list(zip(starts[own], lengths[own], strict=True))

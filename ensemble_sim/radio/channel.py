@@ -1,4 +1,8 @@
-"""The [channel] table: noise, slot length, and every impairment."""
+"""The [channel] table of a scenario: the receiver's noise, the slot length and every impairment.
+
+This module only declares the keys. `propagation`, `impairments` and `clipping` model them, and
+docs/radio.md gives the equations.
+"""
 
 from typing import Literal, Self
 
@@ -85,7 +89,7 @@ class Channel(Settings):
 
     @property
     def direct_to_scattered(self) -> float:
-        """The K of a fading channel: Rayleigh fading is Rician with K = 0."""
+        """The Rician factor K of a fading channel. Rayleigh fading has K = 0."""
         return self.rician_factor if self.fading == "rician" else 0.0
 
     @property

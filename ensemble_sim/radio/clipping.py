@@ -1,4 +1,9 @@
-"""The two places where a signal clips: a node's amplifier and the receiver's ADC."""
+"""The two places where a signal clips: a node's amplifier, and the receiver's ADC.
+
+Both are described by Bussgang's theorem (1952). For a Gaussian input, the output of a memoryless
+nonlinearity is the input times a gain, plus distortion that is uncorrelated with the input. The
+fusion center divides by that gain, and counts the distortion as noise.
+"""
 
 import functools
 import math
@@ -10,18 +15,23 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.radio.channel import Channel
 from ensemble_sim.radio.propagation import active_fade_quantiles, shadowing
 
+# The natural logs of the headroom at which clipping is tabulated. A finer grid interpolates better,
+# and takes longer to build for each channel.
 _LOG_HEADROOM = np.linspace(-20.0, 20.0, 801)
-_COARSE_BITS = 4  # up to here a step is too wide for the Δ²/12 rule
+# Up to this many bits, a step Δ is too wide for the usual noise variance of Δ²/12, so the noise is
+# summed over the levels instead. That sum doubles in length with each bit.
+_COARSE_BITS = 4
 
 
 class Clipped(NamedTuple):
-    """What is left of a Gaussian of unit variance."""
+    """The moments of a nonlinearity's output, for a Gaussian input of unit variance."""
 
     gain: Any  # E[output · input]
     power: Any  # E[output²]
 
 
 def clip_gaussian(level: Any) -> Clipped:
+    """The effect of clipping at ±`level`, in standard deviations of the input."""
     from scipy import special
 
     gain = special.erf(level / math.sqrt(2))
@@ -30,33 +40,38 @@ def clip_gaussian(level: Any) -> Clipped:
 
 
 def expected_clipping(channel: Channel, headroom: Array) -> tuple[Clipped, Array]:
-    """The effect of the peak limit on Gaussian readings, and the gain left to a pilot.
+    """The peak limit's mean effect on Gaussian readings, and the mean gain of a constant pilot.
 
-    `headroom` is the limit over a node's mean power before shadowing and fading, which are
-    averaged over.
+    `headroom` (nodes,) is the peak power over each node's mean power before shadowing and fading.
+    The results have the same shape, and are averaged over shadowing and fading.
     """
-    place = (np.log(headroom) - _LOG_HEADROOM[0]) / (_LOG_HEADROOM[1] - _LOG_HEADROOM[0])
-    place = np.clip(place, 0, len(_LOG_HEADROOM) - 1.001)
-    below = place.astype(np.intp)
+    position = (np.log(headroom) - _LOG_HEADROOM[0]) / (_LOG_HEADROOM[1] - _LOG_HEADROOM[0])
+    position = np.clip(position, 0, len(_LOG_HEADROOM) - 1.001)
+    below = position.astype(np.intp)
     table = _clipping_table(channel)
-    gain, power, pilot = (row[below] + (place - below) * np.diff(row)[below] for row in table)
+    gain, power, pilot = (row[below] + (position - below) * np.diff(row)[below] for row in table)
     return Clipped(gain, power), pilot
 
 
 @functools.lru_cache(maxsize=32)
 def _clipping_table(channel: Channel) -> Array:
+    """The gain, the power and the pilot's gain at each tabulated headroom: 3 × headrooms."""
     from scipy import special
 
-    levels = (np.arange(32) + 0.5) / 32
-    shadows = shadowing(channel, special.ndtri(levels)) if channel.shadowing_std_db else [1.0]
-    relief = np.sort(np.divide.outer(active_fade_quantiles(channel, levels), shadows).ravel())
-    relief = relief[len(relief) // 128 :: max(1, len(relief) // 64)]
-    level = np.sqrt(np.outer(np.exp(_LOG_HEADROOM), relief))
+    quantiles = (np.arange(32) + 0.5) / 32
+    shadows = shadowing(channel, special.ndtri(quantiles)) if channel.shadowing_std_db else [1.0]
+    # A node inverts its link, so a stronger link leaves it more headroom. The average is over about
+    # 64 quantiles of the link's power gain.
+    link_gains = np.sort(
+        np.divide.outer(active_fade_quantiles(channel, quantiles), shadows).ravel()
+    )
+    link_gains = link_gains[len(link_gains) // 128 :: max(1, len(link_gains) // 64)]
+    level = np.sqrt(np.outer(np.exp(_LOG_HEADROOM), link_gains))
     return np.mean([*clip_gaussian(level), np.minimum(level, 1.0)], axis=2)
 
 
 class Digitized(NamedTuple):
-    """output ≈ gain · input + noise"""
+    """An ADC's output, which is about `gain` times its input plus noise of `noise_variance`."""
 
     output: Array
     gain: float
@@ -64,7 +79,7 @@ class Digitized(NamedTuple):
 
 
 def digitize(channel: Channel, signal: Array) -> Digitized:
-    """A uniform ADC behind a gain control that measures the burst."""
+    """Quantize a burst (slots,), in √W, with a uniform ADC whose range is set from the burst."""
     if channel.adc_bits is None or not signal.any():
         return Digitized(signal, 1.0, 0.0)
     rms = math.sqrt(np.mean(signal**2))
@@ -80,6 +95,7 @@ def digitize(channel: Channel, signal: Array) -> Digitized:
 
 
 def _quantize_gaussian(top: float, steps: int) -> Clipped:
+    """The effect of rounding to `steps` + 1 even levels between ±`top` standard deviations."""
     from scipy import special
 
     levels = np.linspace(-top, top, steps + 1)

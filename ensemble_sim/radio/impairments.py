@@ -1,4 +1,7 @@
-"""What chance does to each node's burst in one round. The fusion center never sees these."""
+"""The random impairments of each node in one round: fading, phase, timing and missed beacons.
+
+These are the actual draws, which the fusion center never sees. It knows only their statistics.
+"""
 
 import math
 from dataclasses import dataclass
@@ -14,7 +17,10 @@ from ensemble_sim.radio.propagation import draw_fade_powers
 
 @dataclass(frozen=True, eq=False)
 class Impairments:
-    """One round's draws, each from a stream of its own. None means that the impairment is off."""
+    """One round's draws, each of shape (nodes,), or None if that impairment is off.
+
+    Each is drawn on first use and from a stream of its own, so turning one on changes no other.
+    """
 
     channel: Channel
     nodes: int
@@ -26,12 +32,13 @@ class Impairments:
 
     @cached_property
     def missed_beacon(self) -> Array | None:
+        """Which nodes did not hear this round's beacon."""
         chance = self.channel.beacon_miss_probability
         return self._generator("missed beacon").random(self.nodes) < chance if chance else None
 
     @cached_property
     def fade_power(self) -> Array | float:
-        """|ĥ|², the power gain that a node believes in and inverts."""
+        """|ĥ|², the power gain of the fade as the node estimates it, and so inverts it."""
         known_share = 1 - self.channel.estimation_error
         if not self.channel.fades:
             return known_share
@@ -39,7 +46,10 @@ class Impairments:
 
     @cached_property
     def inversion_error(self) -> Array | None:
-        """h/ĥ = 1 + e/ĥ. The error e is circular, so the phase of ĥ does not matter."""
+        """The complex gain h/ĥ = 1 + e/ĥ that is left after a node inverts its estimate ĥ.
+
+        The estimation error e is circularly symmetric, so the phase of ĥ need not be drawn.
+        """
         if not self.channel.estimation_error:
             return None
         error = self._generator("estimation").standard_normal(2 * self.nodes).view(np.complex128)
@@ -47,18 +57,18 @@ class Impairments:
 
     @cached_property
     def phase_error(self) -> Array | None:
-        """Radians."""
+        """The carrier phase error that each node holds for the round, in radians."""
         return self._normal("phase error", self.channel.phase_error_std)
 
     @cached_property
     def frequency_offset(self) -> Array | None:
-        """Turns a slot."""
-        spread = self.channel.frequency_offset_std * self.channel.slot_duration
-        return self._normal("frequency offset", spread)
+        """Each oscillator's frequency offset, in turns (cycles) per slot."""
+        std = self.channel.frequency_offset_std * self.channel.slot_duration
+        return self._normal("frequency offset", std)
 
     @property
     def phase_step_std(self) -> float:
-        """Of the Wiener phase noise, in turns a slot."""
+        """The standard deviation of the Wiener phase noise's step in one slot, in turns."""
         return math.sqrt(self.channel.linewidth * self.channel.slot_duration / (2 * math.pi))
 
     @cached_property
@@ -71,8 +81,8 @@ class Impairments:
         """Each node's complex gain, after its own correction and before any drift."""
         if self.phase_error is None:
             return self.inversion_error
-        turn = np.exp(1j * self.phase_error)
-        return turn if self.inversion_error is None else turn * self.inversion_error
+        phasor = np.exp(1j * self.phase_error)
+        return phasor if self.inversion_error is None else phasor * self.inversion_error
 
     @cached_property
     def steady_gain(self) -> Array | None:

@@ -1,4 +1,8 @@
-"""Discrete cosine bases (type II), on full grids and on rows of unequal length."""
+"""Discrete cosine bases, on full grids and on rows of unequal length.
+
+The transform is the orthonormal DCT-II (Ahmed, Natarajan and Rao, 1974). Its coefficients are
+sorted by spatial frequency, and grouped into rings of similar frequency.
+"""
 
 import numpy as np
 import scipy.fft
@@ -7,21 +11,27 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.bases.basis import Basis, inverse_permutation
 from ensemble_sim.core.compiled.threads import thread_limit
 
-_RINGS_AN_OCTAVE = 2
-_LONGEST_SIDE_BY_MATRIX = 100  # up to here two matrix products beat the call to SciPy's transform
+# Narrower rings follow a field's spectrum more closely, but hold fewer coefficients to learn from.
+_RINGS_PER_OCTAVE = 2
+# Up to this side, two matrix products are faster than a call to SciPy's transform.
+_LONGEST_SIDE_BY_MATRIX = 100
+# On fewer nodes, starting threads costs more than it saves.
 _NODES_WORTH_THREADS = 2**18
 
 
 class _ByFrequency(Basis):
-    """Orders the coefficients by frequency, given as half-waves across a grid of that shape."""
+    """A basis whose coefficients are sorted by spatial frequency.
+
+    `down` and `across` give each coefficient's half-periods along the two axes of the grid.
+    """
 
     def __init__(self, down: Array, across: Array, rows: int, columns: int) -> None:
-        # Whole numbers, so that ties break alike everywhere. The slowest wave has `slowest`.
+        # The squared frequencies, scaled to whole numbers so that ties break alike on any machine.
         squares = ((down * columns) ** 2 + (across * rows) ** 2).ravel()
-        slowest = min(rows, columns) ** 2
+        lowest_square = min(rows, columns) ** 2
         self._order = np.argsort(squares, kind="stable")
-        self._place = inverse_permutation(self._order)
-        rings = slowest * 4 ** (np.arange(32 * _RINGS_AN_OCTAVE) / _RINGS_AN_OCTAVE)
+        self._inverse_order = inverse_permutation(self._order)
+        rings = lowest_square * 4 ** (np.arange(32 * _RINGS_PER_OCTAVE) / _RINGS_PER_OCTAVE)
         inner_edges = np.searchsorted(squares[self._order].astype(float), rings)
         super().__init__(np.unique([0, *inner_edges, len(squares)]))
 
@@ -36,6 +46,7 @@ class Cosines(_ByFrequency):
     def __init__(self, shape: tuple[int, ...]) -> None:
         rows, columns = self._shape = (1, *shape)[-2:]
         super().__init__(np.arange(rows)[:, np.newaxis], np.arange(columns), rows, columns)
+        # For a small grid, the left and right factors of the transform, by (dtype, inverse).
         self._matrices: dict[tuple[np.dtype, bool], tuple[Array, Array]] = {}
         if max(shape) <= _LONGEST_SIDE_BY_MATRIX:
             down, across = (scipy.fft.idct(np.eye(side), norm="ortho") for side in self._shape)
@@ -47,14 +58,14 @@ class Cosines(_ByFrequency):
         return self._transform(rows, inverse=False).take(self._order, axis=1)
 
     def _synthesize(self, rows: Array) -> Array:
-        return self._transform(rows.take(self._place, axis=1), inverse=True)
+        return self._transform(rows.take(self._inverse_order, axis=1), inverse=True)
 
     def _transform(self, rows: Array, inverse: bool) -> Array:
         grids = rows.reshape(-1, *self._shape)
         if self._matrices:
             left, right = self._matrices[rows.dtype, inverse]
-            turned = left.dot(grids[0]).dot(right) if len(rows) == 1 else left @ grids @ right
-            return turned.reshape(rows.shape)
+            transformed = left.dot(grids[0]).dot(right) if len(rows) == 1 else left @ grids @ right
+            return transformed.reshape(rows.shape)
         return (scipy.fft.idctn if inverse else scipy.fft.dctn)(
             grids,
             axes=(2,) if self._shape[0] == 1 else (1, 2),
@@ -64,11 +75,11 @@ class Cosines(_ByFrequency):
         ).reshape(rows.shape)
 
     def energy(self, counts: Array) -> Array:
-        spectrum = counts[self._place].reshape(self._shape).astype(float)
+        spectrum = counts[self._inverse_order].reshape(self._shape).astype(float)
         return np.maximum(_sum_of_squares(_sum_of_squares(spectrum).T).T.ravel(), 0)
 
     def peak(self, functions: int) -> Array:
-        used = (self._place < functions).reshape(self._shape)
+        used = (self._inverse_order < functions).reshape(self._shape)
         if transposed := used.shape[0] > used.shape[1]:
             used = used.T
         rows, columns = used.shape
@@ -82,7 +93,11 @@ class Cosines(_ByFrequency):
 
 
 def _sum_of_squares(weights: Array) -> Array:
-    """Σ_j weights[:, j]·ψ_j(i)², through 2cos²x = 1 + cos 2x and the aliasing of high waves."""
+    """Σ_j weights[:, j]·ψ_j(i)² for the cosines ψ_j of a line, by one transform.
+
+    Since 2cos²x = 1 + cos 2x, this is a cosine series at twice the frequencies. Those above the
+    highest frequency of the line alias back, with their sign changed.
+    """
     length = weights.shape[1]
     doubled = np.zeros((len(weights), 2 * length + 1))
     doubled[:, 2 : 2 * length : 2] = weights[:, 1:] / 2
@@ -92,23 +107,24 @@ def _sum_of_squares(weights: Array) -> Array:
 
 
 def _peak_of_squares(length: int, functions: int) -> Array:
-    """The largest ψ_j(i)² for j < functions.
+    """The largest ψ_j(i)² over j < `functions`, at each node i of a line.
 
-    That is where j·(2i + 1) comes nearest to a multiple of 2·length. Euclid's algorithm lists the
-    record-setting j (`wave`) and their distances (`miss`).
+    The cosine is largest where j·(2i + 1) comes nearest to a multiple of 2·length. Euclid's
+    algorithm lists each frequency j that comes nearer than all lower ones, with its distance.
     """
     if functions == 1:
         return np.full(length, 1 / length)
-    nearest, open_nodes = np.empty(length), np.arange(length)
-    last_miss, miss = np.full(length, 2 * length), 2 * np.arange(length) + 1
-    last_wave, wave = np.zeros(length, int), np.ones(length, int)
-    while len(open_nodes):
-        nearest[open_nodes] = miss
-        times, rest = np.divmod(last_miss, np.maximum(miss, 1))
-        following = last_wave + times * wave
-        go_on = (following < functions) & (miss > 0)
-        open_nodes, last_miss, miss = open_nodes[go_on], miss[go_on], rest[go_on]
-        last_wave, wave = wave[go_on], following[go_on]
+    nearest, unfinished = np.empty(length), np.arange(length)
+    last_distance, distance = np.full(length, 2 * length), 2 * np.arange(length) + 1
+    last_frequency, frequency = np.zeros(length, int), np.ones(length, int)
+    while len(unfinished):
+        nearest[unfinished] = distance
+        quotient, remainder = np.divmod(last_distance, np.maximum(distance, 1))
+        following = last_frequency + quotient * frequency
+        continues = (following < functions) & (distance > 0)
+        unfinished = unfinished[continues]
+        last_distance, distance = distance[continues], remainder[continues]
+        last_frequency, frequency = frequency[continues], following[continues]
     return np.maximum(2 * np.cos(np.pi * nearest / (2 * length)) ** 2, 1) / length
 
 
@@ -126,10 +142,11 @@ class RaggedCosines(_ByFrequency):
         down = inverse_permutation(by_column) - (np.cumsum(heights) - heights)[across]
         super().__init__(down, across, len(lengths), len(heights))
 
-        # A constant gives each row a first coefficient ∝ √length. This mirror makes them equal.
+        # A constant field gives each row a first coefficient in proportion to √length. `_reflect`
+        # makes those equal, so that the constant stays a single basis function.
         self._firsts = by_column[: len(lengths)]
         normal = np.sqrt(lengths / self.nodes) + len(lengths) ** -0.5
-        self._mirror = normal / np.linalg.norm(normal)
+        self._reflector = normal / np.linalg.norm(normal)
 
     def _analyze(self, rows: Array) -> Array:
         work = rows.copy()
@@ -141,7 +158,7 @@ class RaggedCosines(_ByFrequency):
         return work.take(self._order, axis=1)
 
     def _synthesize(self, rows: Array) -> Array:
-        work = rows.take(self._place, axis=1)
+        work = rows.take(self._inverse_order, axis=1)
         for lines in self._columns:
             work[:, lines] = scipy.fft.idct(work[:, lines], norm="ortho")
         self._reflect(work, inverse=True)
@@ -150,10 +167,13 @@ class RaggedCosines(_ByFrequency):
         return work
 
     def _reflect(self, work: Array, inverse: bool) -> None:
-        """Two mirrors make the least rotation that turns √length into a constant."""
-        level = np.full(len(self._firsts), len(self._firsts) ** -0.5)
+        """Rotate the rows' first coefficients, so that the direction √length becomes the constant.
+
+        Two Householder reflections make the smallest rotation that does so.
+        """
+        constant = np.full(len(self._firsts), len(self._firsts) ** -0.5)
         firsts = work[:, self._firsts]
-        for normal in (level, self._mirror) if inverse else (self._mirror, level):
+        for normal in (constant, self._reflector) if inverse else (self._reflector, constant):
             firsts = firsts - 2 * (firsts * normal).sum(axis=1, keepdims=True) * normal
         work[:, self._firsts] = firsts
 

@@ -1,4 +1,7 @@
-"""Orders that keep scattered points close to their neighbors."""
+"""Orderings of scattered nodes that keep neighbors together, so that grid transforms apply.
+
+They come from a k-d tree (Bentley, 1975), which halves the points again and again at the median.
+"""
 
 import numpy as np
 
@@ -8,9 +11,11 @@ from ensemble_sim.core.bases.wavelets import halving_edges
 
 
 def kd_orders(guide: Array, *others: Array) -> list[Array]:
-    """Orders of equally many points (count × dimensions) in which `halving_edges` is a k-d tree.
+    """An order for each set of points, in which the parts of `halving_edges` form a k-d tree.
 
-    Each part is halved along the axis on which the guide's points in it spread the widest.
+    All sets are count × dimensions. Each part is halved along the axis on which the points of
+    `guide` in it spread widest. The other sets are cut along the same axes, so points at the same
+    place in two orders lie in corresponding regions.
     """
     count, sets = len(guide), (guide, *others)
     # Ties on one axis are broken by the next, so that a cut through a grid line is one piece.
@@ -27,6 +32,7 @@ def kd_orders(guide: Array, *others: Array) -> list[Array]:
         row_starts = np.repeat(spread.argmax(axis=1) * count, sizes)
         part_starts = np.repeat(np.arange(len(sizes)) * count, sizes)
         for order, sort, rank in zip(orders, sorts, ranks, strict=True):
+            # One sort orders every part along its own axis, since the offsets keep the parts apart.
             sorted_ranks = np.sort(part_starts + rank.take(row_starts + order)) - part_starts
             order[:] = sort.take(row_starts + sorted_ranks)
     return orders

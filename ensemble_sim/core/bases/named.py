@@ -1,4 +1,4 @@
-"""Orthonormal bases by name, for any layout, and their first functions as a projection."""
+"""Choosing an orthonormal basis by name, and fitting it to any layout of nodes."""
 
 import functools
 import weakref
@@ -18,6 +18,8 @@ from ensemble_sim.core.layout import Layout
 _ANY_LAYOUT = ("pixel", "dct", "haar")
 _CHOICES = 'choose "pixel", "dct", "haar", or one of db1…db38, sym2…sym20 and coif1…coif17'
 
+# The bases of each irregular layout, by name. The keys are weak, where an LRU cache's are not, so
+# that a large random placement is freed as soon as its trial ends.
 _irregular_bases: weakref.WeakKeyDictionary[Layout, dict[str, Basis]] = weakref.WeakKeyDictionary()
 
 
@@ -42,7 +44,40 @@ def check_basis(name: str, layout: Layout) -> None:
 
 
 def make_basis(name: str, layout: Layout) -> Basis:
-    """The named basis, orthonormal on this layout. Asking again costs nothing."""
+    """An orthonormal basis of the fields on a layout of nodes.
+
+    Parameters
+    ----------
+    name : str
+        "pixel", "dct" or "haar" on any layout ("dct" in at most two dimensions). On a line or a
+        full grid, also PyWavelets' orthogonal wavelets: "db1" to "db38", "sym2" to "sym20" and
+        "coif1" to "coif17".
+    layout : Layout
+        Where the nodes are, such as ``observation.layout``.
+
+    Returns
+    -------
+    Basis
+        Its `analyze` turns fields of shape (..., nodes) into as many coefficients, from coarse to
+        fine, and its `synthesize` turns them back. Bases are cached, so asking again is cheap.
+
+    Raises
+    ------
+    InputError
+        If the name is unknown, or the basis would not be orthonormal on this layout.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import ensemble_sim as es
+    >>> layout = es.Layout(np.random.default_rng(0).random((100, 2)))
+    >>> basis = es.make_basis("haar", layout)
+    >>> coefficients = basis.analyze(np.ones(100))
+    >>> int(np.sum(np.abs(coefficients) > 1e-9))  # a constant field needs one function
+    1
+    >>> np.allclose(basis.synthesize(coefficients), 1)
+    True
+    """
     check_basis(name, layout)
     name = basis_name(name)
     if name == "pixel":
@@ -95,6 +130,7 @@ def _taps(name: str) -> Array:
     if not wavelet.orthogonal:
         raise InputError(f'"{name}" is a biorthogonal wavelet, not an orthonormal one; {_CHOICES}')
     low = np.array(wavelet.dec_lo)
+    # An orthonormal filter has unit norm, and is orthogonal to its own even shifts.
     overlaps = np.correlate(low, low, "full")[len(low) - 1 :: 2]
     if (flaw := np.abs(overlaps - np.eye(1, len(overlaps))).max()) > 1e-9:
         raise InputError(f'the filters of "{name}" are orthonormal only to {flaw:.0e}; {_CHOICES}')

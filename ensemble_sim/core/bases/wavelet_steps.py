@@ -1,8 +1,9 @@
-"""The compiled steps of a wavelet pyramid.
+"""The compiled steps of the fast wavelet transform (Mallat, 1989), which `wavelets` plans.
 
-A step is a record (`STEP`). It splits the array at offset `whole` of a workspace, of shape
-(outer, length, inner), along its middle axis, into the arrays at `low` and `high`. Synthesis runs
-the same steps backward. All numbers are unsigned, which spares a test for negative indices.
+A step is a record of type `STEP`. It takes the array at offset `whole` of a flat workspace, of
+shape (outer, length, inner), and splits it along its middle axis into a low-pass array at offset
+`low` and a high-pass array at offset `high`. Synthesis runs the same steps backward. All numbers
+are unsigned, which spares Numba the test for negative indices.
 """
 
 import numpy as np
@@ -10,7 +11,8 @@ import numpy as np
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.compiled.jit import REORDER, kernel
 
-# `lows` is the low array's length along that axis, and `weights` the step's first row of weights.
+# `lows` is the low-pass array's length along that axis. `weights` is the step's first row in the
+# Haar transform's table of reflections.
 STEP = np.dtype(
     [
         (name, "u8")
@@ -21,18 +23,19 @@ _ZERO, _ONE, _TWO = np.uint64(0), np.uint64(1), np.uint64(2)
 
 
 @kernel(fastmath=REORDER)
-def haar_steps(steps: Array, turns: Array, work: Array, inverse: bool) -> None:
-    """Reflect pairs of neighbors by the (cosine, sine) in `turns`, one row for each low entry.
+def haar_steps(steps: Array, reflections: Array, work: Array, inverse: bool) -> None:
+    """Turn each pair of neighbors into a weighted sum and a difference, or the reverse.
 
-    A sine of zero marks an entry that has no partner and passes through.
+    `reflections` has a row (cosine, sine) for each low-pass entry. A sine of zero marks an entry
+    that has no partner, and is copied.
     """
     for number in range(len(steps)):
         step = steps[len(steps) - 1 - number if inverse else number]
         whole, low, high, inner, first = step.whole, step.low, step.high, step.inner, step.weights
         last = first + step.lows
         for _ in range(step.outer):
-            for turn in range(first, last):
-                cosine, sine = turns[turn, 0], turns[turn, 1]
+            for row in range(first, last):
+                cosine, sine = reflections[row, 0], reflections[row, 1]
                 a, b, c, d = whole, whole + inner, low, high
                 if inverse:
                     a, b, c, d = c, d, a, b
@@ -44,7 +47,7 @@ def haar_steps(steps: Array, turns: Array, work: Array, inverse: bool) -> None:
                     continue
                 whole += _TWO * inner
                 high += inner
-                if inner == _ONE:  # spares the set-up of the vector loop
+                if inner == _ONE:  # a loop over one entry would cost more than its body
                     x, y = work[a], work[b]
                     work[c], work[d] = cosine * x + sine * y, sine * x - cosine * y
                     continue
@@ -57,7 +60,8 @@ def haar_steps(steps: Array, turns: Array, work: Array, inverse: bool) -> None:
 def filter_steps(steps: Array, taps: Array, work: Array, inverse: bool) -> None:
     """Convolve periodically with the (low, high) filters in `taps`, as PyWavelets does.
 
-    An odd length first sheds its last entry, which becomes the last high coefficient.
+    That is orthonormal only on an even length. So an odd length first splits off its last entry,
+    which becomes the last high-pass coefficient.
     """
     for number in range(len(steps)):
         step = steps[len(steps) - 1 - number if inverse else number]
@@ -71,7 +75,9 @@ def filter_steps(steps: Array, taps: Array, work: Array, inverse: bool) -> None:
                 for i in range(period):
                     work[whole + i] = 0
             elif length & _ONE:
-                _level_off(work, whole, _TWO * lows, inner, whole + period, high + lows * inner)
+                _split_odd_entry(
+                    work, whole, _TWO * lows, inner, whole + period, high + lows * inner
+                )
             for pair in range(lows):
                 at = lead + _TWO * pair * inner
                 at = at - period if at >= period else at
@@ -88,23 +94,30 @@ def filter_steps(steps: Array, taps: Array, work: Array, inverse: bool) -> None:
                     for i in range(inner):
                         work[c + i] = work[d + i] = 0
                 for tap in range(len(taps)):
-                    smooth, rough, a = taps[tap, 0], taps[tap, 1], whole + at
+                    low_tap, high_tap, a = taps[tap, 0], taps[tap, 1], whole + at
                     at = (period if at == _ZERO else at) - inner
                     if inverse:
                         for i in range(inner):
-                            work[a + i] += smooth * work[c + i] + rough * work[d + i]
+                            work[a + i] += low_tap * work[c + i] + high_tap * work[d + i]
                     else:
                         for i in range(inner):
-                            work[c + i] += smooth * work[a + i]
-                            work[d + i] += rough * work[a + i]
+                            work[c + i] += low_tap * work[a + i]
+                            work[d + i] += high_tap * work[a + i]
             if inverse and length & _ONE:
-                _level_off(work, whole, _TWO * lows, inner, high + lows * inner, whole + period)
+                _split_odd_entry(
+                    work, whole, _TWO * lows, inner, high + lows * inner, whole + period
+                )
 
 
 @kernel
-def _level_off(work: Array, start: int, count: int, inner: int, source: int, target: int) -> None:
-    """Reflect the mean of `count` entries against one more, so that a constant stays constant on
-    the former and leaves zero in the latter. The reflection is its own inverse."""
+def _split_odd_entry(
+    work: Array, start: int, count: int, inner: int, source: int, target: int
+) -> None:
+    """Exchange one extra entry for its scaled difference from the mean of `count` others.
+
+    This is a Haar step between the extra entry and that mean, so it is orthonormal and its own
+    inverse. A constant stays constant on the `count` entries, and leaves zero at `target`.
+    """
     root = np.sqrt(count)
     cosine, sine = root / np.sqrt(count + 1.0), 1 / np.sqrt(count + 1.0)
     for i in range(inner):

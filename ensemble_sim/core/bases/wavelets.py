@@ -1,4 +1,9 @@
-"""Full-depth orthonormal wavelets on lines and grids of any size."""
+"""Full-depth orthonormal wavelets on lines and grids of any size.
+
+The transform is Mallat's pyramid (1989). On lengths that are not powers of two, Haar wavelets are
+the unbalanced ones of Girardi and Sweldens (1997). This module plans the pyramid once, as a list of
+steps, and `wavelet_steps` runs them.
+"""
 
 import itertools
 import math
@@ -10,7 +15,10 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.bases.basis import Basis
 from ensemble_sim.core.bases.wavelet_steps import STEP, filter_steps, haar_steps
 
-_ABREAST, _MOST_NODES_ABREAST = 32, 2048
+# Fields of up to this many nodes are transformed this many at a time, interleaved, so that even the
+# shortest step fills a SIMD vector. More fields, or larger ones, would outgrow the cache.
+_MOST_NODES_INTERLEAVED = 2048
+_INTERLEAVED_FIELDS = 32
 
 Shape = tuple[int, ...]
 
@@ -18,8 +26,9 @@ Shape = tuple[int, ...]
 class _Pyramid(Basis):
     """Each level splits the low-pass array along every axis that is still longer than one.
 
-    The workspace holds the coefficients, then the field, then the arrays in between. Within a
-    level the details that are high-pass along more axes come later, as they hold the least.
+    The workspace holds the coefficients, then the field, then the intermediate arrays. Within a
+    level, the details that are high-pass along more axes come later, since they usually hold the
+    least energy. `weights` are the filters or reflections that the steps use.
     """
 
     def __init__(self, shape: Shape, weights: Array) -> None:
@@ -31,13 +40,15 @@ class _Pyramid(Basis):
         super().__init__(np.array([0, *map(math.prod, reversed(shapes))]))
 
         steps: list[tuple[int, ...]] = []
-        smooth, self._workspace = self.nodes, 2 * self.nodes
+        smooth, self._workspace_size = self.nodes, 2 * self.nodes
         for fine, coarse in itertools.pairwise(shapes):
             smooth = self._plan_level(smooth, fine, coarse, steps)
+        # By the number of interleaved fields. A caching decorator's own overhead would be nearly
+        # that of a whole small transform, so this is a plain dictionary.
         self._steps = {1: np.array(steps, STEP)}
 
     def _plan_level(self, at: int, fine: Shape, coarse: Shape, steps: list[Shape]) -> int:
-        """Add the steps that split the array `at`, and return where its low-pass part lies."""
+        """Add the steps that split the array at offset `at`. Returns the low-pass offset."""
         axes = [axis for axis, length in enumerate(fine) if length > 1]
         parts, detail = [(at, fine)], math.prod(coarse)
         for axis in axes:
@@ -46,6 +57,8 @@ class _Pyramid(Basis):
             for whole, shape in parts:
                 for size in (lows, length - lows):
                     half = (*shape[:axis], size, *shape[axis + 1 :])
+                    # After the last axis, details go straight to their place among the
+                    # coefficients, as does the final mean. All else is intermediate.
                     if axis == axes[-1] and halves:
                         halves.append((detail, half))
                         self._subbands.append((detail, half))
@@ -53,8 +66,8 @@ class _Pyramid(Basis):
                     elif axis == axes[-1] and max(coarse) == 1:
                         halves.append((0, half))
                     else:
-                        halves.append((self._workspace, half))
-                        self._workspace += math.prod(half)
+                        halves.append((self._workspace_size, half))
+                        self._workspace_size += math.prod(half)
                 (low, _), (high, _) = halves[-2:]
                 outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
                 weights = self._first_weight(axis, lows)
@@ -87,17 +100,17 @@ class _Pyramid(Basis):
             return out
         coefficients, field = slice(self.nodes), slice(self.nodes, 2 * self.nodes)
         source, target = (coefficients, field) if inverse else (field, coefficients)
-        # Small fields go side by side, so that every step runs on whole vectors.
-        abreast = _ABREAST if self.nodes <= _MOST_NODES_ABREAST else 1
-        for first in range(0, columns.shape[1], abreast):
-            batch = columns[:, first : first + abreast]
-            work = np.empty((self._workspace, batch.shape[1]), out.dtype)
+        at_once = _INTERLEAVED_FIELDS if self.nodes <= _MOST_NODES_INTERLEAVED else 1
+        for first in range(0, columns.shape[1], at_once):
+            batch = columns[:, first : first + at_once]
+            work = np.empty((self._workspace_size, batch.shape[1]), out.dtype)
             work[source] = batch
-            self._run(self._steps_abreast(batch.shape[1]), work.reshape(-1), inverse)
-            out[:, first : first + abreast] = work[target]
+            self._run(self._interleaved_steps(batch.shape[1]), work.reshape(-1), inverse)
+            out[:, first : first + at_once] = work[target]
         return out
 
-    def _steps_abreast(self, count: int) -> Array:
+    def _interleaved_steps(self, count: int) -> Array:
+        """The steps for a workspace in which `count` fields are interleaved."""
         if count not in self._steps:
             steps = self._steps[1].copy()
             for name in ("whole", "low", "high", "inner"):
@@ -122,9 +135,9 @@ class Haar(_Pyramid):
     """
 
     def __init__(self, shape: Shape) -> None:
-        turns = [_turns(length) for length in shape]
-        self._axis_starts = np.cumsum([0, *map(len, turns)])
-        super().__init__(shape, np.concatenate(turns))
+        reflections = [_reflections(length) for length in shape]
+        self._axis_starts = np.cumsum([0, *map(len, reflections)])
+        super().__init__(shape, np.concatenate(reflections))
 
     def _lows(self, length: int) -> int:
         return 1 << (length - 1).bit_length() - 1
@@ -144,8 +157,11 @@ def halving_edges(length: int, level: int) -> Array:
     return -(-length * np.arange(2**level + 1) >> level)
 
 
-def _turns(length: int) -> Array:
-    """The roots of each half's share of its interval, for all intervals from coarse to fine."""
+def _reflections(length: int) -> Array:
+    """The (cosine, sine) of every Haar step on a line, from coarse to fine.
+
+    They are the square roots of the two halves' shares of their interval.
+    """
     levels = [np.empty((0, 2))]
     for level in range(1, (length - 1).bit_length() + 1):
         halves = np.diff(halving_edges(length, level)).reshape(-1, 2)

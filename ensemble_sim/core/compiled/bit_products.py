@@ -1,7 +1,9 @@
-"""Products with a matrix of signs held at one bit each.
+"""Products with a matrix of ±1 chips that is stored at one bit a chip.
 
-`bits` is uint64, words × columns: row j of column i is 1 − 2·(bit j % 64 of bits[j // 64, i]).
-Bits past the last row are clear.
+`bits` is uint64, words × columns: row j of column i is 1 − 2·(bit j % 64 of bits[j // 64, i]). Bits
+past the last row are clear. `column_sums` looks up tables of partial sums, as in the method of the
+Four Russians (Arlazarov, Dinic, Kronrod and Faradzev, 1970). `masked_row_sums` is for processors
+with AVX-512.
 """
 
 import numpy as np
@@ -12,16 +14,20 @@ from ensemble_sim.core.compiled.intrinsics import popcount
 from ensemble_sim.core.compiled.jit import REORDER, kernel
 
 _BYTE = np.uint64(255)
+# The columns in one run of masked additions. Longer runs have less overhead, and more rounding
+# error.
 _MASKED_RUN = 256
+# The four signs that each value of a nibble (half a byte) stands for: 4 × 16.
 _NIBBLE_SIGNS = 1 - 2 * (np.arange(16) >> np.arange(4)[:, np.newaxis] & 1).astype(np.float32)
 
 
 @kernel(fastmath=REORDER)
 def column_sums(bits: Array, values: Array, scale: float, first: int, out: Array) -> None:
-    """Set `out` to scale · (the columns from `first` on) · `values`, which has one entry a row.
+    """Set out[i] to `scale` times the inner product of column `first` + i with `values` (rows,).
 
-    A byte stands for eight signs, so a table of the sums for its 256 values does eight additions
-    in one look-up. A word's eight tables fit in the first-level cache.
+    A byte stands for eight signs, so a table of the sums for its 256 values does eight additions in
+    one look-up. Each table is built from those of its two nibbles. A word's eight tables fit in the
+    first-level cache.
     """
     scaled, nibbles = np.empty(64, out.dtype), np.empty(256, out.dtype)
     tables = np.empty(2048, out.dtype)
@@ -64,9 +70,11 @@ def transpose_bits(bits: Array, out: Array) -> None:
 
 @kernel
 def row_correlations(rows: Array, columns: int, first: int, last: int, out: Array) -> None:
-    """Fill the symmetric `out` with the mean product of two rows' signs, given each row's words.
+    """Fill the symmetric `out` with the mean product of each two rows' signs.
 
-    Item i is row i together with the row as far from the end, so that all items cost alike.
+    `rows` is rows × words, as `transpose_bits` packs it. The call does the work items
+    `first`:`last`. Item i is row i together with the row as far from the end, so that all items
+    take equally long and threads can share them evenly.
     """
     count = len(out)
     for item in range(2 * first, 2 * last):
@@ -86,7 +94,7 @@ def masked_row_sums(bits: Array, values: Array, scale: float, first: int, out: A
     """
     for row in range(len(out)):
         out[row] = 0
-    # A sum is the total less twice its masked part. Short runs keep that difference accurate.
+    # A signed sum is the total less twice the terms whose bit is set.
     for start in range(0, len(values), _MASKED_RUN):
         stop, total = min(start + _MASKED_RUN, len(values)), 0.0
         for column in range(np.uint64(start), np.uint64(stop)):

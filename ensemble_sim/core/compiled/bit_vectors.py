@@ -1,4 +1,7 @@
-"""The inner steps of the bit products, written in vectors because LLVM does not find them."""
+"""The inner steps of `bit_products`, as explicit SIMD code, since LLVM does not vectorize them.
+
+Each is a Numba intrinsic (see `intrinsics`), whose `generate` emits LLVM instructions.
+"""
 
 import functools
 from typing import Any
@@ -17,7 +20,7 @@ def has_vector_masks() -> bool:
     return "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
 
 
-def _spread(builder: Any, value: Any, lanes: int) -> Any:
+def _broadcast(builder: Any, value: Any, lanes: int) -> Any:
     single = builder.insert_element(ir.VectorType(value.type, 1)(None), value, ir.IntType(32)(0))
     return shuffle(builder, single, single, [0] * lanes)
 
@@ -28,7 +31,7 @@ def store_sums(typing_context: Any, out: Any, to: Any, terms: Any, at: Any, adde
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         source = vector_pointer(context, builder, terms, arguments[2], arguments[3], 16)
-        sums = builder.fadd(builder.load(source, align=1), _spread(builder, arguments[4], 16))
+        sums = builder.fadd(builder.load(source, align=1), _broadcast(builder, arguments[4], 16))
         target = vector_pointer(context, builder, out, arguments[0], arguments[1], 16)
         builder.store(sums, target, align=1)
 
@@ -48,7 +51,7 @@ def transpose_square(typing_context: Any, square: Any, out: Any, to: Any) -> Any
             vector_pointer(context, builder, square, arguments[0], index(at), 4)
             for at in range(0, 64, 4)
         ]
-        fours = [builder.load(place, align=1) for place in places]
+        vectors = [builder.load(place, align=1) for place in places]
 
         def swapped(upper: Any, lower: Any, half: int) -> tuple[Any, Any]:
             mask = sum(1 << bit for bit in range(64) if not bit & half)
@@ -56,11 +59,14 @@ def transpose_square(typing_context: Any, square: Any, out: Any, to: Any) -> Any
             moved = builder.and_(builder.xor(builder.lshr(upper, shift), lower), keep)
             return builder.xor(upper, builder.shl(moved, shift)), builder.xor(lower, moved)
 
+        # The 64 words are held as 16 vectors of four. Words four or more apart lie in different
+        # vectors, so these swaps work on whole vectors.
         for half in (32, 16, 8, 4):
             for i, j in ((i, i + half // 4) for i in range(16) if not i & half // 4):
-                fours[i], fours[j] = swapped(fours[i], fours[j], half)
+                vectors[i], vectors[j] = swapped(vectors[i], vectors[j], half)
+        # Words one or two apart share a vector, so their lanes are first shuffled into two.
         for i in range(0, 16, 2):
-            pair = fours[i], fours[i + 1]
+            pair = vectors[i], vectors[i + 1]
             for half, lanes in (
                 (2, ([0, 1, 4, 5], [2, 3, 6, 7])),
                 (1, ([0, 4, 2, 6], [1, 5, 3, 7])),
@@ -71,10 +77,10 @@ def transpose_square(typing_context: Any, square: Any, out: Any, to: Any) -> Any
                     shuffle(builder, upper, lower, lanes[0]),
                     shuffle(builder, upper, lower, lanes[1]),
                 )
-            for at, four in zip((4 * i, 4 * i + 4), pair, strict=True):
+            for at, vector in zip((4 * i, 4 * i + 4), pair, strict=True):
                 place = builder.add(arguments[2], index(at))
                 builder.store(
-                    four, vector_pointer(context, builder, out, arguments[1], place, 4), 1
+                    vector, vector_pointer(context, builder, out, arguments[1], place, 4), 1
                 )
 
     return types.void(square, out, types.intp), generate
@@ -95,9 +101,9 @@ def add_masked(
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         target = vector_pointer(context, builder, out, arguments[5], arguments[6], 64)
-        before = _spread(builder, arguments[4], 64)
-        partial = cgutils.alloca_once(builder, before.type)
-        builder.store(before.type(None), partial)
+        totals = _broadcast(builder, arguments[4], 64)
+        partial = cgutils.alloca_once(builder, totals.type)
+        builder.store(totals.type(None), partial)
         one = arguments[2].type(1)
         with cgutils.for_range_slice(builder, arguments[2], arguments[3], one) as (column, _):
             word = builder.load(vector_pointer(context, builder, words, arguments[0], column, 1))
@@ -107,7 +113,7 @@ def add_masked(
             added = builder.fadd(sums, shuffle(builder, value, value, [0] * 64))
             builder.store(builder.select(mask, added, sums), partial)
         sums = builder.load(partial)
-        signed = builder.fsub(before, builder.fadd(sums, sums))
+        signed = builder.fsub(totals, builder.fadd(sums, sums))
         builder.store(builder.fadd(builder.load(target, align=1), signed), target, align=1)
 
     return types.void(words, values, types.intp, types.intp, out.dtype, out, types.intp), generate

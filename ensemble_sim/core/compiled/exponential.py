@@ -1,4 +1,8 @@
-"""An exponential that vectorizes inside a kernel's loop, where a call to libm would not."""
+"""A float32 exponential that vectorizes inside a kernel's loop, as the C library's does not.
+
+It writes e^x as 2^n · 2^f, with n whole and |f| ≤ ½. The first factor is made by writing n into a
+float's exponent bits, and the second is a polynomial.
+"""
 
 import numpy as np
 
@@ -15,7 +19,7 @@ _C1, _C2, _C3, _C4, _C5 = np.array(
 
 @kernel(fastmath={"contract", "nnan", "nsz"})
 def exp32(x: np.float32) -> np.float32:
-    """e^x for a float32 that is not NaN, to 2e-7·(1 + |x|) of its value; 0 below −87."""
+    """e^x for x not NaN, with a relative error under 2e-7·(1 + |x|). It is 0 below x = −87."""
     power = min(max(x * _LOG2_E, _LOWEST), _HIGHEST)
     whole = np.floor(power + _HALF)
     f = power - whole

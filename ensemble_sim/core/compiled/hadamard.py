@@ -1,4 +1,9 @@
-"""The fast Walsh-Hadamard transform."""
+"""The fast Walsh-Hadamard transform, which multiplies by Walsh chips in n·log n additions.
+
+It is the in-place butterfly algorithm, in natural (Sylvester) order (Fino and Algazi, 1976). A
+stage replaces each two entries a stride apart by their sum and difference. Stages are done two at a
+time where possible, on SIMD vectors.
+"""
 
 from typing import Any
 
@@ -10,8 +15,10 @@ from ensemble_sim.core.compiled.intrinsics import intrinsic, shuffle, vector_poi
 from ensemble_sim.core.compiled.jit import kernel
 from ensemble_sim.core.compiled.threads import share_out
 
-_LANES = 8
-_CACHED = 2**15  # entries that stay in the second-level cache while their stages run
+_LANES = 8  # the entries in a SIMD vector
+# The short stages run on pieces of this many entries. Longer pieces leave fewer stages that must
+# pass over the whole array, but no longer fit in the second-level cache.
+_CACHED = 2**15
 
 
 def hadamard(values: Array) -> Array:
@@ -44,7 +51,10 @@ def parity_signs(numbers: Array) -> Array:
 
 
 def _butterflies(radix: int, within: bool = False) -> Any:
-    """An intrinsic that transforms `radix` vectors lying `stride` apart, or one along its lanes."""
+    """Make an intrinsic that transforms `radix` vectors lying `stride` apart, lane by lane.
+
+    With `within`, it transforms the lanes of one vector instead.
+    """
 
     @intrinsic
     def butterfly(typing_context: Any, array: Any, at: Any, stride: Any) -> Any:
@@ -75,18 +85,18 @@ _along_lanes, _two_vectors, _four_vectors = _butterflies(1, True), _butterflies(
 
 
 @kernel
-def _stages(values: Array, least: int, size: int) -> None:
-    """On each run of `size` entries, do the stages whose stride is `least` or more."""
+def _stages(values: Array, first_stride: int, size: int) -> None:
+    """On each run of `size` entries, do the stages whose stride is at least `first_stride`."""
     for begin in range(0, len(values), size):
-        stride, end = least, begin + size
+        stride, end = first_stride, begin + size
         if stride == 1:
             for at in range(begin, end, _LANES):
                 _along_lanes(values, at, 0)
             stride = _LANES
         while 4 * stride <= size:
             for vector in range(size // (4 * _LANES)):
-                within = vector * _LANES & (stride - 1)
-                _four_vectors(values, begin + 4 * (vector * _LANES - within) + within, stride)
+                offset = vector * _LANES & (stride - 1)
+                _four_vectors(values, begin + 4 * (vector * _LANES - offset) + offset, stride)
             stride *= 4
         if stride < size:
             for at in range(begin, begin + stride, _LANES):

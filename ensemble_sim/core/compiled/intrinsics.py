@@ -1,4 +1,9 @@
-"""Instructions that Numba has no name for. They use LLVM's generic types, so run anywhere."""
+"""Processor instructions that Numba does not offer, and helpers for writing more of them.
+
+A Numba intrinsic is called at compile time with its arguments' types. It returns a signature and a
+`generate` function, which emits the LLVM code. These use LLVM's generic types, so they compile for
+any processor.
+"""
 
 from typing import Any
 

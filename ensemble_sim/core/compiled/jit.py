@@ -1,4 +1,4 @@
-"""The decorator that every compiled kernel uses."""
+"""`kernel`, the decorator that compiles every inner loop of the package with Numba."""
 
 import contextlib
 import functools
@@ -13,15 +13,20 @@ import numba
 from numba.core.extending import _Intrinsic
 from numba.extending import is_jitted
 
-# Lets sums vectorize, but keeps NaN and infinity meaningful, which fastmath=True does not.
+# A value for `fastmath` that lets sums be reordered, and so vectorized. Unlike fastmath=True, it
+# keeps NaN and infinity meaningful.
 REORDER = {"reassoc", "contract", "arcp", "nsz"}
 
 
 def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
-    """Compile on first call, release the GIL, and cache on disk where a folder can be written."""
+    """Compile a function on its first call, with the GIL released. `options` go to `numba.njit`.
+
+    The machine code is cached on disk, if there is a folder that can be written.
+    """
     if function is None:
         return functools.partial(kernel, **options)
-    # Numba names the cache file after this, and would not notice an edit to an imported callee.
+    # Numba does not notice when a kernel imported from another file is edited, and would load stale
+    # code. It names the cache file after __qualname__, so a digest of those files goes there.
     function.__qualname__ += _imported_kernels_digest(function.__module__)
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with contextlib.suppress(RuntimeError):
@@ -31,6 +36,7 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
 
 @functools.cache
 def _imported_kernels_digest(module: str) -> str:
+    """A checksum of the files from which `module` imports kernels, directly or through others."""
     sources = {
         item.__module__
         for item in vars(sys.modules[module]).values()

@@ -15,6 +15,7 @@ from ensemble_sim.core.compiled.jit import kernel
 def add_bit_columns(
     bits: Array, addresses: Array, values: Array, start: int, stops: Array, sums: Array
 ) -> None:
+    """For Rademacher chips, packed as `bit_products` describes."""
     for index in range(len(addresses)):
         value, slot = values[index], start
         while slot < stops[index]:
@@ -36,6 +37,10 @@ def add_walsh_columns(
     stops: Array,
     sums: Array,
 ) -> None:
+    """For Walsh chips, whose slots come in blocks of `size`, a power of two.
+
+    `rows` holds each slot's Hadamard row, and `signs` (blocks × nodes) each node's random sign.
+    """
     for index in range(len(addresses)):
         address, slot = addresses[index], start
         while slot < stops[index]:

@@ -1,4 +1,9 @@
-"""Philox4x64-10 (Salmon et al., 2011), equal to `numpy.random.Philox` bit for bit."""
+"""The random generator from which each node derives its chips, given the seed and its address.
+
+It is Philox4x64-10 (Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3",
+2011), and equals `numpy.random.Philox` bit for bit. It is compiled here because making one NumPy
+generator for each node would take far longer than drawing its chips.
+"""
 
 import numpy as np
 

@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numba
 
+# Each thread must get at least this much work. With less, starting it would cost more than it
+# saves.
 _NANOSECONDS_WORTH_A_THREAD = 1e6
 
 
@@ -26,6 +28,6 @@ def share_out(job: Callable[[int, int], object], count: int, nanoseconds: float)
         job(0, count)
         return
     edges = [count * part // threads for part in range(threads + 1)]
-    # A pool that outlived the call would not survive a fork.
+    # Each call makes its own pool, because the threads of a lasting one would be lost in a fork.
     with ThreadPoolExecutor(threads) as pool:
         list(pool.map(job, edges[:-1], edges[1:]))

@@ -1,7 +1,12 @@
-"""Sums of signals whose noise and phase change in every slot, with the random draws inside.
+"""The sum at the receiver, for signals whose sensor noise or phase changes in every slot.
 
-Each loop here vectorizes: the generator, Box-Muller, the logarithm and the cosine are all plain
-32-bit arithmetic. Phases are 32-bit fractions of a turn, which wrap around exactly.
+Such a round takes nodes × slots random draws, so they are made inside the loop and never stored.
+The generator is counter-based (Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as
+1, 2, 3", 2011): a draw depends only on the key, the node and the slot, however the burst is cut
+into runs. Normals come from the transform of Box and Muller (1958).
+
+The generator, the logarithm and the cosine are written in plain 32-bit arithmetic, so that every
+loop vectorizes. A phase is a uint32 fraction of a turn, which wraps around exactly.
 """
 
 from typing import Any
@@ -12,9 +17,11 @@ from numpy import float32, int32, uint32, uint64
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.compiled.jit import REORDER, kernel
 
+# One whole turn, 2π, in the units of a phase.
 TURN = 2.0**32
 
-Scalar = Any  # a NumPy scalar, whose width matters
+# A NumPy scalar. Its width matters, so the code casts after every operation that Numba would widen.
+Scalar = Any
 
 _LOG_2 = 0.6931471805599453
 _ROTATIONS = (13, 15, 26, 6, 17, 29, 16, 24)
@@ -57,7 +64,10 @@ def _cos(phase: Scalar) -> Scalar:
 
 @kernel(fastmath={"contract"}, forceinline=True)
 def _radius(word: Scalar) -> Scalar:
-    """√(−2 ln u), for u = (word // 2⁸ + 1) / 2²⁴."""
+    """The Box-Muller radius √(−2 ln u), for the uniform u = (word // 2⁸ + 1) / 2²⁴.
+
+    The logarithm of the mantissa m is the series of 2·artanh((m − 1)/(m + 1)).
+    """
     bits = np.float32(int32(uint32(word >> uint32(8)) + uint32(1))).view(np.int32)
     exponent = int32(int32(bits - int32(0x3F3504F3)) >> int32(23))  # mantissa in [√½, √2)
     mantissa = np.int32(bits - int32(exponent << int32(23))).view(np.float32)
@@ -88,7 +98,8 @@ def _dot(left: Array, right: Array, total: Scalar) -> Scalar:
 
 
 @kernel(fastmath=REORDER)
-def _turn_and_sum(weight: Array, values: Array, phases: Array, steps: Array) -> Scalar:
+def _advance_and_sum(weight: Array, values: Array, phases: Array, steps: Array) -> Scalar:
+    """Advance each phase by its step, and return Σ weight·value·cos(phase), in one pass."""
     total = values.dtype.type(0)
     for i in range(len(values)):
         phase = uint32(phases[i] + steps[i])
@@ -114,17 +125,41 @@ def sum_slots(
     taps: Array,
     sums: Array,
 ) -> None:
-    """sums[j, t] = Σ_i taps[t, i]·cos(phase_ij)·s_ij, where s_ij = clip(w_ij·(values_i + noise)).
+    """Add up the nodes' signals in each slot of a run.
 
-    `energy` gains each s_ij², and if it is empty there is neither noise nor clipping. `phases`
-    advance by `steps` and a normal step of `step_std` turns a slot, unless they are empty.
+        sums[j, t] = Σ_i taps[t, i]·cos(phase_ij)·s_ij,   s_ij = clip(w_ij·(values_i + noise_ij))
+
+    Parameters
+    ----------
+    weights : (slots, nodes)
+        The weights w of this run.
+    first_slot
+        The run's place in the burst, which selects its random draws.
+    values : (nodes,)
+        What each node would send at unit weight, without the noise.
+    noise_std, noise_key
+        The standard deviation of the sensor noise, in the units of `values`, and its random key.
+    limits : (nodes,)
+        The amplitude at which each node clips.
+    energy : (nodes,)
+        Each s_ij² is added to it. If it is empty, there is neither noise nor clipping.
+    phases, steps : (nodes,) of uint32
+        Each node's phase, which is updated, and its advance in each slot from the frequency offset.
+        If `phases` is empty, there is no drift.
+    step_std, step_key
+        The standard deviation of the phase noise's step in each slot, in turns, and its random key.
+    taps : (taps, nodes)
+        Each row is a set of gains, one for each node, under which the signals are summed.
+    sums : (slots, taps)
+        Gets the result.
     """
     count = len(values)
     half = (count + 1) // 2
     normals = np.zeros(2 * half, np.float32)
     signal = np.empty_like(values)
-    plain = len(phases) > 0 and len(energy) == 0 and len(taps) == 1  # drift alone takes one pass
-    if plain:
+    # Drift alone needs just one pass over the nodes in each slot.
+    drift_only = len(phases) > 0 and len(energy) == 0 and len(taps) == 1
+    if drift_only:
         for i in range(count):
             signal[i] = values[i] * taps[0, i]
     for row in range(len(weights)):
@@ -133,10 +168,11 @@ def sum_slots(
             fill_normals(step_key, first_slot + row, normals[:half], normals[half:])
             for i in range(count):
                 step = step_std * normals[i]
+                # Convert half the step and double it, since half a turn would overflow int32.
                 half_step = int32((step - np.rint(step)) * float32(TURN / 2))
                 phases[i] += uint32(half_step) << uint32(1)
-        if plain:
-            sums[row, 0] = _turn_and_sum(weight, signal, phases, steps)
+        if drift_only:
+            sums[row, 0] = _advance_and_sum(weight, signal, phases, steps)
             continue
         if len(energy):
             if noise_std > 0:

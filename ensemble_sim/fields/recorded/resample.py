@@ -1,4 +1,9 @@
-"""A network on a recording: its own nodes, some of its stations, or new nodes on its grid."""
+"""Placing a scenario's network on a recorded field, and reading the field at its nodes.
+
+There are three cases. The network keeps the recording's own nodes; or it takes a random subset of
+the recording's stations; or it puts new nodes on the recording's grid, in a lattice or at random,
+and reads them by bilinear interpolation.
+"""
 
 import itertools
 import math
@@ -15,19 +20,24 @@ from ensemble_sim.fields.network import Network
 from ensemble_sim.fields.placement import grid_shape
 from ensemble_sim.model.streams import Streams
 
-Reader = Callable[[Array], Array]  # from a recorded snapshot to a new array, one value a node
+# Turns a recorded snapshot into a new array, with one value for each node of the network.
+Reader = Callable[[Array], Array]
 
 
 @dataclass(frozen=True, eq=False)
 class Resampling:
-    """On a grid, a new node is a point in fractional (row, column) indices. It lies within the
-    outermost cell centers, and its nearest cell is not masked."""
+    """How `network` is laid on a recording whose nodes are `source`.
+
+    On a grid, a new node is a "point": a fractional (row, column) index. Points lie within the
+    outermost cell centers, and the cell nearest to each is not masked.
+    """
 
     source: Layout
     network: Network
 
     @property
     def keeps_nodes(self) -> bool:
+        """Whether the network is just the recording's own nodes."""
         if self.source.shape and self.network.layout == "random":
             return False
         if self.network.grid and self.source.shape:
@@ -36,10 +46,11 @@ class Resampling:
 
     @property
     def is_random(self) -> bool:
+        """Whether the nodes are drawn at random, and so depend on the trial."""
         return not self.keeps_nodes and (not self.source.shape or self.network.layout == "random")
 
     def count(self) -> int:
-        """The number of nodes, or the reason that there can be none."""
+        """The number of nodes. Raises InputError if the network does not fit this recording."""
         source, network = self.source, self.network
         if self.keeps_nodes:
             return source.nodes
@@ -66,11 +77,13 @@ class Resampling:
         return nodes
 
     def place(self, streams: Streams) -> tuple[Layout, Reader]:
+        """The nodes' layout in this trial, and the function that reads a snapshot at them."""
         if self.keeps_nodes:
             return self.source, np.copy
         nodes, random = self.count(), streams.generator("placement")
         if self.source.shape is None:
-            # The first of one order, so that a sweep over their number only adds stations.
+            # Take the start of one random order, so that a sweep over the number of nodes only ever
+            # adds stations.
             chosen = np.sort(random.permutation(self.source.nodes)[:nodes])
             return Layout(self.source.positions[chosen]), lambda snapshot: snapshot[chosen]
         if self.is_random:
@@ -86,7 +99,7 @@ class Resampling:
 
     @property
     def _shape(self) -> tuple[int, ...]:
-        """A line counts as one row."""
+        """The recording's (rows, columns). A line counts as one row."""
         return (1, *(self.source.shape or ()))[-2:]
 
     @property
@@ -95,7 +108,7 @@ class Resampling:
 
     @cached_property
     def _node_at(self) -> Array:
-        """Each cell's node, or −1."""
+        """Each cell's node in the recording, or −1 where it is masked, as rows × columns."""
         nodes = np.full(math.prod(self._shape), -1)
         cells = slice(None) if self.source.cells is None else self.source.cells
         nodes[cells] = np.arange(self.source.nodes)
@@ -119,7 +132,7 @@ class Resampling:
         if min(self._shape) == 1:
             aspect = math.inf if self._shape[0] == 1 else 0.0
         else:
-            height, width = np.linalg.norm(self._steps, axis=2).mean(axis=1) * self._shape
+            height, width = np.linalg.norm(self._cell_steps, axis=2).mean(axis=1) * self._shape
             aspect = width / height if width and height else self._shape[1] / self._shape[0]
         aspect = min(max(aspect, 1e-9), 1e9)
         if self.source.cells is None:
@@ -128,28 +141,33 @@ class Resampling:
         rows = max(1, round(min(math.sqrt(size / aspect), size)))
         shape = [rows, math.ceil(size / rows)]
         while (found := len(self._lattice(tuple(shape))[1])) < nodes:
-            axis = int(
-                shape[1] >= shape[0] and self._shape[1] > 1
-            )  # the shorter lines overshoot less
-            if found < nodes / 2 and min(self._shape) > 1:  # the lattice passes between the cells
+            # Grow the longer side, since that adds the fewest points and so overshoots least.
+            axis = int(shape[1] >= shape[0] and self._shape[1] > 1)
+            # Far too few points mean that the lattice misses the unmasked cells, so grow both.
+            if found < nodes / 2 and min(self._shape) > 1:
                 shape[1 - axis] += 1
             shape[axis] += max(1, round(shape[axis] * (1 - found / nodes) / 4))
         return tuple(shape)
 
     def _scatter(self, nodes: int, random: np.random.Generator) -> Array:
+        """Points drawn uniformly over the unmasked cells. On a line they are sorted."""
         cells = np.argwhere(self._node_at >= 0)
         last = np.array(self._shape) - 1
         points = np.empty((0, 2))
         while len(points) < nodes:
             drawn = cells[random.integers(len(cells), size=nodes)]
+            # Stay just inside the cell, so that rounding a point gives that cell back.
             drawn = drawn + (random.random((nodes, 2)) - 0.5) * 0.999999 * (last > 0)
             points = np.r_[points, drawn[((drawn >= 0) & (drawn <= last)).all(axis=1)]]
         return points[:nodes] if last[0] else np.sort(points[:nodes], axis=0)
 
     @cached_property
-    def _steps(self) -> Array:
-        """For each axis and node, the move in meters to the next cell: the shorter of the two
-        sides', since a map's seam may lie on one."""
+    def _cell_steps(self) -> Array:
+        """The displacement from each cell to the next, in meters: 2 axes × nodes × dimensions.
+
+        Of the steps ahead and behind, the shorter is used, since the other may cross a map's seam.
+        A cell with no neighbor along an axis gets the median step.
+        """
         positions = np.vstack(
             [self.source.positions, np.full(self.source.positions.shape[1], np.nan)]
         )
@@ -163,18 +181,21 @@ class Resampling:
                 np.nan_to_num(np.square(side).sum(axis=1), nan=np.inf) for side in (ahead, behind)
             ]
             step = np.where((lengths[0] <= lengths[1])[:, None], ahead, behind)
-            alone = np.isnan(step[:, 0])
-            step[alone] = 0.0 if alone.all() else np.median(step[~alone], axis=0)
+            isolated = np.isnan(step[:, 0])
+            step[isolated] = 0.0 if isolated.all() else np.median(step[~isolated], axis=0)
             steps.append(step)
         return np.array(steps)
 
     def _positions(self, points: Array) -> Array:
         nearest = self._nearest(points)
-        moves = np.einsum("na,and->nd", points - np.rint(points), self._steps[:, nearest])
+        moves = np.einsum("na,and->nd", points - np.rint(points), self._cell_steps[:, nearest])
         return self.source.positions[nearest] + moves
 
     def _interpolator(self, points: Array) -> Reader:
-        """Bilinear over the cells that have a reading; a gap wherever the nearest has none."""
+        """Bilinear interpolation over those of the four nearest cells that have a reading.
+
+        A point has a gap wherever its nearest cell has one.
+        """
         nearest = self._nearest(points)
         below = np.floor(points).astype(np.intp)
         corners, weights = [], []
@@ -183,16 +204,16 @@ class Resampling:
             node = self._node_at[tuple(cell.T)]
             corners.append(node)
             weights.append((1 - np.abs(points - below - corner)).prod(axis=1) * (node >= 0))
-        around, shares = np.array(corners), np.array(weights)
+        corner_nodes, shares = np.array(corners), np.array(weights)
         shares /= shares.sum(axis=0)
 
         def read(snapshot: Array) -> Array:
-            values = np.einsum("cn,cn->n", snapshot[around], shares)
-            if (spoiled := np.flatnonzero(np.isnan(values))).size:
-                spoiled = spoiled[~np.isnan(snapshot[nearest[spoiled]])]
-                near = snapshot[around[:, spoiled]]
-                usable = shares[:, spoiled] * ~np.isnan(near)
-                values[spoiled] = np.nansum(near * usable, axis=0) / usable.sum(axis=0)
+            values = np.einsum("cn,cn->n", snapshot[corner_nodes], shares)
+            if (near_gaps := np.flatnonzero(np.isnan(values))).size:
+                near_gaps = near_gaps[~np.isnan(snapshot[nearest[near_gaps]])]
+                near = snapshot[corner_nodes[:, near_gaps]]
+                usable = shares[:, near_gaps] * ~np.isnan(near)
+                values[near_gaps] = np.nansum(near * usable, axis=0) / usable.sum(axis=0)
             return values
 
         return read

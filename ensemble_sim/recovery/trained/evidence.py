@@ -1,4 +1,9 @@
-"""How well each of many low-rank Gaussians explains one vector."""
+"""The evidence of each component of a Gaussian mixture: the likelihood that it gives the samples.
+
+A component's covariance is low-rank plus diagonal. By the Woodbury identity and the matrix
+determinant lemma, its likelihood needs only a rank × rank factorization, as in factor analysis
+(Bishop, "Pattern recognition and machine learning", 2006, section 12.2).
+"""
 
 import numpy as np
 
@@ -9,34 +14,42 @@ from ensemble_sim.core.compiled.jit import REORDER, kernel
 @kernel(fastmath=REORDER)
 def weigh_components(
     samples: Array,
-    seen: Array,
+    planes: Array,
     spreads: Array,
     shares: Array,
     evidence: Array,
     factors: Array,
 ) -> None:
-    """Under component c, samples = seen[c, −1] + z @ seen[c, :−1] + e, where z is white and e_j
-    has variance 1 + (spreads[c] − 1)·shares[j].
+    """Fill `evidence` and `factors` for each component, given `samples` (slots,).
 
-    Writes the log density of the samples, up to a shared constant, into `evidence`. Writes into
-    `factors[c]` the lower Cholesky factor L of z's posterior precision, and below it the row u
-    with L⁻ᵀu the posterior mean of z. Both come from factoring one bordered matrix.
+    `planes` is components × (rank + 1) × slots. Under component c,
+
+        samples = planes[c, −1] + z @ planes[c, :−1] + e,
+
+    where z is standard normal and e_j has variance 1 + (spreads[c] − 1)·shares[j].
+
+    evidence[c] gets the log density of the samples, up to a constant that all components share.
+    factors[c], of side rank + 1, gets the lower Cholesky factor L of z's posterior precision, and
+    below it the row u for which L⁻ᵀu is z's posterior mean. All three come from one Cholesky
+    factorization, of the precision with the innovation as an extra row and column.
     """
-    rank, slots = seen.shape[1] - 1, len(samples)
-    trust, miss, scaled = np.empty(slots), np.empty(slots), np.empty(slots)
-    for component in range(len(seen)):
-        rows, factor = seen[component], factors[component]
-        volume = 0.0
+    rank, slots = planes.shape[1] - 1, len(samples)
+    precisions, innovation, scaled = np.empty(slots), np.empty(slots), np.empty(slots)
+    for component in range(len(planes)):
+        rows, factor = planes[component], factors[component]
+        log_determinant = 0.0
         for slot in range(slots):
             variance = 1.0 - shares[slot] + spreads[component] * shares[slot]
-            trust[slot] = 1.0 / variance
-            miss[slot] = samples[slot] - rows[rank, slot]
-            volume += np.log(variance)
+            precisions[slot] = 1.0 / variance
+            innovation[slot] = samples[slot] - rows[rank, slot]
+            log_determinant += np.log(variance)
         for row in range(rank + 1):
             for slot in range(slots):
-                scaled[slot] = trust[slot] * (miss[slot] if row == rank else rows[row, slot])
+                scaled[slot] = precisions[slot] * (
+                    innovation[slot] if row == rank else rows[row, slot]
+                )
             for column in range(row + 1):
-                other = miss if column == rank else rows[column]
+                other = innovation if column == rank else rows[column]
                 total = 0.0
                 for slot in range(slots):
                     total += scaled[slot] * other[slot]
@@ -46,6 +59,6 @@ def weigh_components(
                     factor[row, column] = total / factor[column, column]
                 elif row < rank:
                     factor[row, row] = np.sqrt(1.0 + max(total, 0.0))
-                    volume += 2.0 * np.log(factor[row, row])
+                    log_determinant += 2.0 * np.log(factor[row, row])
                 else:
-                    evidence[component] = -0.5 * (max(total, 0.0) + volume)
+                    evidence[component] = -0.5 * (max(total, 0.0) + log_determinant)
