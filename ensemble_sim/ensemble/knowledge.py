@@ -42,6 +42,13 @@ class Knowledge:
     slots: int
     seed: int
 
+    def __post_init__(self) -> None:
+        # The radio's own limit on output becomes the channel's, so that there is only one to heed.
+        if (limit := self.hardware.max_output) < (self.channel.peak_power or math.inf):
+            object.__setattr__(
+                self, "channel", self.channel.model_copy(update={"peak_power": limit})
+            )
+
     @property
     def nodes(self) -> int:
         return self.deployment.nodes

@@ -45,6 +45,9 @@ class Nodes:
         self.switched_on = np.ones(self.count, bool)
         self.working = np.ones(self.count, bool)
         self.accounts: dict[str, Array] = {}
+        self.radiated_energy = 0.0  # J, in this round and over all nodes
+        self.peak_power = world.knowledge.channel.peak_power or math.inf  # W
+        self.idle_since = np.full(self.count, -math.inf)  # when each radio last listened or sent
         self.first_death = math.inf
         battery = self.hardware.battery
         self.charge = np.full(self.count, battery) if battery < math.inf else None
@@ -127,6 +130,22 @@ class Nodes:
         if slot_energy:
             self.pay({state: self.last_through(slot_energy, start, slots) * slot_energy})
 
+    def wake(self, which: Array | bool) -> None:
+        """These nodes pay to have their radios ready now. They wake ahead of time, by the
+        schedule, so that no slot is lost to it."""
+        if self.hardware.wake_time:
+            now = self.timeline.now
+            price = self.hardware.wake_energy((now - self.idle_since) * self.timeline.slot_duration)
+            woken = self.last_through(price, now, which)
+            self.pay({"wake": woken * price})
+            self.idle_since[woken > 0] = now
+
+    def keep_awake(self, slots: Array | float) -> None:
+        """Note that each radio is in use until this many slots from now, if that is above 0."""
+        if self.hardware.wake_time:
+            in_use = self.working & (slots > 0)
+            self.idle_since = np.where(in_use, self.timeline.now + slots, self.idle_since)
+
     def take_readings(self, which: Array) -> None:
         """Charge the nodes in the mask `which` for one reading."""
         self.spend("sensing", self.hardware.sensing_energy, self.timeline.now, which)
@@ -144,6 +163,8 @@ class Nodes:
             yield from timeline.reach(timeline.slot)
             span, now = timeline.undisturbed(slots - done), timeline.now
             awake = np.clip(listening - done, 0, span)
+            self.wake(awake > 0)
+            self.keep_awake(awake)
             self.spend("listen", self.hardware.receive_power * timeline.slot_duration, now, awake)
             asleep = self.hardware.sleep_power * timeline.slot_duration
             self.spend("sleep", asleep, now + awake, span - awake)

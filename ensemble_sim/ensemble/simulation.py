@@ -57,7 +57,7 @@ class _Trial:
 
     def play(self, index: int, truth: Array) -> Activity[Round]:
         timeline, nodes = self.timeline, self.nodes
-        timeline.round, nodes.accounts = index, {}
+        timeline.round, nodes.accounts, nodes.radiated_energy = index, {}, 0.0
         nodes.fail_by(timeline.now)
         yield from timeline.reach(ROUND_START)
         if index == 0:
@@ -124,7 +124,7 @@ class _Trial:
         totals |= {state: float(joules.sum()) for state, joules in self.nodes.accounts.items()}
         return {
             "energy": sum(totals.values()),
-            "radiated_energy": totals["amplifier"] * self.knowledge.hardware.amplifier_efficiency,
+            "radiated_energy": self.nodes.radiated_energy,
             "worst_node_energy": float(node_energy.max()),
             **{f"{state}_energy": joules for state, joules in totals.items()},
         }

@@ -54,7 +54,7 @@ class Metric:
 
 SHARE = (0.0, 1.0)
 SIGNED = (-math.inf, math.inf)
-RADIO_STATES = ("listen", "sensing", "transmit", "amplifier", "sleep")
+RADIO_STATES = ("wake", "listen", "sensing", "transmit", "amplifier", "sleep")
 
 # To add a column, add it here and give it a value: in `study/scores.py` if it needs the estimate,
 # or in a round's `metrics` if the engine measures it.

@@ -1,4 +1,8 @@
-"""The [radio] table: what a node's circuits draw, and the battery that feeds them."""
+"""The [radio] table: what a node's circuits can do, what they draw, and their battery.
+
+The CC2420's figures are those of the Castalia simulator's model of it (its file CC2420.txt, and its
+default battery). Its frames are those of IEEE 802.15.4.
+"""
 
 import math
 from dataclasses import dataclass, fields, replace
@@ -6,17 +10,27 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ensemble_sim.core.arrays import Array
 from ensemble_sim.model.settings import Settings, Watts, setting
 
 
 @dataclass(frozen=True)
 class Hardware:
-    """A preset with the scenario's changes laid over it. The defaults are the ideal radio."""
+    """A preset with the scenario's changes laid over it. The defaults are the ideal radio.
+
+    The fields are the keys of `Radio`, apart from `output_levels`. That lists the amplifier's
+    settings, lowest first, as pairs of watts: the most radiated, and the draw on top of
+    `transmit_power`. Without levels, the draw is the radiated power over `amplifier_efficiency`.
+    """
 
     receive_power: float = 0.0
     transmit_power: float = 0.0
     sleep_power: float = 0.0
     amplifier_efficiency: float = 1.0
+    output_levels: tuple[tuple[float, float], ...] = ()
+    max_output: float = math.inf
+    sensitivity: float = 0.0
+    wake_time: float = 0.0
     sensing_energy: float = 0.0
     battery: float = math.inf
     bits_per_slot: float = 1.0
@@ -29,18 +43,48 @@ class Hardware:
         """The whole slots, as floats, that a message of this many bits takes."""
         return np.ceil(bits / self.bits_per_slot - 1e-9) + 0.0  # never −0
 
+    def amplifier_draw(self, radiated: Array | float) -> Array:
+        """The watts drawn to radiate this many, at the lowest level that allows it."""
+        if not self.output_levels:
+            return np.divide(radiated, self.amplifier_efficiency)
+        outputs, draws = np.transpose(self.output_levels)
+        level = np.searchsorted(outputs[:-1] * (1 + 1e-9), radiated)
+        # A scenario may raise `max_output` past the top level, whose efficiency then holds.
+        return draws[level] * np.maximum(radiated / outputs[-1], 1.0)
+
+    def wake_energy(self, gap: Array | float) -> Array:
+        """The joules to be ready after `gap` idle seconds. Through a gap that is shorter than
+        a wake-up, the radio stays on."""
+        return self.receive_power * np.minimum(gap, self.wake_time)
+
+
+# The milliwatts that a sending CC2420 draws at each output level in dBm.
+_CC2420_DRAW = {
+    -25: 29.04,
+    -15: 32.67,
+    -10: 36.3,
+    -7: 42.24,
+    -5: 46.2,
+    -3: 50.69,
+    -1: 55.18,
+    0: 57.42,
+}
 
 PRESETS = {
     "ideal": Hardware(),
-    # Powers and battery as in Castalia's CC2420 model: 29 mW at the lowest output and 57.4 mW at
-    # 1 mW, whence the efficiency. Frames are IEEE 802.15.4's, at 250 kb/s in slots of 16 µs.
     "cc2420": Hardware(
         receive_power=62e-3,
-        transmit_power=29e-3,
+        transmit_power=_CC2420_DRAW[-25] * 1e-3,
         sleep_power=1.4e-3,
-        amplifier_efficiency=1 / 28.4,
+        output_levels=tuple(
+            (1e-3 * 10 ** (dbm / 10), 1e-3 * (draw - _CC2420_DRAW[-25]))
+            for dbm, draw in _CC2420_DRAW.items()
+        ),
+        max_output=1e-3,
+        sensitivity=1e-3 * 10 ** (-95 / 10),
+        wake_time=0.194e-3,
         battery=18_720.0,
-        bits_per_slot=4.0,
+        bits_per_slot=4.0,  # 250 kb/s in slots of 16 µs
         beacon_bits=200,
         header_bits=136,
         payload_bits=928,
@@ -61,7 +105,16 @@ class Radio(Settings):
     )
     sleep_power: Watts | None = setting(None, "Drawn at all other times.", "W", ge=0)
     amplifier_efficiency: float | None = setting(
-        None, "Radiated power over what the amplifier draws.", gt=0, le=1
+        None, "Radiated power over the amplifier's draw; replaces a preset's levels.", gt=0, le=1
+    )
+    max_output: Watts | None = setting(
+        None, "The most that a node radiates; it acts as channel.peak_power does.", "W", gt=0
+    )
+    sensitivity: Watts | None = setting(
+        None, "A packet that arrives weaker than this is lost, whatever the noise.", "W", ge=0
+    )
+    wake_time: float | None = setting(
+        None, "From sleep to listening or sending, at receive_power.", "s", ge=0
     )
     sensing_energy: float | None = setting(None, "The cost of a round's reading.", "J", ge=0)
     battery: float | None = setting(None, "The energy that a node starts with.", "J", gt=0)
@@ -81,7 +134,9 @@ class Radio(Settings):
     @property
     def hardware(self) -> Hardware:
         given = {name: value for name in _KEYS if (value := getattr(self, name)) is not None}
+        if self.amplifier_efficiency is not None:
+            given["output_levels"] = ()
         return replace(PRESETS[self.preset], **given) if given else PRESETS[self.preset]
 
 
-_KEYS = [field.name for field in fields(Hardware)]
+_KEYS = [field.name for field in fields(Hardware) if field.name in Radio.model_fields]

@@ -1,8 +1,12 @@
-"""A digital link: the power that a packet takes, and the chance that it arrives."""
+"""A digital link: the power that a packet takes, and the chance that it arrives.
+
+A coded link works if its signal is a stated gap above the Shannon limit of a real Gaussian channel,
+SNR = 2^(2·rate) − 1. An uncoded link is BPSK, whose bits are wrong with chance Q(√SNR).
+"""
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,19 +14,25 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.model.settings import Settings, setting
 from ensemble_sim.radio.channel import Channel
 from ensemble_sim.radio.hardware import Hardware
-from ensemble_sim.radio.propagation import draw_fade_powers
 
-Coding = Literal["shannon", "bpsk"]
-CODING = "Just the power that the Shannon limit asks, or uncoded BPSK at full power."
+# The rates that a link may choose, in bits a symbol, from the radio's own bit rate down to 1/256
+# of it. A lower end would reach farther, but one distant node could then take up most of a round.
+RATES = 2.0 ** (-np.arange(33) / 4)
 
 
 class DigitalLink(Settings):
     """The keys that every digital scheme has."""
 
     bits: int = setting(8, "Bits a reading, uniform over the declared range.", "bits", ge=1, le=32)
-    coding: Coding = setting("bpsk", CODING)
-    code_rate: float = setting(
-        1.0, "Bits in each real symbol of the Shannon code.", "bits", ge=1e-3, le=32
+    coding: Literal["shannon", "bpsk"] = setting(
+        "shannon", "A code sent with just the power that it needs, or uncoded BPSK at full power."
+    )
+    code_rate: float | None = setting(
+        None,
+        "Bits in each real symbol of the Shannon code; unset, each link chooses its own.",
+        "bits",
+        ge=1e-3,
+        le=32,
     )
     coding_gap_db: float = setting(
         3.0, "What a real code needs beyond the Shannon limit.", "dB", ge=0, le=100
@@ -35,105 +45,96 @@ class DigitalLink(Settings):
 
 @dataclass(frozen=True)
 class Link:
-    """One node sends at a time, so it may radiate the whole power budget, `most_power` watts."""
+    """One node sends at a time, so it may radiate the whole power budget, `most_power` watts.
+
+    A `loss` is the power sent over the power received, and a `rate` is in bits a symbol.
+    """
 
     settings: DigitalLink
     channel: Channel
     hardware: Hardware
     most_power: float
 
-    def values_a_packet(self, width: int) -> int:
-        return max(1, self.hardware.payload_bits // width)
+    @property
+    def coded(self) -> bool:
+        return self.settings.coding == "shannon"
 
-    def slots_for(self, bits: Array) -> Array:
-        return self.hardware.slots_for(bits if self._uncoded else bits / self.settings.code_rate)
+    @property
+    def adapts(self) -> bool:
+        """Whether each link chooses its own rate."""
+        return self.coded and self.settings.code_rate is None
+
+    @property
+    def rates(self) -> Array:
+        """The rates that a link may use, fastest first."""
+        if self.adapts:
+            return RATES
+        return np.array([self.settings.code_rate if self.coded else 1.0])
+
+    def values_a_packet(self, width: Array | int) -> Any:
+        return np.maximum(1, self.hardware.payload_bits // width)
+
+    def slots_for(self, bits: Array | int, rate: Array) -> Array:
+        return self.hardware.slots_for(bits / rate)
 
     @property
     def lossy(self) -> bool:
-        return self.channel.noise_power > 0 and (self._uncoded or self.channel.fades)
+        """Whether a packet can be lost on a link that is in the graph."""
+        noisy = self.channel.noise_power > 0
+        if self.channel.fades:
+            return noisy or self.hardware.sensitivity > 0
+        return noisy and not self.coded
 
     @property
     def retries(self) -> int:
         return self.settings.retries if self.lossy else 0
 
     @property
-    def ack_slots(self) -> float:
+    def ack_bits(self) -> int:
         """Packets that are never sent again are not acknowledged."""
-        return self.hardware.slots_for(self.hardware.ack_bits) if self.retries else 0.0
-
-    @property
-    def _uncoded(self) -> bool:
-        return self.settings.coding == "bpsk"
+        return self.hardware.ack_bits if self.retries else 0
 
     @property
     def _symbol_noise(self) -> float:
         """A symbol shorter than a slot takes in more noise."""
         return self.channel.noise_power * self.hardware.bits_per_slot
 
-    @property
-    def _shannon_power(self) -> float:
-        """Watts that must arrive."""
-        limit = self._symbol_noise * (2 ** (2 * self.settings.code_rate) - 1)
-        return limit * 10 ** (self.settings.coding_gap_db / 10)
+    def needed(self, rate: Array | float) -> Any:
+        """The watts that must arrive for a coded packet to be decoded."""
+        limit = self._symbol_noise * (2 ** (2 * rate) - 1)
+        return np.maximum(
+            limit * 10 ** (self.settings.coding_gap_db / 10), self.hardware.sensitivity
+        )
 
-    def tolerable_loss(self, bits: int) -> float:
-        """Past this loss a link loses most packets of this length, and is not in the graph."""
+    def tolerable_loss(self, bits: int, rate: float) -> float:
+        """Past this loss a link loses most packets of this length."""
         from scipy import special
 
-        needed = self._shannon_power
-        if self._uncoded:
+        needed = self.needed(rate)
+        if not self.coded:
             bit_error_rate = -math.expm1(math.log(0.5) / bits)
             snr = special.ndtri(bit_error_rate) ** 2
-            needed = snr * self._symbol_noise
+            needed = max(snr * self._symbol_noise, self.hardware.sensitivity)
         return self.most_power / needed if needed else math.inf
 
-    def power(self, loss: Array) -> Array:
+    def power(self, loss: Array, rate: Array) -> Array:
         """Watts radiated. A coded sender that cannot reach keeps its amplifier off."""
-        if self._uncoded:
+        if not self.coded:
             return np.full(np.shape(loss), self.most_power)
-        needed = self._shannon_power * loss
+        needed = self.needed(rate) * loss
         return np.where(needed <= self.most_power, needed, 0.0)
 
-    def delivery(self, loss: Array, bits: Array | int) -> Array:
-        """The chance that no bit of a packet is wrong."""
+    def delivery(self, loss: Array, rate: Array, bits: Array | int) -> Array:
+        """The chance that no bit of a packet is wrong, where `loss` includes any fade."""
         from scipy import special
 
-        if not self._uncoded or not self.channel.noise_power:
-            return (self._shannon_power * loss <= self.most_power).astype(np.float64)
+        if self.coded:
+            return (self.needed(rate) * loss <= self.most_power).astype(np.float64)
+        heard = (self.hardware.sensitivity * loss <= self.most_power).astype(np.float64)
+        if not self.channel.noise_power:
+            return heard
         snr = self.most_power / (loss * self._symbol_noise)
-        return np.exp(bits * special.log_ndtr(np.sqrt(snr)))
-
-    def cost(self, loss: Array, bits: int) -> Array:
-        """A link's weight in routing: the power that both ends draw, times the square of the
-        expected attempts, which steers clear of links that barely work."""
-        hardware = self.hardware
-        drawn = self.power(loss) / hardware.amplifier_efficiency
-        drawn += hardware.transmit_power + hardware.receive_power
-        return (drawn / self.most_power + 1e-9) / self.delivery(loss, bits) ** 2
-
-    def attempt(
-        self, generator: np.random.Generator, loss: Array, bits: Array, listened_to: Array
-    ) -> tuple[Array, Array, Array]:
-        """For each packet: the attempts made, whether one arrived, and their summed watts.
-
-        Each attempt meets a fade of its own, as if the radio hopped between channels.
-        """
-        attempts, watts = np.zeros((2, len(loss)))
-        arrived = np.zeros(len(loss), bool)
-        pending = np.arange(len(loss))
-        for _ in range(self.retries + 1):
-            faded = loss[pending]
-            if self.channel.fades:
-                faded = faded / draw_fade_powers(self.channel, generator, len(pending))
-            attempts[pending] += 1
-            watts[pending] += self.power(faded)
-            through = listened_to[pending]
-            if self.lossy:
-                through &= generator.random(len(pending)) < self.delivery(faded, bits[pending])
-            arrived[pending] = through
-            if not len(pending := pending[~through]):
-                break
-        return attempts, arrived, watts
+        return heard * np.exp(bits * special.log_ndtr(np.sqrt(snr)))
 
 
 def quantize(values: Array, value_range: tuple[float, float], bits: int) -> tuple[Array, float]:

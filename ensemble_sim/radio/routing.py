@@ -1,4 +1,8 @@
-"""Who forwards to whom: the routing tree of a digital network."""
+"""Who forwards to whom: the routing tree of a digital network.
+
+Each node keeps a short table of neighbors, and Dijkstra's algorithm finds the cheapest path from
+every node to the fusion center over the links in those tables.
+"""
 
 import math
 from collections.abc import Iterator
@@ -9,14 +13,17 @@ import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.model.scene import Deployment
-from ensemble_sim.radio.links import Link
+from ensemble_sim.radio.adaptation import Adaptation
 from ensemble_sim.radio.propagation import path_loss, shadowing
 
 FUSION_CENTER = -1
 NO_ROUTE = -2
 
-_NEIGHBORS = 6  # of each kind in a node's table: the nearest, and the nearest one hop closer
-_LUCKIEST_SHADOW = -4.0  # standard deviations
+# A node's table holds this many of its nearest nodes, and as many of the nearest that are one hop
+# closer to the fusion center. More would find slightly cheaper routes, and take longer.
+_NEIGHBORS = 6
+# No link is looked for beyond the range that shadowing of this many standard deviations allows.
+_LUCKIEST_SHADOW = -4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +45,11 @@ class Routes:
 
     @cached_property
     def subtree_sizes(self) -> Array:
-        sizes = (self.depths > 0).astype(np.int64)
+        return self.subtree_counts(self.depths > 0)
+
+    def subtree_counts(self, marked: Array) -> Array:
+        """How many of the marked nodes are in each node's subtree, itself included."""
+        sizes = marked.astype(np.int64)
         for level in self.levels[:-1]:
             np.add.at(sizes, self.parents[level], sizes[level])
         return sizes
@@ -48,17 +59,26 @@ class Router:
     """`uplink_loss` is each node's loss to the fusion center, and `bits` the longest packet."""
 
     def __init__(
-        self, link: Link, bits: int, deployment: Deployment, uplink_loss: Array | float, seed: int
+        self,
+        adaptation: Adaptation,
+        bits: int,
+        deployment: Deployment,
+        uplink_loss: Array | float,
+        seed: int,
     ) -> None:
-        self.link = link
+        self.adaptation = adaptation
+        self.link = link = adaptation.link
         self.bits = bits
         self.seed = seed
         self.positions = deployment.planar
         self.uplink_loss = np.broadcast_to(uplink_loss, deployment.nodes)
-        self.tolerable_loss = link.tolerable_loss(bits)
+        # The most loss that a hop can stand at a few of the rates, from the fastest to the slowest.
+        rates = link.rates[:: max(1, len(link.rates) // 2)]
+        self.hop_losses = sorted({link.tolerable_loss(bits, rate) for rate in rates})
+        self.tolerable_loss = self.hop_losses[-1]
         self.link_range = (link.settings.link_range or math.inf) * (1 + 1e-12)
         self.uplink_distance = np.hypot(*(self.positions - deployment.fusion_center).T)
-        self.in_reach = self._usable(self.uplink_distance, self.uplink_loss)
+        self.in_reach = self._usable(self.uplink_distance, self.uplink_loss, self.tolerable_loss)
 
     def star(self, working: Array) -> Routes:
         """Straight to the fusion center, or not at all."""
@@ -74,7 +94,8 @@ class Router:
         graph.add_node(FUSION_CENTER)
         for parents, children, distances, losses in self._neighbor_links(working):
             # Of equal routes, the one with the shorter hops wins.
-            costs = self.link.cost(losses, self.bits) * (1 + 1e-6 * distances / (distances + 100))
+            costs = self.adaptation.cost(losses, parents != FUSION_CENTER, self.bits)
+            costs *= 1 + 1e-6 * distances / (distances + 100)
             graph.add_weighted_edges_from(
                 zip(parents.tolist(), children.tolist(), costs.tolist(), strict=True)
             )
@@ -92,52 +113,64 @@ class Router:
         return Routes(parents, np.array(depth_of[:-1]), losses)
 
     def _neighbor_links(self, working: Array) -> Iterator[tuple[Array, Array, Array, Array]]:
-        """Parents, children, distances and losses. The tree grows outward a ring at a time, so the
-        work stays near n·log n even where every node hears thousands of others."""
-        ring = np.flatnonzero(working & self.in_reach)
+        """Batches of the links in the nodes' tables: parents, children, distances and losses."""
+        direct = np.flatnonzero(working & self.in_reach)
         yield (
-            np.full(len(ring), FUSION_CENTER),
-            ring,
-            self.uplink_distance[ring],
-            self.uplink_loss[ring],
+            np.full(len(direct), FUSION_CENTER),
+            direct,
+            self.uplink_distance[direct],
+            self.uplink_loss[direct],
         )
-        waiting, reach = working & ~self.in_reach, self._reach()
+        for most_loss in self.hop_losses:
+            yield from self._inward_links(working, most_loss)
+        if len(everyone := np.flatnonzero(working)):
+            yield self._nearest(everyone, everyone, self.tolerable_loss)
+
+    def _inward_links(
+        self, working: Array, most_loss: float
+    ) -> Iterator[tuple[Array, Array, Array, Array]]:
+        """Links to nodes that are one hop closer to the fusion center, by hops of up to this loss.
+
+        The search grows outward a ring at a time, so the work stays near n·log n even where every
+        node hears thousands of others.
+        """
+        direct = self._usable(self.uplink_distance, self.uplink_loss, most_loss)
+        ring, waiting = np.flatnonzero(working & direct), working & ~direct
+        reach = self._reach(most_loss)
         x, y = self.positions.T.copy()
         while len(ring) and waiting.any():
             near = waiting & (x >= x[ring].min() - reach) & (x <= x[ring].max() + reach)
             near &= (y >= y[ring].min() - reach) & (y <= y[ring].max() + reach)
-            yield (links := self._nearest(ring, np.flatnonzero(near), reach))
+            yield (links := self._nearest(ring, np.flatnonzero(near), most_loss))
             ring = np.unique(links[1])
             waiting[ring] = False
-        if len(everyone := np.flatnonzero(working)):
-            yield self._nearest(everyone, everyone, reach)
 
     def _nearest(
-        self, parents: Array, children: Array, reach: float
+        self, parents: Array, children: Array, most_loss: float
     ) -> tuple[Array, Array, Array, Array]:
         from scipy.spatial import KDTree
 
         distances, found = KDTree(self.positions[parents]).query(
-            self.positions[children], _NEIGHBORS, distance_upper_bound=reach
+            self.positions[children], _NEIGHBORS, distance_upper_bound=self._reach(most_loss)
         )
         rows, columns = np.nonzero(found < len(parents))
         parents, children = parents[found[rows, columns]], children[rows]
         distances = distances[rows, columns]
         losses = self._loss(children, parents, distances)
-        kept = self._usable(distances, losses) & (parents != children)
+        kept = self._usable(distances, losses, most_loss) & (parents != children)
         return parents[kept], children[kept], distances[kept], losses[kept]
 
-    def _usable(self, distances: Array, losses: Array) -> Array:
-        return (losses <= self.tolerable_loss) & (distances <= self.link_range)
+    def _usable(self, distances: Array, losses: Array, most_loss: float) -> Array:
+        return (losses <= most_loss) & (distances <= self.link_range)
 
-    def _reach(self) -> float:
+    def _reach(self, most_loss: float) -> float:
         """Meters beyond which no link is worth a look."""
         channel = self.link.channel
         if not channel.path_loss_exponent:
             return self.link_range
         least = path_loss(channel, np.ones(1)) * shadowing(channel, np.array(_LUCKIEST_SHADOW))
         with np.errstate(over="ignore"):
-            reach = (self.tolerable_loss / least[0]) ** (1 / channel.path_loss_exponent)
+            reach = (most_loss / least[0]) ** (1 / channel.path_loss_exponent)
         return min(max(reach, 1.0) * (1 + 1e-12), self.link_range)
 
     def _loss(self, first: Array, second: Array, distances: Array) -> Array:

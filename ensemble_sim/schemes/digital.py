@@ -1,4 +1,8 @@
-"""The digital networks that an ensemble is measured against."""
+"""The digital networks that an ensemble is measured against.
+
+`Hybrid` follows Luo, Xiang and Rosenberg, "Does compressed sensing improve the throughput of
+wireless sensor networks?", IEEE ICC 2010.
+"""
 
 from typing import ClassVar, Literal
 
@@ -6,11 +10,11 @@ from ensemble_sim.core.operators.chips import Rademacher
 from ensemble_sim.ensemble.digital.rounds import DigitalPlan
 from ensemble_sim.model.protocols import Briefing, Plan, Sampling
 from ensemble_sim.model.settings import setting
-from ensemble_sim.radio.links import CODING, Coding, DigitalLink
+from ensemble_sim.radio.links import DigitalLink
 from ensemble_sim.schemes.base import SchemeSettings
 from ensemble_sim.schemes.points import random_points
 
-_GRAPH_BYTES_A_NODE = 4000.0
+_GRAPH_BYTES_A_NODE = 6000.0  # the routing graph, with its tables of neighbors
 
 
 class _Collection(DigitalLink, SchemeSettings):
@@ -40,7 +44,6 @@ class Tdma(_Collection):
 
     multihop: ClassVar[bool] = False
     kind: Literal["tdma"] = "tdma"
-    coding: Coding = setting("shannon", CODING)
 
 
 class Tree(_Collection):

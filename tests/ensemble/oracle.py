@@ -48,6 +48,7 @@ class Played:
     received: np.ndarray
     node_energy: np.ndarray
     deaths: dict  # address -> the slot, from the start of the trial, that it did not live through
+    radiated_energy: float
 
 
 def _lone_senders(matrix):
@@ -95,7 +96,7 @@ def ideal_round(world):
     for address in range(world.knowledge.nodes):
         env.process(node(address))
     env.run()
-    return Played(_with_noise(world, 0, medium), np.array(energy), {})
+    return Played(_with_noise(world, 0, medium), np.array(energy), {}, sum(energy))
 
 
 class _Died(Exception):
@@ -113,6 +114,8 @@ class Oracle:
         self.media = [[0.0] * (world.knowledge.slots + 2) for _ in range(rounds)]
         self.energy = np.zeros((rounds, world.knowledge.nodes))
         self.deaths = {}
+        self.radiated = np.zeros(rounds)  # J
+        self.last_used = {}  # address -> the end of the last slot in which it listened or sent
         self.draws = [
             Impairments(world.knowledge.channel, world.knowledge.nodes, world.streams, index)
             for index in range(rounds)
@@ -132,7 +135,12 @@ class Oracle:
             self.env.process(self._node(address))
         self.env.run()
         return [
-            Played(_with_noise(self.world, index, medium[1:-1]), self.energy[index], self.deaths)
+            Played(
+                _with_noise(self.world, index, medium[1:-1]),
+                self.energy[index],
+                self.deaths,
+                self.radiated[index],
+            )
             for index, medium in enumerate(self.media)
         ]
 
@@ -149,6 +157,19 @@ class Oracle:
             self._pay(address, index, watts * self.world.knowledge.channel.slot_duration)
             yield self.env.timeout(1)
 
+    def _wake(self, address, index):
+        """Get ready to use the radio in the coming slot."""
+        hardware = self.world.knowledge.hardware
+        idle = self.env.now - self.last_used.get(address, -math.inf)
+        seconds = min(idle * self.world.knowledge.channel.slot_duration, hardware.wake_time)
+        self._pay(address, index, hardware.receive_power * seconds)
+        self.last_used[address] = self.env.now + 1
+
+    def _listen(self, address, index, slots):
+        for _ in range(slots):
+            self._wake(address, index)
+            yield from self._stay(address, index, self.world.knowledge.hardware.receive_power, 1)
+
     def _node(self, address):
         world, hardware = self.world, self.world.knowledge.hardware
         seed = world.streams.word("earlier beacon")
@@ -158,9 +179,7 @@ class Oracle:
         try:
             for index, draws in enumerate(self.draws):
                 start = self.env.now
-                yield from self._stay(
-                    address, index, hardware.receive_power, world.knowledge.beacon_slots
-                )
+                yield from self._listen(address, index, world.knowledge.beacon_slots)
                 missed = draws.missed_beacon is not None and draws.missed_beacon[address]
                 seed = seed if missed else self.seeds[index]
                 silent = missed and world.knowledge.channel.missed_beacon == "silent"
@@ -197,7 +216,11 @@ class Oracle:
         silent = silent or math.isnan(value) or (channel.fades and fade <= channel.fading_cutoff)
         believed = math.sqrt(fade / own(world.uplink_loss, 1.0))
         actual = believed * own(draws.inversion_error, 1.0)
-        limit = math.sqrt(channel.peak_power or math.inf)
+        limit = math.sqrt(min(channel.peak_power or math.inf, hardware.max_output))
+        fresh = world.knowledge.network.sensor_noise == "slot"
+        square = value**2 + fresh * world.knowledge.network.sensor_noise_variance
+        strongest = min(square * (gain * max(map(abs, weights)) / believed) ** 2, limit**2)
+        levels = [draw for output, draw in hardware.output_levels if strongest <= output * 1.000001]
         interval = channel.resync_interval or world.knowledge.slots
         if locked := _lone_senders(self.matrix and self.matrix(seed)):
             interval = world.knowledge.slots
@@ -208,11 +231,12 @@ class Oracle:
             if slot % interval == 0:
                 phase = own(draws.phase_error, 0.0)
                 due = not silent and any(weights[slot : slot + interval])
-                watts = hardware.receive_power if due else hardware.sleep_power
-                watts *= not self.is_off(address, index, slot - 1)
-                yield from self._stay(
-                    address, index, watts, world.knowledge.beacon_slots if slot else 0
-                )
+                on = not self.is_off(address, index, slot - 1)
+                slots = world.knowledge.beacon_slots if slot else 0
+                if due and on:
+                    yield from self._listen(address, index, slots)
+                else:
+                    yield from self._stay(address, index, hardware.sleep_power * on, slots)
             phase += 2 * math.pi * own(draws.frequency_offset, 0.0)
             if channel.linewidth:
                 step_std = math.sqrt(2 * math.pi * channel.linewidth * seconds)
@@ -225,8 +249,10 @@ class Oracle:
                 std = math.sqrt(world.knowledge.network.sensor_noise_variance)
                 reading += std * normal("fresh sensor noise", slot)
             sent = max(-limit, min(limit, gain * weight * reading / believed))
-            watts = hardware.transmit_power + sent**2 / hardware.amplifier_efficiency
-            self._pay(address, index, watts * seconds)
+            amplifier = min(levels) if levels else sent**2 / hardware.amplifier_efficiency
+            self._wake(address, index)
+            self._pay(address, index, (hardware.transmit_power + amplifier) * seconds)
+            self.radiated[index] += sent**2 * seconds
             arriving = (sent * actual * cmath.exp(0 if locked else 1j * phase)).real
             self.media[index][slot + 1] += (1 - abs(delay)) * arriving
             self.media[index][slot + (2 if delay > 0 else 0)] += abs(delay) * arriving

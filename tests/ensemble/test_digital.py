@@ -44,7 +44,8 @@ def test_readings_are_quantized_and_the_error_is_declared():
 def test_counts_of_values_on_a_tree():
     radio = {"receive_power": 0.05, "transmit_power": 0.03}
     world = make_world(300, 10, positions=SCATTERED, radio=radio)
-    tree = play_one(world, {"kind": "tree", "link_range": 14.0})
+    link = {"link_range": 14.0, "coding": "bpsk"}
+    tree = play_one(world, {"kind": "tree", **link})
     depths, sizes = ancestry(tree.parents)
     assert (tree.metrics["unreachable_nodes"], tree.observation.projections.slots) == (0, 300)
     assert tree.metrics["values_sent"] == tree.metrics["transmissions"] == depths.sum()
@@ -52,8 +53,8 @@ def test_counts_of_values_on_a_tree():
     np.testing.assert_allclose(tree.accounts["listen"], (sizes - 1) * 8 * SLOT * 0.05)
     assert tree.metrics["radiated_energy"] == pytest.approx(depths.sum() * 8 * SLOT * POWER)
 
-    pure = play_one(world, {"kind": "hybrid", "link_range": 14.0, "pure": True})
-    mixed = play_one(world, {"kind": "hybrid", "link_range": 14.0})
+    pure = play_one(world, {"kind": "hybrid", "pure": True, **link})
+    mixed = play_one(world, {"kind": "hybrid", **link})
     assert pure.metrics["values_sent"] == 300 * 10
     assert mixed.metrics["values_sent"] == np.minimum(sizes, 10).sum() < depths.sum()
     readings = tree.observation.projections.T @ tree.received
@@ -100,7 +101,8 @@ def test_links_that_lose_most_packets_are_not_in_the_graph():
 
 def test_coded_links_are_in_outage_when_the_fade_is_too_deep():
     world = make_world(20_000, noise_power=POWER / 30, fading="rayleigh")
-    played = play_one(world, {"kind": "tdma", "coding_gap_db": 0.0, "retries": 0})
+    scheme = {"kind": "tdma", "code_rate": 1.0, "coding_gap_db": 0.0, "retries": 0}
+    played = play_one(world, scheme)
     assert played.metrics["lost_readings"] / 20_000 == pytest.approx(1 - np.exp(-0.1), abs=0.008)
 
 
@@ -108,7 +110,7 @@ def test_sums_lose_the_subtrees_behind_a_lost_packet():
     field = np.full(6, 2.5)  # the middle of a one-bit cell
     world = make_world(field=field, slots=400, noise_power=POWER / 4, path_loss_exponent=0.0)
     scheme = {"kind": "hybrid", "pure": True, "bits": 1, "retries": 0, "link_range": 1.0}
-    played = play_one(world, scheme)
+    played = play_one(world, scheme | {"coding": "bpsk"})
     partial = np.cumsum(played.observation.projections.toarray() * field, axis=1)
     candidates = np.column_stack([np.zeros(400), partial])
     assert np.isclose(candidates, played.received[:, None]).any(axis=1).all()
@@ -157,7 +159,7 @@ def test_a_process_cuts_tdma_short_between_packets():
 
 def test_a_relay_runs_out_of_charge_while_forwarding():
     world = make_world(10, radio={"battery": 6.5 * 8 * SLOT * POWER})
-    played = play_one(world, {"kind": "tree", "link_range": 1.0})
+    played = play_one(world, {"kind": "tree", "link_range": 1.0, "coding": "bpsk"})
     # The fourth node has seven readings to send, and dies after six. So does each one after it.
     assert played.observation.projections.slots == 6
     assert played.metrics["alive_nodes"] == 6

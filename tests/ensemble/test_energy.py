@@ -10,6 +10,8 @@ from ensemble_sim.model.protocols import Plan
 from tests.ensemble.worlds import POWER, SLOT, make_world, play, play_one
 
 CC2420 = {"preset": "cc2420"}
+CASTALIA = {0: 57.42, -1: 55.18, -3: 50.69, -5: 46.2, -7: 42.24, -10: 36.3, -15: 32.67, -25: 29.04}
+WAKE = 0.194e-3 * 62e-3  # J
 
 
 @pytest.mark.parametrize("scheme", ["rademacher", "walsh", "matched", "points"])
@@ -64,11 +66,53 @@ def test_circuit_energy_of_a_burst_and_of_a_packet():
     assert sending == pytest.approx(35e-6, rel=0.005)
 
 
+@pytest.mark.parametrize(("dbm", "milliwatts"), [*CASTALIA.items(), (-4, 50.69), (-40, 29.04)])
+@pytest.mark.parametrize("scheme", ["points", {"kind": "tdma", "coding": "bpsk"}])
+def test_a_cc2420_draws_what_castalia_lists_for_each_level(dbm, milliwatts, scheme):
+    world = make_world(field=[1.0], slots=36, radio=CC2420, power={"total": f"{dbm} dBm"})
+    metrics = play_one(world, scheme).metrics  # a packet of 144 bits takes 36 slots too
+    sending = metrics["transmit_energy"] + metrics["amplifier_energy"]
+    assert sending / (36 * SLOT) == pytest.approx(milliwatts * 1e-3)
+    assert metrics["radiated_energy"] / (36 * SLOT) == pytest.approx(1e-3 * 10 ** (dbm / 10))
+
+
+@pytest.mark.parametrize("scheme", ["rademacher", "points", {"kind": "tdma", "coding": "bpsk"}])
+@pytest.mark.parametrize(("peak_power", "most"), [(None, 1e-3), (5e-3, 1e-3), (2e-4, 2e-4)])
+def test_a_cc2420_radiates_a_milliwatt_at_most(scheme, peak_power, most):
+    world = make_world(field=[1.0], radio=CC2420, power={"total": 1.0}, peak_power=peak_power)
+    assert play_one(world, scheme).metrics["radiated_power"] == pytest.approx(most)
+
+
+def test_the_receiver_allows_for_the_clipping_of_a_cc2420():
+    played = play_one(make_world(2000, 2000, radio=CC2420, power={"per_node": "1 mW"}))
+    sums = played.observation.projections @ played.truth
+    # Left alone, clipping at one standard deviation would give a gain of 0.68.
+    assert played.observation.centered @ sums / (sums @ sums) == pytest.approx(1, abs=0.05)
+
+
+def test_a_node_wakes_whenever_it_has_slept():
+    radio = CC2420 | {"round_period": 1.0}
+    for played in play(make_world(radio=radio), rounds=2):
+        np.testing.assert_allclose(played.accounts["wake"], WAKE)
+    assert play(make_world(radio=CC2420), rounds=2)[1].metrics["wake_energy"] == 0
+    # A lone sender whose turn comes sooner than it could wake stays on after the beacon.
+    in_turn = Plan(lambda *_: Points(np.arange(20), 20))
+    waits = np.minimum(np.arange(20) * SLOT * 62e-3, WAKE)
+    for pilots in (0, 1):
+        played = play_one(make_world(20, 20, radio=radio, pilot_slots=pilots), in_turn)
+        np.testing.assert_allclose(played.accounts["wake"], WAKE + (WAKE if pilots else waits))
+    packets = play_one(make_world(5, radio=radio), "tdma").accounts["wake"]
+    np.testing.assert_allclose(np.sort(packets), np.array([1, 2, 2, 2, 2]) * WAKE)
+    # On a chain, each relay wakes for its child's packet and stays on to send its own.
+    chain = play(make_world(4, radio=radio), {"kind": "tree", "link_range": 1.0}, 2)[1]
+    np.testing.assert_allclose(chain.accounts["wake"], np.array([2, 2, 1, 1]) * WAKE)
+
+
 def test_point_sampling_has_k_senders_and_the_rest_sleep():
     world = make_world(100, 10, radio=CC2420)
     played = play_one(world, "points")
     assert np.count_nonzero(played.accounts["transmit"]) == played.metrics["transmissions"] == 10
-    assert played.metrics["transmit_energy"] == pytest.approx(10 * SLOT * 29e-3)
+    assert played.metrics["transmit_energy"] == pytest.approx(10 * SLOT * 29.04e-3)
     assert played.accounts["listen"].all()  # any node may be picked
     placed = play_one(world, Plan(lambda *_: Points(np.arange(10), 100)))
     np.testing.assert_allclose(placed.node_energy[10:], 60 * SLOT * 1.4e-3)
@@ -77,7 +121,7 @@ def test_point_sampling_has_k_senders_and_the_rest_sleep():
 def test_resyncs_and_downloads_are_paid_for():
     plan = Plan(lambda *_: Dense(np.ones((100, 8))), download_bits=np.arange(8) * 400.0)
     first, second = play(make_world(8, 100, radio=CC2420, resync_interval=30), plan, rounds=2)
-    assert first.metrics["download_energy"] == pytest.approx(2800 * SLOT * 62e-3)
+    assert first.metrics["download_energy"] == pytest.approx(2800 * SLOT * 62e-3 + 7 * WAKE)
     assert second.metrics["download_energy"] == 0
     np.testing.assert_allclose(second.accounts["listen"], 4 * 50 * SLOT * 62e-3)
     extra = first.accounts["listen"] - second.accounts["listen"]

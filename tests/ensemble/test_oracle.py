@@ -30,8 +30,9 @@ RADIO = {
     "sleep_power": 1.1e-5,
     "amplifier_efficiency": 0.4,
     "sensing_energy": 3e-9,
+    "wake_time": 2.5 * SLOT,
     "beacon_bits": 3,
-    "battery": 2.03e-7,
+    "battery": 2.03017e-7,  # not round, so that no node ends at exactly nothing
     "round_period": 90 * SLOT,
 }
 
@@ -41,13 +42,15 @@ def assert_equal(engine, oracle, tolerance):
         rms = np.sqrt(np.mean(theirs.received**2))
         assert np.abs(ours.received - theirs.received).max() < tolerance * rms
         np.testing.assert_allclose(ours.node_energy, theirs.node_energy, rtol=10 * tolerance)
+        radiated = pytest.approx(theirs.radiated_energy, rel=10 * tolerance, abs=0)
+        assert ours.metrics["radiated_energy"] == radiated
 
 
-def impaired(sensor_noise="round", **channel):
+def impaired(sensor_noise="round", radio=RADIO, **channel):
     field = gaussian_field(37) + 290
     field[5] = np.nan
     network = {"sensor_noise_variance": 0.1, "sensor_noise": sensor_noise}
-    return make_world(slots=70, field=field, offset=290.0, network=network, radio=RADIO, **channel)
+    return make_world(slots=70, field=field, offset=290.0, network=network, radio=radio, **channel)
 
 
 def test_ideal_round():
@@ -95,6 +98,27 @@ def test_impairments_with_deaths_in_the_middle_of_bursts(scheme, changes, tolera
         assert any(3 < time % 90 < 33 or 36 < time % 90 < 66 for time in times)
     assert engine[-1].metrics["alive_nodes"] == world.knowledge.nodes - len(deaths)
     assert engine[-1].metrics["first_death"] == pytest.approx(min(deaths.values()) * SLOT)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "battery", "sensor_noise"),
+    [
+        ("rademacher", 3.1e-4, "round"),
+        ("rademacher", 3.1e-4, "slot"),
+        ("matched", 3.1e-4, "round"),
+        ("matched", 3.1e-4, "slot"),
+        ("points", 2.4e-4, "round"),
+    ],
+)
+def test_a_cc2420_clips_draws_by_level_and_wakes_up(scheme, battery, sensor_noise):
+    radio = {"preset": "cc2420", "battery": battery, "round_period": 300 * SLOT}
+    channel = HELD | {"peak_power": None, "failure_rate": 10.0}
+    world = impaired(sensor_noise, radio, power={"total": "20 mW"}, **channel)
+    plan = plan_for(world, scheme)
+    matrix = None if scheme == "rademacher" else lambda seed: plan.weights(seed, 0).toarray()
+    engine, oracle = play(world, plan, 2), Oracle(world, 2, matrix).run()
+    assert_equal(engine, oracle, 1e-12 if sensor_noise == "round" else 1e-5)
+    assert 0 < engine[-1].metrics["alive_nodes"] == 37 - len(oracle[0].deaths) < 33
 
 
 def test_dense_weights_with_unequal_and_empty_rows():

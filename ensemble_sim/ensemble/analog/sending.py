@@ -1,25 +1,32 @@
 """The slots of a burst going by: what they cost the nodes, and who dies on the way."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.operators.projection import Projection
 from ensemble_sim.ensemble.analog.burst import Burst, ChipBurst
 from ensemble_sim.ensemble.nodes import Nodes
+from ensemble_sim.ensemble.runs import run_starts
 from ensemble_sim.ensemble.timeline import Activity
+
+_BLOCK_WEIGHTS = 2**21  # weights held in memory at once; fewer would take more passes
 
 
 def send(nodes: Nodes, burst: Burst, slot: int, stop: int, data: bool) -> Activity[None]:
     """Play slots slot:stop. Only `data` slots, not pilots, are slots that a process can await."""
-    timeline = nodes.timeline
+    timeline, sender = nodes.timeline, _Sender(nodes, burst, data)
     reach = stop - slot  # halved to close in on an empty battery, and doubled past it
     while slot < stop:
         yield from timeline.reach(slot if data else timeline.slot)
         span = timeline.undisturbed(min(stop - slot, reach), in_burst=data)
+        sender.wake_for(slot)
         if isinstance(burst, ChipBurst) and nodes.mortal:
-            _send_at_even_cost(nodes, burst, slot, span)
+            sender.send_at_even_cost(burst, slot, span)
         else:
             span = int(min(span, nodes.next_failure() - timeline.now))
-            if not _send_if_affordable(nodes, burst, slot, span):
+            if not sender.send_if_affordable(slot, span):
                 reach = max(span // 2, 1)
                 continue
         nodes.fail_by(timeline.now + span)
@@ -27,42 +34,106 @@ def send(nodes: Nodes, burst: Burst, slot: int, stop: int, data: bool) -> Activi
         slot, reach = slot + span, min(2 * reach, stop)
 
 
-def _send_at_even_cost(nodes: Nodes, burst: ChipBurst, slot: int, span: int) -> None:
-    """Every slot costs a node the same, so all deaths are known at once and no run is cut short."""
-    sending = burst.senders.ready & nodes.working
-    power = burst.radiated(slot, slot + 1, sending)
-    prices = _costs(nodes, burst, slot, 1, sending, power)
-    slots = nodes.last_through(sum(prices.values()), nodes.timeline.now, span)
-    burst.send_while_alive(slot, slot + span, slots * sending, power)
-    nodes.pay({state: price * slots for state, price in prices.items()})
+class _Wakeups(NamedTuple):
+    """For each node, in a run of slots."""
+
+    energy: Array | float  # J
+    busy_until: Array  # slots from the run's start to the end of its last one; 0 if it has none
 
 
-def _send_if_affordable(nodes: Nodes, burst: Burst, slot: int, span: int) -> bool:
-    """Send the whole run, or none of it. Whoever cannot afford a single slot dies."""
-    sending = burst.senders.ready & nodes.working
-    costs = None
-    if nodes.charge is not None:
-        costs = _costs(
-            nodes, burst, slot, span, sending, burst.radiated(slot, slot + span, sending)
-        )
-        short = np.flatnonzero(nodes.working & (sum(costs.values()) > nodes.usable_charge()))
-        if len(short):
-            if span == 1:
-                nodes.kill(short, nodes.timeline.now, "battery empty")
-            return False
-    radiated = burst.send(slot, slot + span, sending)
-    nodes.pay(costs or _costs(nodes, burst, slot, span, sending, radiated))
-    return True
+class _Sender:
+    """Sends runs of one burst's slots, and books their cost."""
+
+    def __init__(self, nodes: Nodes, burst: Burst, data: bool) -> None:
+        self.nodes, self.burst, self.hardware = nodes, burst, nodes.hardware
+        self.seconds = nodes.timeline.slot_duration
+        # A real lone sender puts its pilots next to its sample, and wakes only once for both.
+        self.wakes = bool(self.hardware.wake_time) and (data or burst.weights.sampled_nodes is None)
+        self.level_draw = self._level_draw() if self.hardware.output_levels else None
+
+    def _level_draw(self) -> Array:
+        """The watts that each amplifier draws. A node holds one output level for the burst: the
+        lowest that allows its strongest slot, with any noise of that slot at its mean power."""
+        burst, senders = self.burst, self.burst.senders
+        power = burst.amplitudes**2 + (senders.gain * senders.fresh_noise_std) ** 2
+        peak = power * burst.weights.column_peak() * senders.boost
+        return self.hardware.amplifier_draw(np.minimum(peak, self.nodes.peak_power))
+
+    def _sending(self) -> Array:
+        return self.burst.senders.ready & self.nodes.working
+
+    def wake_for(self, slot: int) -> None:
+        if self.wakes:
+            due = self.burst.weights.active_slots(slot, slot + 1) > 0
+            self.nodes.wake(due & self._sending())
+
+    def send_at_even_cost(self, burst: ChipBurst, slot: int, span: int) -> None:
+        """Every slot costs a node the same, so all deaths are known at once."""
+        nodes, sending = self.nodes, self._sending()
+        power = burst.radiated(slot, slot + 1, sending)
+        prices = self._costs(slot, 1, sending, power)
+        slots = nodes.last_through(sum(prices.values()), nodes.timeline.now, span)
+        burst.send_while_alive(slot, slot + span, slots * sending, power)
+        nodes.pay({state: price * slots for state, price in prices.items()})
+        nodes.radiated_energy += float(power @ slots) * self.seconds
+        nodes.keep_awake(slots * sending)
+
+    def send_if_affordable(self, slot: int, span: int) -> bool:
+        """Send the whole run, or none of it. Whoever cannot afford a single slot dies."""
+        nodes, burst, sending = self.nodes, self.burst, self._sending()
+        wakeups = self._wakeups(slot, span, sending) if self.wakes else None
+        waking = {"wake": wakeups.energy * sending} if wakeups else {}
+        costs = None
+        if nodes.charge is not None:
+            costs = self._costs(slot, span, sending, burst.radiated(slot, slot + span, sending))
+            owed = sum((costs | waking).values())
+            if len(short := np.flatnonzero(nodes.working & (owed > nodes.usable_charge()))):
+                if span == 1:
+                    nodes.kill(short, nodes.timeline.now, "battery empty")
+                return False
+        radiated = burst.send(slot, slot + span, sending)
+        nodes.pay((costs or self._costs(slot, span, sending, radiated)) | waking)
+        nodes.radiated_energy += float(radiated.sum()) * self.seconds
+        if wakeups:
+            nodes.keep_awake(wakeups.busy_until * sending)
+        return True
+
+    def _costs(self, slot: int, span: int, sending: Array, radiated: Array) -> dict[str, Array]:
+        """Joules by state. A node sleeps through the slots in which its weight is zero."""
+        hardware, seconds = self.hardware, self.seconds
+        costs = {"amplifier": radiated * (seconds / hardware.amplifier_efficiency)}
+        if hardware.transmit_power or hardware.sleep_power or self.level_draw is not None:
+            active = self.burst.weights.active_slots(slot, slot + span) * sending
+            costs["transmit"] = active * (hardware.transmit_power * seconds)
+            costs["sleep"] = (span * self.nodes.working - active) * (hardware.sleep_power * seconds)
+            if self.level_draw is not None:
+                costs["amplifier"] = active * self.level_draw * seconds
+        return costs
+
+    def _wakeups(self, slot: int, span: int, sending: Array) -> _Wakeups:
+        """The cost of the gaps before the slots in which each node sends."""
+        weights, count = self.burst.weights, self.nodes.count
+        active = weights.active_slots(slot, slot + span)
+        if not (sending & (active > 0) & (active < span)).any():
+            return _Wakeups(0.0, active)
+        # Times count in slots from the start of the run.
+        idle_since = self.nodes.idle_since - self.nodes.timeline.now
+        energy = np.zeros(count)
+        block = span if weights.sampled_nodes is not None else max(1, _BLOCK_WEIGHTS // count)
+        for first in range(0, span, block):
+            who, when = _nonzero_by_node(weights, slot + first, slot + min(first + block, span))
+            when = when + first
+            before = np.where(run_starts(who), idle_since[who], np.roll(when, 1) + 1)
+            gaps = (when - before) * self.seconds
+            energy += np.bincount(who, self.hardware.wake_energy(gaps), count)
+            np.maximum.at(idle_since, who, when + 1.0)
+        return _Wakeups(energy, np.maximum(idle_since, 0.0))
 
 
-def _costs(
-    nodes: Nodes, burst: Burst, slot: int, span: int, sending: Array, radiated: Array
-) -> dict[str, Array]:
-    """Joules by state. A node sleeps through the slots in which its weight is zero."""
-    hardware, seconds = nodes.hardware, nodes.timeline.slot_duration
-    costs = {"amplifier": radiated * (seconds / hardware.amplifier_efficiency)}
-    if hardware.transmit_power or hardware.sleep_power:
-        active = burst.weights.active_slots(slot, slot + span) * sending
-        costs["transmit"] = active * (hardware.transmit_power * seconds)
-        costs["sleep"] = (span * nodes.working - active) * (hardware.sleep_power * seconds)
-    return costs
+def _nonzero_by_node(weights: Projection, start: int, stop: int) -> tuple[Array, ...]:
+    """The node and the slot, counted from `start`, of each weight that is not zero."""
+    if weights.sampled_nodes is None:
+        return np.nonzero(weights.toarray(start, stop).T)
+    who = weights.sampled_nodes[start:stop]
+    order = np.argsort(who, kind="stable")
+    return who[order], order

@@ -1,14 +1,15 @@
 """Packets on the air, one after another, and what they cost both ends."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.ensemble.nodes import Nodes
-from ensemble_sim.ensemble.runs import running_totals
+from ensemble_sim.ensemble.runs import run_starts, running_totals
 from ensemble_sim.ensemble.timeline import Activity
-from ensemble_sim.radio.links import Link
+from ensemble_sim.radio.adaptation import Adaptation, Attempts
 from ensemble_sim.radio.routing import FUSION_CENTER, Routes
 
 
@@ -20,17 +21,37 @@ class Traffic:
     values: float = 0.0  # in first attempts
     slots: float = 0.0  # in which a node was sending
     radiated: float = 0.0  # W·slots
-    peak_power: float = 0.0  # W
+    peak_power: float = 0.0  # W, the largest mean over one packet's attempts
+    realized_peak: float = 0.0  # W, in the strongest attempt
+
+
+class _Share(NamedTuple):
+    """What one end of a link does for each packet, with all its attempts."""
+
+    sending: Array  # slots
+    listening: Array  # slots
+    radiated: Array  # W·slots
+    amplifier: Array  # W·slots drawn
 
 
 class Medium:
-    """The shared channel during one round. The schedule leaves no two packets overlapping."""
+    """The shared channel during one round. The schedule leaves no two packets overlapping.
+
+    `rates` holds the rate of each node's link to its parent, in bits a symbol.
+    """
 
     def __init__(
-        self, nodes: Nodes, link: Link, routes: Routes, generator: np.random.Generator
+        self,
+        nodes: Nodes,
+        adaptation: Adaptation,
+        routes: Routes,
+        rates: Array,
+        generator: np.random.Generator,
     ) -> None:
         self.nodes = nodes
-        self.link = link
+        self.adaptation = adaptation
+        self.link = adaptation.link
+        self.rates = rates
         self.routes = routes
         self.generator = generator
         self.traffic = Traffic()
@@ -43,22 +64,26 @@ class Medium:
         in `bits` bits.
         """
         nodes, link, timeline = self.nodes, self.link, self.nodes.timeline
-        receivers = self.routes.parents[senders]
-        attempts, arrived, watts = link.attempt(
-            self.generator, self.routes.losses[senders], bits, self._listening(receivers)
+        receivers, rates = self.routes.parents[senders], self.rates[senders]
+        attempts = self.adaptation.attempt(
+            self.generator,
+            self.routes.losses[senders],
+            rates,
+            bits,
+            receivers != FUSION_CENTER,
+            self._listening(receivers),
         )
-        lengths = link.slots_for(bits)
-        durations = attempts * (lengths + link.ack_slots)
-        ends = timeline.now + np.cumsum(durations)
+        arrived = attempts.arrived
+        lengths, acks = link.slots_for(bits, rates), link.slots_for(link.ack_bits, rates)
+        ends = timeline.now + np.cumsum(attempts.number * (lengths + acks))
         first = 0
         while first < len(senders):
             yield from timeline.reach(timeline.now - self._start)
             quiet = timeline.undisturbed(int(ends[-1]) - timeline.now, in_burst=True)
             # A packet that has begun is finished.
             run = slice(first, int(np.searchsorted(ends, timeline.now + quiet)) + 1)
-            sent, heard = self._exchange(
-                senders[run], attempts[run], arrived[run], watts[run], lengths[run], ends[run]
-            )
+            tried = Attempts(*(column[run] for column in attempts))
+            sent, heard = self._exchange(senders[run], tried, lengths[run], acks[run], ends[run])
             arrived[run] &= heard
             self.traffic.values += float(values[run] @ sent)
             nodes.fail_by(ends[run][-1])
@@ -70,66 +95,62 @@ class Medium:
         return (receivers == FUSION_CENTER) | self.nodes.working[receivers]
 
     def _exchange(
-        self,
-        senders: Array,
-        attempts: Array,
-        arrived: Array,
-        watts: Array,
-        lengths: Array,
-        ends: Array,
+        self, senders: Array, tried: Attempts, lengths: Array, acks: Array, ends: Array
     ) -> tuple[Array, Array]:
-        """Charge a run of packets, and return which were sent and which had a listener."""
-        nodes, ack = self.nodes, self.link.ack_slots
+        """Charge a run of packets, and return which were sent and which had a listener.
+
+        An attempt takes `lengths` slots, and then `acks` slots for its acknowledgment.
+        """
+        nodes, traffic = self.nodes, self.traffic
         receivers = self.routes.parents[senders]
-        airtime, mean_watts = attempts * lengths, watts / attempts
-        starts = ends - airtime - attempts * ack
-        sent, busy = self._charge(
-            senders, nodes.working[senders], starts, ends, airtime, watts * lengths, attempts * ack
+        airtime, mean_watts = tried.number * lengths, tried.radiated / tried.number
+        starts = ends - airtime - tried.number * acks
+        share = _Share(
+            airtime, tried.number * acks, tried.radiated * lengths, tried.amplifier * lengths
         )
+        sent, busy = self._charge(senders, nodes.working[senders], starts, ends, share)
         heard = sent & self._listening(receivers)
         if (relayed := heard & (receivers != FUSION_CENTER)).any():
-            acks = arrived * ack
-            relayed, listened = self._charge(
-                receivers, relayed, starts, ends, acks, acks * mean_watts, airtime
-            )
+            acks = tried.arrived * acks
+            amplifier = nodes.hardware.amplifier_draw(tried.last)
+            reply = _Share(acks, airtime, acks * tried.last, acks * amplifier)
+            relayed, listened = self._charge(receivers, relayed, starts, ends, reply)
             heard &= relayed | (receivers == FUSION_CENTER)
             busy = busy + listened
         now, asleep = nodes.timeline.now, nodes.hardware.sleep_power * nodes.timeline.slot_duration
         nodes.spend("sleep", asleep, now + busy, ends[-1] - now - busy)
 
-        self.traffic.transmissions += float(attempts @ sent)
-        self.traffic.slots += float(airtime @ sent)
-        self.traffic.radiated += float((watts * lengths) @ sent)
-        self.traffic.peak_power = max(self.traffic.peak_power, float((mean_watts * sent).max()))
+        traffic.transmissions += float(tried.number @ sent)
+        traffic.slots += float(airtime @ sent)
+        traffic.radiated += float(share.radiated @ sent)
+        traffic.peak_power = max(traffic.peak_power, float((mean_watts * sent).max()))
+        traffic.realized_peak = max(traffic.realized_peak, float((tried.peak * sent).max()))
         return sent, heard
 
     def _charge(
-        self,
-        payers: Array,
-        taking_part: Array,
-        starts: Array,
-        ends: Array,
-        sending: Array,
-        radiated: Array,
-        listening: Array,
+        self, payers: Array, taking_part: Array, starts: Array, ends: Array, share: _Share
     ) -> tuple[Array, Array]:
-        """One end's share of each packet: slots sending, W·slots radiated and slots listening.
+        """Book one end's share of each packet.
 
         Returns the packets that their payers lived through, and each node's busy slots.
         """
-        nodes, hardware, seconds = (
-            self.nodes,
-            self.nodes.hardware,
-            self.nodes.timeline.slot_duration,
-        )
+        nodes, hardware = self.nodes, self.nodes.hardware
+        seconds = nodes.timeline.slot_duration
         payers = np.maximum(payers, 0)  # the fusion center never takes part
-        costs = {
-            "transmit": sending * (hardware.transmit_power * seconds),
-            "amplifier": radiated * (seconds / hardware.amplifier_efficiency),
-            "listen": listening * (hardware.receive_power * seconds),
-        }
         if nodes.fails_at is not None:
             taking_part = taking_part & (nodes.fails_at[payers] >= ends)
+        costs = {
+            "transmit": share.sending * (hardware.transmit_power * seconds),
+            "amplifier": share.amplifier * seconds,
+            "listen": share.listening * (hardware.receive_power * seconds),
+        }
+        if hardware.wake_time:
+            own, gaps = np.flatnonzero(taking_part), np.zeros(len(payers))
+            first = run_starts(payers[own])
+            before = np.where(first, nodes.idle_since[payers[own]], np.roll(ends[own], 1))
+            gaps[own] = starts[own] - before
+            costs["wake"] = hardware.wake_energy(gaps * seconds)
+            np.maximum.at(nodes.idle_since, payers[own], ends[own])
         if nodes.charge is not None:
             owed = running_totals(sum(costs.values()) * taking_part, payers)
             short = np.flatnonzero(taking_part & (owed > nodes.usable_charge()[payers]))
@@ -142,4 +163,5 @@ class Medium:
             return np.bincount(payers, amounts * taking_part, nodes.count)
 
         nodes.pay({state: by_node(joules) for state, joules in costs.items() if joules.any()})
-        return taking_part, by_node(sending + listening)
+        nodes.radiated_energy += float(share.radiated @ taking_part) * seconds
+        return taking_part, by_node(share.sending + share.listening)

@@ -1,5 +1,6 @@
 """A digital round: beacon, routing, and packets of quantized readings up the tree."""
 
+import bisect
 import math
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,11 +19,12 @@ from ensemble_sim.ensemble.world import World
 from ensemble_sim.model.noise import Noise
 from ensemble_sim.model.observation import Observation
 from ensemble_sim.model.protocols import Plan
+from ensemble_sim.radio.adaptation import Adaptation
 from ensemble_sim.radio.impairments import Impairments
 from ensemble_sim.radio.links import DigitalLink, Link, quantize
-from ensemble_sim.radio.routing import NO_ROUTE, Router, Routes
+from ensemble_sim.radio.routing import FUSION_CENTER, NO_ROUTE, Router, Routes
 
-_BLOCK_WEIGHTS = 2**21
+_BLOCK_WEIGHTS = 2**21  # weights held in memory at once; fewer would take more passes
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +38,8 @@ class DigitalPlan(Plan):
 
 
 class DigitalRounds:
+    """Plays the rounds of a digital scheme. The routing tree is kept from one to the next."""
+
     def __init__(self, world: World, plan: DigitalPlan, nodes: Nodes) -> None:
         self.world = world
         self.knowledge = knowledge = world.knowledge
@@ -44,10 +48,14 @@ class DigitalRounds:
         self.timeline = nodes.timeline
         most_power = min(knowledge.total_power, knowledge.channel.peak_power or math.inf)
         self.link = Link(plan.link, knowledge.channel, knowledge.hardware, most_power)
+        # Without a period, a slower packet lengthens the round, and every node sleeps for longer.
+        open_ended = self.link.adapts and knowledge.radio.round_period is None
+        idle_power = knowledge.nodes * knowledge.hardware.sleep_power * open_ended
+        self.adaptation = Adaptation(self.link, idle_power)
         # Sums of quantized readings are exact integers, so they need more bits.
         self.sum_width = plan.link.bits + (knowledge.nodes - 1).bit_length()
         self.router = Router(
-            self.link,
+            self.adaptation,
             self._longest_packet(),
             knowledge.deployment,
             world.uplink_loss,
@@ -58,7 +66,7 @@ class DigitalRounds:
 
     def collect(self, truth: Array, readings: Array) -> Activity[Delivery]:
         world, nodes, index = self.world, self.nodes, self.timeline.round
-        seed = world.streams.word("beacon", index)
+        began, seed = self.timeline.now, world.streams.word("beacon", index)
         weights = self.plan.weights(seed, index)
         yield from nodes.wait(
             "beacon", self.knowledge.beacon_slots, self.knowledge.beacon_slots, f"seed {seed}"
@@ -82,10 +90,12 @@ class DigitalRounds:
         reporting &= nodes.working
         self.timeline.record("sample", f"{np.count_nonzero(reporting)} nodes ready")
 
-        medium = Medium(nodes, self.link, routes, world.streams.generator("packets", index))
         sums = None
         if self.plan.sums_above is not None:
             sums = Sums(routes.subtree_sizes > self.plan.sums_above, weights.slots, self.sum_width)
+        rates = self._rates(routes, reporting, sums, self.timeline.now - began)
+        generator = world.streams.generator("packets", index)
+        medium = Medium(nodes, self.adaptation, routes, rates, generator)
         gathering = Gathering(medium, reporting, sums)
         yield from gathering.run()
 
@@ -100,6 +110,9 @@ class DigitalRounds:
         metrics: dict[str, Any] = {
             "radiated_power": traffic.radiated / (traffic.slots or 1.0),
             "peak_node_power": traffic.peak_power,
+            "realized_peak_power": max(
+                traffic.realized_peak, self.link.most_power * bool(routing_slots)
+            ),
             "transmissions": traffic.transmissions,
             "values_sent": traffic.values,
             "lost_readings": np.count_nonzero(reporting) - delivered,
@@ -111,6 +124,33 @@ class DigitalRounds:
         received = observation.samples if observation else np.empty(0)
         metrics = {name: float(value) for name, value in metrics.items()}
         return Delivery(received, observation, metrics, routes.parents, routing_slots)
+
+    def _rates(self, routes: Routes, reporting: Array, sums: Sums | None, elapsed: int) -> Array:
+        """The rate of each node's link. The slowest links speed up, as far as they can, until the
+        packets fit into what is left of the round's period even if every retry is needed."""
+        link, relayed = self.link, routes.parents != FUSION_CENTER
+        period = self.knowledge.radio.round_period
+        rates = self.adaptation.rates(routes.losses, relayed)
+        if period is None or not link.adapts or rates.min() == link.rates[0]:
+            return rates
+        values, width = routes.subtree_counts(reporting), np.full(len(rates), link.settings.bits)
+        if sums:
+            values[sums.adding], width[sums.adding] = sums.count, sums.width
+        packets = -(-values // link.values_a_packet(width))
+        bits = values * width + packets * (link.hardware.header_bits + link.ack_bits)
+        spare = period / self.timeline.slot_duration - elapsed
+
+        def fits(at_least: float) -> bool:
+            rates = self.adaptation.rates(routes.losses, relayed, at_least)
+            # Each packet and each acknowledgment may be rounded up by a slot.
+            slots = link.slots_for(bits, rates).sum() + packets.sum() * (1 + bool(link.ack_bits))
+            return bool(slots * (link.retries + 1) <= spare)
+
+        if fits(0.0):
+            return rates
+        rising = link.rates[::-1]
+        at_least = rising[bisect.bisect_left(rising, True, hi=len(rising) - 1, key=fits)]
+        return self.adaptation.rates(routes.losses, relayed, at_least)
 
     def _longest_packet(self) -> int:
         plan, link = self.plan, self.link
@@ -145,9 +185,15 @@ class DigitalRounds:
         """Each node hears its parent's routing beacon, and sends its own."""
         nodes, hardware, slots = self.nodes, self.knowledge.hardware, self.knowledge.beacon_slots
         routed, seconds = routes.depths > 0, self.timeline.slot_duration
-        amplifier = self.link.most_power / hardware.amplifier_efficiency
-        for state, watts in (("transmit", hardware.transmit_power), ("amplifier", amplifier)):
-            nodes.spend(state, watts * seconds, self.timeline.now, slots * routed)
+        now, power = self.timeline.now, self.link.most_power
+        if slots:
+            # The two beacons come at different times, so a node wakes for each.
+            nodes.spend("wake", float(hardware.wake_energy(math.inf)), now, 2 * routed)
+        amplifier = float(hardware.amplifier_draw(power))
+        draws = {"transmit": hardware.transmit_power, "amplifier": amplifier}
+        sent = nodes.last_through(sum(draws.values()) * seconds, now, slots * routed)
+        nodes.pay({state: sent * (watts * seconds) for state, watts in draws.items()})
+        nodes.radiated_energy += float(sent.sum()) * power * seconds
         count = int(np.count_nonzero(routed))
         yield from nodes.wait("routing", slots * count, slots * routed, f"{count} nodes joined")
 

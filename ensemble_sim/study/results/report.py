@@ -29,6 +29,9 @@ def tables(results: Results) -> Iterator[Table]:
         columns["nodes alive"] = _cell("alive_nodes")
     if "outage" in summary and summary["outage"].any():
         columns["outage"] = _cell("outage")
+    for name in ("lost_readings", "unreachable_nodes"):
+        if name in summary and summary[name].any():
+            columns[name.replace("_", " ")] = _count(name)
     if summary["failed"].any():
         columns["failed"] = _cell("failed")
     if results.required.empty or summary["failed"].any():
@@ -72,6 +75,11 @@ def _table(
 
 def _cell(name: str) -> Callable[[Row], str]:
     return lambda row: f"{row[name]:.4g}" if isinstance(row[name], float) else str(row[name])
+
+
+def _count(name: str) -> Callable[[Row], str]:
+    """A mean count that only some schemes have."""
+    return lambda row: "–" if math.isnan(row[name]) else _cell(name)(row)
 
 
 def _interval(name: str, style: str = ".3g") -> Callable[[Row], str]:
