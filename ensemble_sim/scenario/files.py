@@ -1,4 +1,4 @@
-"""Scenarios from TOML and back."""
+"""Reading a scenario from TOML or the command line, and writing it back."""
 
 import os
 import tomllib
@@ -6,37 +6,67 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tomli_w
 
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.model.settings import Settings
 from ensemble_sim.scenario.bundled import find_bundled
-from ensemble_sim.scenario.keys import input_files, is_path, leaves, split_key
+from ensemble_sim.scenario.keys import key_by_key, leaves, look_up, split_key
+from ensemble_sim.scenario.paths import anchored
 from ensemble_sim.scenario.scenario import Scenario
 
 MAX_FILE_BYTES = 2**22
+MAX_DEPTH = 32  # a swept table of schemes, the deepest real use, nests 6 deep
 Source = Scenario | str | os.PathLike[str] | Mapping[str, Any]
 
 
 def load(source: Source) -> Scenario:
-    """A scenario from a TOML file, a bundled name, or a dictionary shaped like the file."""
+    """Read and check a scenario.
+
+    Parameters
+    ----------
+    source : str, path, dict or Scenario
+        A TOML file, the name of a bundled scenario, or a dictionary shaped like the file. Paths
+        in a file are relative to that file, and paths in a dictionary to the working folder.
+        docs/reference.md lists every key with its unit.
+
+    Returns
+    -------
+    Scenario
+        It cannot be changed; `Scenario.replace` makes a changed copy.
+
+    Raises
+    ------
+    InputError
+        If the file cannot be read, or a key is unknown or has a wrong value. The message names it.
+
+    Examples
+    --------
+    >>> import ensemble_sim as es
+    >>> es.load("blocks").field.kind
+    'blocks'
+    >>> table = {"slots": 50, "field": "doppler", "network": {"nodes": 256}}
+    >>> es.load(table | {"schemes": {"mine": "rademacher"}}).network.nodes
+    256
+    """
     if isinstance(source, Scenario):
         return source
     if isinstance(source, Mapping):
-        return _anchored(Scenario.from_table(source), Path.cwd())
+        return anchored(Scenario.from_table(source), Path.cwd())
     path = Path(source).expanduser()
     if not path.is_file():
         if path.suffix or len(path.parts) > 1:
             raise InputError(f"there is no scenario file {path}")
         path = find_bundled(str(source))
-    return _anchored(Scenario.from_table(_read(path)), path.absolute().parent)
+    return anchored(Scenario.from_table(_read(path)), path.absolute().parent)
 
 
 def _read(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path} is over {MAX_FILE_BYTES >> 20} MB, so it is not a scenario")
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return _parsed(path.read_text(encoding="utf-8-sig"), str(path))
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
@@ -46,50 +76,87 @@ def _read(path: Path) -> dict[str, Any]:
         ) from None
 
 
-def _anchored(scenario: Scenario, folder: Path) -> Scenario:
-    """Make the paths of input files absolute, swept ones included."""
-
-    def absolute(path: Any) -> Any:
-        return str(folder / Path(path).expanduser()) if is_path(path) else path
-
-    files = input_files(scenario)
-    changes: dict[str, Any] = {key: absolute(path) for key, path in files.items()}
-    for key in files.keys() & scenario.sweep.keys():
-        changes[f"sweep.{key}"] = [absolute(path) for path in scenario.sweep[key]]
-    return scenario.replace(changes) if changes else scenario
+def _parsed(text: str, name: str) -> dict[str, Any]:
+    """The table in TOML text, if it is shallow enough for the recursive code that reads it."""
+    too_deep = InputError(f"{name} has lists or tables nested over {MAX_DEPTH} deep")
+    try:
+        table = tomllib.loads(text)
+    except RecursionError:
+        raise too_deep from None
+    except tomllib.TOMLDecodeError:
+        raise
+    except ValueError:  # Python's limit on the digits of a whole number
+        raise InputError(f"{name} has a number with thousands of digits") from None
+    level: list[Any] = [table]
+    for _ in range(MAX_DEPTH + 1):
+        members = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [item for items in members for item in items if isinstance(item, dict | list)]
+    if level:
+        raise too_deep
+    return table
 
 
 def parse_assignment(text: str) -> tuple[str, Any]:
-    """KEY=VALUE from the command line. VALUE is TOML, or else plain text; nothing unsets KEY."""
+    """The key and value in the command line's KEY=VALUE.
+
+    VALUE is read as TOML, or else as plain text. An empty VALUE gives None, which unsets KEY.
+    """
     key, equals, value = (part.strip() for part in text.partition("="))
     if not equals or not key:
         raise InputError(f'--set takes KEY=VALUE, such as network.nodes=256, not "{text}"')
+    if key.count(".") > MAX_DEPTH:
+        raise InputError(f"--set has a key of over {MAX_DEPTH} parts")
     try:
-        return key, tomllib.loads(f"value = {value}")["value"] if value else None
+        return key, _parsed(f"value = {value}", f"--set {key}")["value"] if value else None
     except tomllib.TOMLDecodeError:
         if split_key(key)[0] == "sweep":
             raise InputError(f'{key}: write a list, such as [1, 2] or ["a", "b"]') from None
         return key, value
 
 
-def to_toml(scenario: Settings) -> str:
-    """The scenario with every default filled in. Python objects appear by name only."""
+def to_toml(scenario: Scenario) -> str:
+    """The scenario with its defaults filled in. Python objects appear by name only."""
     root: dict[str, Any] = {}
-    for (*parents, last), value, is_file, _ in leaves(scenario):
-        if parents or value not in ({}, ()):
+    left_out = _unset_keys_of_swept_kinds(scenario)
+    for path, value, _, _ in leaves(anchored(scenario, Path.cwd())):
+        *parents, last = path
+        if (parents or value not in ({}, ())) and left_out.isdisjoint(_prefixes(path)):
             table = root
             for part in parents:
                 table = table.setdefault(part, {})
-            table[last] = os.path.abspath(value) if is_file else writable(value)
+            table[last] = writable(value)
     return tomli_w.dumps(root)
 
 
+def _unset_keys_of_swept_kinds(scenario: Scenario) -> set[tuple[str, ...]]:
+    """Written out, one kind's defaults would pass to the other kinds of a sweep as if chosen."""
+    swept = {
+        changed
+        for key, values in scenario.sweep.items()
+        for value in values
+        for changed, _ in key_by_key(scenario, key, value)
+    }
+    unset = set()
+    for *table, last in (split_key(key, scenario.schemes) for key in swept):
+        settings = look_up(scenario, ".".join(table))[0]
+        if last == "kind" and isinstance(settings, Settings):
+            names = type(settings).model_fields.keys() - settings.model_fields_set - {"kind"}
+            unset |= {(*table, name) for name in names}
+    return unset
+
+
+def _prefixes(path: tuple[str, ...]) -> list[tuple[str, ...]]:
+    return [path[: length + 1] for length in range(len(path))]
+
+
 def writable(value: Any) -> Any:
-    """A value in TOML's types."""
+    """A value in TOML's types. Any other object becomes its name, such as "<my_decoder>"."""
     if isinstance(value, Mapping | Settings):
         return {key: writable(item) for key, item in dict(value).items() if item is not None}
     if isinstance(value, list | tuple):
         return [writable(item) for item in value]
     if isinstance(value, str | int | float):
         return value
+    if isinstance(value, np.generic):
+        return value.item()
     return f"<{getattr(value, '__name__', type(value).__name__)}>"

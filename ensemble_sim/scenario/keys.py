@@ -10,6 +10,7 @@ from ensemble_sim.model.settings import Settings, key_name
 from ensemble_sim.readers.packaged import is_packaged
 from ensemble_sim.recovery.catalog import DECODERS
 from ensemble_sim.schemes.catalog import SCHEMES
+from ensemble_sim.schemes.own import OwnScheme
 
 # Two ways to say one thing: setting either replaces the other.
 _RIVALS = {
@@ -77,23 +78,46 @@ def _opened(value: Any, key: str = "") -> dict[str, Any]:
 def _foreign_keys(table: Mapping[str, Any], parents: list[str], kind: Any) -> list[str]:
     """The keys that a table's new kind does not have."""
     catalog = FIELDS if parents == ["field"] else SCHEMES if len(parents) == 2 else DECODERS
-    if not isinstance(kind, str) or kind not in catalog.places:
-        return []
-    return [key for key in table if key not in catalog[kind].model_fields]
+    if isinstance(kind, str) and (name := key_name(kind).replace("_", "-")) in catalog.places:
+        settings = catalog[name]
+    elif catalog is SCHEMES and not isinstance(kind, str):
+        settings = OwnScheme
+    else:
+        return []  # validation will say that there is no such kind
+    return [key for key in table if key not in settings.model_fields]
+
+
+def key_by_key(scenario: Any, key: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """A swept value as changes that leave alone the keys that it does not name.
+
+    ("network", {"nodes": 256}) becomes ("network.nodes", 256). A table stays whole where there is
+    none to change, or where it has no kind and its keys belong to another.
+    """
+    if isinstance(value, Mapping):
+        current = look_up(scenario, key)[0]
+        names = {key_name(str(name)) for name in value}
+        if key == "schemes" or (
+            isinstance(current, Settings)
+            and ("kind" in names or names <= type(current).model_fields.keys())
+        ):
+            for name, item in value.items():
+                yield from key_by_key(scenario, f"{key}.{name}", item)
+            return
+    yield key, value
 
 
 def look_up(scenario: Any, key: str) -> tuple[Any, str]:
-    """A key's validated value, and its unit."""
+    """A key's validated value and its unit, or None where the scenario has no such key."""
     value, unit = scenario, ""
     for part in split_key(key, scenario.schemes):
-        if isinstance(value, Settings):
+        if isinstance(value, Settings) and part in type(value).model_fields:
             extra = type(value).model_fields[part].json_schema_extra
             value, unit = (
                 getattr(value, part),
                 str(extra["unit"]) if isinstance(extra, dict) else "",
             )
         else:
-            value = value.get(part)
+            value = value.get(part) if isinstance(value, Mapping) else None
     return value, unit
 
 

@@ -17,7 +17,7 @@ from ensemble_sim.radio.channel import Channel
 from ensemble_sim.radio.hardware import Radio
 from ensemble_sim.radio.power import Power
 from ensemble_sim.scenario.goals import Goal, Search
-from ensemble_sim.scenario.keys import changed, split_key
+from ensemble_sim.scenario.keys import changed, key_by_key, split_key
 from ensemble_sim.schemes.base import MAX_SLOTS, SchemeSettings
 from ensemble_sim.schemes.own import as_scheme
 
@@ -47,7 +47,35 @@ def _sweep_values(table: Any, prefix: str = "") -> dict[str, tuple[Any, ...]]:
 
 
 class Scenario(Settings):
-    """The keys at the top of a scenario file, and its tables."""
+    """The keys at the top of a scenario file, and its tables.
+
+    `load` makes one. It cannot be changed, and `replace` gives a changed copy. docs/reference.md
+    lists every key with its unit and default.
+
+    Attributes
+    ----------
+    seed, trials, slots, rounds : int
+        The seed of every random draw, the trials of each scheme at each sweep point, the channel
+        uses of a round, and the rounds of a trial (None if unset).
+    field, network, channel, power, radio
+        The tables of those names, whose keys are attributes. Powers are in watts, lengths in
+        meters and times in seconds.
+    schemes : dict
+        Each scheme's settings, by its name.
+    sweep : dict
+        The values of each swept key.
+    search, goal
+        The tables of those names, or None.
+    processes : tuple
+        SimPy generator functions that join each trial.
+
+    Examples
+    --------
+    >>> import ensemble_sim as es
+    >>> scenario = es.load("blocks")
+    >>> scenario.schemes["paper"].kind
+    'rademacher'
+    """
 
     seed: int = setting(0, "Fixes every random draw.", ge=0, lt=2**63)
     trials: int = setting(20, "Independent runs of each scheme at each point.", gt=0, le=MAX_TRIALS)
@@ -84,6 +112,23 @@ class Scenario(Settings):
 
     @classmethod
     def from_table(cls, table: Mapping[str, Any]) -> "Scenario":
+        """Check a dictionary shaped like a scenario file.
+
+        Parameters
+        ----------
+        table : dict
+            Its paths stay as they are written, whereas `load` makes them absolute.
+
+        Returns
+        -------
+        Scenario
+
+        Examples
+        --------
+        >>> from ensemble_sim import Scenario
+        >>> Scenario.from_table({"slots": 8, "field": "terrain", "schemes": {"a": "walsh"}}).slots
+        8
+        """
         sweep = table.get("sweep")
         if isinstance(sweep, Mapping) and isinstance(sweep.get("slots"), list | tuple | np.ndarray):
             table = {"slots": next(iter(sweep["slots"]), 1), **table}
@@ -91,17 +136,73 @@ class Scenario(Settings):
             return cls.model_validate(table)
 
     def replace(self, changes: Mapping[str, Any]) -> "Scenario":
-        """A copy with dotted keys changed, such as {"network.nodes": 256}. None unsets a key."""
+        """Make a copy with some keys changed.
+
+        Parameters
+        ----------
+        changes : dict
+            New values by dotted key. None unsets a key. A dictionary takes the place of the whole
+            table, so name a key, as in "network.nodes", to keep the others.
+
+        Returns
+        -------
+        Scenario
+
+        Raises
+        ------
+        InputError
+            If a key is unknown or has a wrong value.
+
+        Examples
+        --------
+        >>> import ensemble_sim as es
+        >>> changed = es.load("blocks").replace({"network.nodes": 256, "power.total": "5 mW"})
+        >>> changed.network.nodes, changed.power.total
+        (256, 0.005)
+        """
         return self.from_table(changed(self, changes))
 
     def sweep_points(self) -> list[dict[str, Any]]:
-        """Every combination of the swept values; one empty point if nothing is swept."""
+        """List every combination of the swept values.
+
+        Returns
+        -------
+        list of dict
+            Each point's values by key, in the order of the results' column `point`. With no sweep
+            there is one empty point.
+
+        Examples
+        --------
+        >>> import ensemble_sim as es
+        >>> es.load("blocks").replace({"sweep.slots": [50, 100]}).sweep_points()
+        [{'slots': 50}, {'slots': 100}]
+        """
         combinations = itertools.product(*self.sweep.values())
         return [dict(zip(self.sweep, values, strict=True)) for values in combinations]
 
     def at(self, point: Mapping[str, Any]) -> "Scenario":
-        """The plain scenario at one sweep point."""
-        return self.replace({**point, "sweep": None}) if self.sweep else self
+        """Give the scenario at one sweep point, with no sweep.
+
+        Parameters
+        ----------
+        point : dict
+            One of `sweep_points()`. A table in it changes only the keys that it gives.
+
+        Returns
+        -------
+        Scenario
+
+        Examples
+        --------
+        >>> import ensemble_sim as es
+        >>> swept = es.load("blocks").replace({"sweep.slots": [50, 100]})
+        >>> swept.at(swept.sweep_points()[0]).slots
+        50
+        """
+        if not self.sweep:
+            return self
+        changes = (change for item in point.items() for change in key_by_key(self, *item))
+        return self.replace({**dict(changes), "sweep": None})
 
 
 TABLES: dict[str, type[Settings]] = {

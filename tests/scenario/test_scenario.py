@@ -7,9 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ensemble_sim as es
+from ensemble_sim.fields.catalog import FIELDS
+from ensemble_sim.readers.files import recording_files
 from ensemble_sim.scenario.bundled import bundled
 from ensemble_sim.scenario.files import parse_assignment, to_toml
+from ensemble_sim.scenario.paths import PATH_KEYS
 from ensemble_sim.scenario.reference import reference
+from ensemble_sim.scenario.scenario import TABLES
+from ensemble_sim.schemes.catalog import SCHEMES
 from ensemble_sim.study.cases import cases_of
 from ensemble_sim.study.checks import check_study
 from tests.small import TOML, small
@@ -109,6 +114,83 @@ def test_quoted_and_nested_sweep_keys_are_the_same():
     assert [nested.at(point).network.nodes for point in nested.sweep_points()] == [16, 32]
 
 
+def test_a_swept_table_changes_only_the_keys_that_it_gives():
+    noisy = small({"network.sensor_noise_variance": 4.0})
+    tables = es.run(noisy.replace({"sweep.network": [{"nodes": 32}, {"Nodes": 128}, {}]}))
+    keys = es.run(noisy.replace({"sweep.network.nodes": [32, 128, 64]}))
+    assert tables.trials["mse"].tolist() == keys.trials["mse"].tolist()
+    assert noisy.replace({"network": {"nodes": 32}}).network.sensor_noise_variance == 0
+
+
+def own_weights(seed, briefing):
+    return np.ones((briefing.slots, briefing.deployment.nodes))
+
+
+@pytest.mark.parametrize(
+    ("key", "table", "dotted"),
+    [
+        ("power", {"Per-Node": 1e-9}, {"power.per_node": 1e-9}),
+        ("field", {"kind": "Spikes"}, {"field.kind": "spikes"}),
+        ("field", {"function": np.hypot}, {"field": np.hypot}),
+        ("goal", {"mse": 2.0}, {"goal.mse": 2.0}),
+        ("schemes.points", {"slots": 5}, {"schemes.points.slots": 5}),
+        ("schemes.points", {"kind": own_weights}, {"schemes.points.kind": own_weights}),
+        ("schemes.chips.decoder", {"kind": "amp"}, {"schemes.chips.decoder.kind": "amp"}),
+        (
+            "schemes",
+            {"chips": {"decoder": {"tau": 2.0}}, "new": {"kind": "walsh"}},
+            {"schemes.chips.decoder.tau": 2.0, "schemes.new": "walsh"},
+        ),
+    ],
+)
+def test_any_swept_table_is_its_dotted_keys(key, table, dotted):
+    decoder = {"kind": "iht", "basis": "dct"}
+    base = small(
+        {"field.offset": 1.0, "schemes.chips.decoder": decoder, "schemes.points.replacement": True}
+    )
+    swept = base.replace({f"sweep.{key}": [table]})
+    assert swept.at(swept.sweep_points()[0]) == base.replace(dotted)
+
+
+@pytest.mark.parametrize(
+    "sweep",
+    [
+        '"field.path" = ["b.npy"]',
+        '"field.path" = [["b.npy"]]',
+        '"field.path" = ["b*.npy"]',
+        'field = [{path = "b.npy"}]',
+        'field = ["b.npy"]',
+    ],
+)
+def test_swept_paths_are_relative_to_the_scenario_file(tmp_path, sweep):
+    (folder := tmp_path / "study [old]").mkdir()
+    np.save(folder / "b.npy", np.arange(64.0))
+    text = TOML.replace('"blocks"', '"file"\npath = "a.npy"') + f"[sweep]\n{sweep}"
+    (folder / "study.toml").write_text(text)
+    (folder / "again.toml").write_text(to_toml(es.load(folder / "study.toml")))
+    for name in ("study.toml", "again.toml"):
+        scenario = es.load(folder / name)
+        at = scenario.at(scenario.sweep_points()[0])
+        assert recording_files(at.field.path) == [folder / "b.npy"]
+
+
+def test_every_key_that_names_a_file_is_known_to_sweeps():
+    kinds = [catalog[kind] for catalog in (FIELDS, SCHEMES) for kind in catalog.places]
+    named = {key for each in (*kinds, *TABLES.values()) for key in getattr(each, "path_keys", ())}
+    assert named == set(PATH_KEYS)
+
+
+@pytest.mark.parametrize(
+    "value", ["[" * 5000 + "]" * 5000, "[" * 200 + "]" * 200, "{a=" * 40 + "1" + "}" * 40]
+)
+def test_absurd_nesting_is_refused(tmp_path, value):
+    (tmp_path / "deep.toml").write_text(f"{TOML}[sweep]\nslots = {value}")
+    with pytest.raises(es.InputError, match=r"deep\.toml has lists or tables nested over 32 deep"):
+        es.load(tmp_path / "deep.toml")
+    with pytest.raises(es.InputError, match="--set slots has lists or tables nested"):
+        parse_assignment(f"slots={value}")
+
+
 @pytest.mark.parametrize(
     ("text", "value"),
     [("a=3", 3), ("a = [1, 2]", [1, 2]), ("a=-90 dBm", "-90 dBm"), ('a="3"', "3"), ("a=", None)],
@@ -125,6 +207,20 @@ def test_a_bundled_scenario_is_valid_and_survives_being_written_out(name, tmp_pa
     (tmp_path / "full.toml").write_text(to_toml(scenario), encoding="utf-8")
     again = cases_of(es.load(tmp_path / "full.toml"))
     assert [case.key for case in again] == [case.key for case in cases]
+
+
+@pytest.mark.parametrize(
+    "sweep",
+    [
+        {"schemes.chips.decoder.kind": ["iht", "amp", "linear"]},
+        {"field": [{"kind": "spikes"}, {"kind": "hotspots"}]},
+    ],
+)
+def test_a_sweep_of_kinds_survives_being_written_out(sweep, tmp_path):
+    scenario = small({"field": "spikes", "schemes.chips.decoder": "iht", "sweep": sweep})
+    (tmp_path / "full.toml").write_text(to_toml(scenario), encoding="utf-8")
+    again = cases_of(es.load(tmp_path / "full.toml"))
+    assert [case.settings for case in again] == [case.settings for case in cases_of(scenario)]
 
 
 def test_the_reference_page_is_current():
