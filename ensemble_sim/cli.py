@@ -2,8 +2,10 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
+import warnings
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -11,6 +13,7 @@ import typer
 
 from ensemble_sim import __version__
 from ensemble_sim.core.errors import InputError
+from ensemble_sim.core.files import OwnFiles, numbered
 
 app = typer.Typer(
     add_completion=False,
@@ -79,10 +82,10 @@ def _run(
     from ensemble_sim.study.execution.progress import say
     from ensemble_sim.study.results import report
     from ensemble_sim.study.run import run as run_study
-    from ensemble_sim.study.storage.folder import FolderTakenError, numbered_folders
+    from ensemble_sim.study.storage.folder import FolderTakenError
 
     first = out or Path("results", Path(source).stem)
-    for folder in numbered_folders(first):
+    for folder in numbered(first):
         try:
             results = run_study(
                 scenario,
@@ -151,10 +154,14 @@ def inspect(
     for heading, fact in field.describe().items():
         print(f"{heading:10} {fact}")
     print(*field.remarks, sep="\n")
-    out = out or Path(Path(file.rpartition(":")[2]).stem + "-overview.png")
-    if out.suffix.lower() not in (".png", ".pdf", ".svg"):
+    if out and out.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"--out: {out} must end in .png, .pdf or .svg")
-    overview(field.layout, field.values, field.units).savefig(out)
+    figure = overview(field.layout, field.values, field.units)
+    if out:
+        figure.savefig(out)
+    else:
+        name = Path(file.rpartition(":")[2]).stem + "-overview.png"
+        out = OwnFiles(Path()).write(name, figure.savefig)
     print(f"Drawn in {out}")
 
 
@@ -166,7 +173,13 @@ def _stop(message: str, status: int) -> NoReturn:
 
 
 def main() -> None:
-    # Loading the libraries makes many objects and no garbage; searching them took a tenth of a run.
+    """Run the command, and turn bad input into a message of one line."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A legacy terminal's encoding may lack a character of a unit or of a scheme's name.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    # Importing the libraries makes many objects and no garbage. Searching those for garbage would
+    # take a tenth of a short run, so collections are made rare, and the last one is skipped.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     try:

@@ -76,6 +76,23 @@ def test_inspect_says_what_was_read_and_draws_it(here):
     assert (here / "field-overview.png").stat().st_size > 0
 
 
+def test_inspect_replaces_only_its_own_figure(here):
+    np.save("field.npy", np.arange(60.0).reshape(5, 3, 4))
+    (here / "field-overview.png").write_text("mine")
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="left as it is"):
+            assert "Drawn in field-overview-2.png" in invoke("inspect", "field.npy").stdout
+    assert (here / "field-overview.png").read_text() == "mine"
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+def test_a_terminal_that_lacks_a_character_still_gets_the_table(here, encoding):
+    arguments = ("run", "study.toml", "--no-figures", "--set", "schemes.Φ≥1.kind=walsh")
+    done = command(*arguments, env=os.environ | {"PYTHONIOENCODING": encoding}, encoding=encoding)
+    assert done.returncode == 0
+    assert r"\u03a6\u22651" in done.stdout
+
+
 def test_help_loads_no_heavy_library():
     script = "import sys, ensemble_sim.cli; print({'numpy', 'pydantic', 'rich'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

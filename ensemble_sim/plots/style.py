@@ -13,9 +13,13 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from ensemble_sim.core.arrays import Array
 
-# Okabe and Ito's palette, which color-blind readers can tell apart; markers differ too.
-COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#888888")
-_MARKERS = "os^Dv<>P"
+# Color-blind readers can tell these apart: seven of Okabe and Ito's palette, a gray, and four of
+# Paul Tol's muted palette.
+COLORS = (
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#888888"),
+    *("#332288", "#999933", "#882255", "#44AA99"),
+)
+_MARKERS = "os^Dv<>PX*pd"
 _STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.titlesize": 9,
@@ -75,7 +79,13 @@ def with_unit(name: str, unit: str) -> str:
 
 
 def look(index: int) -> dict[str, Any]:
-    return {"color": COLORS[index % len(COLORS)], "marker": _MARKERS[index % len(_MARKERS)]}
+    """The color and marker of a figure's curve number `index`.
+
+    The first 12 curves differ in both. Each later dozen pairs the colors with other markers, so no
+    two of the first 144 look the same.
+    """
+    dozen, place = divmod(index, len(COLORS))
+    return {"color": COLORS[place], "marker": _MARKERS[(place + dozen) % len(_MARKERS)]}
 
 
 def legend(figure: Figure, handles: Sequence[Any], names: Iterable[object]) -> None:

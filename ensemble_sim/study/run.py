@@ -44,11 +44,43 @@ def run(
 ) -> Results:
     """Run every trial of every scheme at every sweep point, and the search if there is one.
 
-    With `out`, results are stored there as they come, tables and (unless `figures` is false)
-    figures are written, and a second call computes only what is missing. `workers` is a number
-    of local processes; unset, a short run stays in this process and a long one takes every core.
-    `executor` is a `concurrent.futures` executor or a Dask client, and `scheduler` a Dask
-    scheduler's address. The numbers are the same wherever trials run.
+    The numbers are the same wherever the trials run, and after any interruption.
+
+    Parameters
+    ----------
+    scenario : str, path, dict or Scenario
+        Anything that `load` takes.
+    out : str or path, optional
+        A folder in which to store trials as they finish, and to write the tables and figures. A
+        second run on it computes only what is missing. With no folder, nothing is written.
+    workers : int, optional
+        How many local processes run trials; 1 is this process. By default a short run stays in
+        this process, and a long one moves to every core. With `executor`, how many workers it has.
+    executor : concurrent.futures.Executor or distributed.Client, optional
+        Runs the trials in place of local processes. It stays open afterwards.
+    scheduler : str, optional
+        The address of a Dask scheduler whose workers run the trials.
+    progress : bool, default False
+        Whether to show notes on the field, and a progress bar.
+    figures : bool, default True
+        Whether to draw the figures into `out`.
+
+    Returns
+    -------
+    Results
+        A trial that raises does not stop the run: it is listed in `Results.failures`.
+
+    Raises
+    ------
+    InputError
+        Before any work, if the scenario cannot run or `out` holds another study's results.
+
+    Examples
+    --------
+    >>> import ensemble_sim as es
+    >>> results = es.run(es.load("blocks").replace({"trials": 2}))
+    >>> results.trials[["scheme", "trial"]].values.tolist()
+    [['paper', 0], ['paper', 1], ['points', 0], ['points', 1]]
     """
     scenario = load(scenario)
     if workers is not None and not (isinstance(workers, Integral) and 1 <= workers <= MAX_WORKERS):

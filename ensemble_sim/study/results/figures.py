@@ -1,13 +1,13 @@
 """Which figures suit a study, and which of its tables each one draws."""
 
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ensemble_sim.core.errors import InputError
+from ensemble_sim.core.files import OwnFiles
 from ensemble_sim.core.layout import Layout
 from ensemble_sim.model.catalog import suggest
 from ensemble_sim.model.metric import METRICS, metric_named
@@ -16,7 +16,6 @@ from ensemble_sim.plots.style import with_unit
 from ensemble_sim.study.results.intervals import student_width
 from ensemble_sim.study.results.reading import DENSITY_KEYS
 from ensemble_sim.study.results.tables import ResultTables
-from ensemble_sim.study.storage.folder import write_whole
 
 Where = Mapping[str, Any] | None
 _MOST_PANELS = 12
@@ -211,13 +210,10 @@ def fitting_kinds(results: ResultTables) -> list[str]:
     return [kind for kind in _KINDS if fits[kind]]
 
 
-def save_all(results: ResultTables, folder: Path) -> None:
+def save_all(results: ResultTables, files: OwnFiles) -> None:
+    """Write each figure that suits the study, as PNG and PDF."""
     for kind in fitting_kinds(results):
-        save_figure(draw(results, kind), folder / kind)
-
-
-def save_figure(figure: Any, stem: Path) -> None:
-    """As PNG and PDF."""
-    for suffix in (".png", ".pdf"):
-        write_whole(stem.with_name(stem.name + suffix), figure.savefig)
-        figure.set_layout_engine("none")  # the first save laid it out
+        figure = draw(results, kind)
+        for suffix in (".png", ".pdf"):
+            files.write(kind + suffix, figure.savefig)
+            figure.set_layout_engine("none")  # the first save laid it out

@@ -12,12 +12,7 @@ from ensemble_sim.study.storage.store import Store
 
 
 class ResultTables:
-    """All that a run found. docs/results.md lists the columns.
-
-    `trials` and `rounds` are DataFrames of measurements; `required`, `exponents` and `search`
-    are a search's, and empty without one. `examples[point][scheme]` is a first round's arrays.
-    `computed` counts the trials that this call ran rather than found in the store.
-    """
+    """The part of `Results` that draws nothing. `Results` describes the attributes."""
 
     def __init__(self, store: Store, computed: int = 0) -> None:
         self.manifest = store.note("study")
@@ -39,7 +34,7 @@ class ResultTables:
 
     @property
     def failures(self) -> pd.DataFrame:
-        """The trials that raised, each with its cause under `error`."""
+        """The rows of `trials` that failed, each with its cause under `error`."""
         return self.trials[self.trials["error"] != ""]
 
     @cached_property
@@ -47,9 +42,42 @@ class ResultTables:
         return summarize(self.trials, self.rounds, self.manifest)
 
     def summary(self) -> pd.DataFrame:
-        """Means with 95% intervals, for each sweep point and scheme."""
+        """Means over the trials, with 95% intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each sweep point and scheme. A column NAME of `trials` gives its mean as NAME
+            and its interval as NAME_low and NAME_high, in the same unit. The columns `trials` and
+            `failed` count the trials that finished and those that did not.
+
+        Examples
+        --------
+        >>> import ensemble_sim as es
+        >>> summary = es.run(es.load("blocks").replace({"trials": 2})).summary()
+        >>> summary[["scheme", "trials"]].values.tolist()
+        [['paper', 2], ['points', 2]]
+        """
         return self._summary.copy()
 
     def compare(self) -> pd.DataFrame:
-        """Paired differences in mse between schemes, with 95% intervals."""
+        """Differences in mse between schemes, paired trial by trial, with 95% intervals.
+
+        All schemes see the same draws, so this interval can exclude 0 where those of `summary`
+        overlap.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each sweep point and pair of schemes. `difference`, `difference_low` and
+            `difference_high` are the first scheme's mse less the second's, in the square of the
+            field's unit, and `ratio` is the first's over the second's.
+
+        Examples
+        --------
+        >>> import ensemble_sim as es
+        >>> pair = es.run(es.load("blocks").replace({"trials": 3})).compare().iloc[0]
+        >>> bool(pair["difference_low"] < pair["difference"] < pair["difference_high"])
+        True
+        """
         return compare(self.trials, self.rounds, self.manifest)

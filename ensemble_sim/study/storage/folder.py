@@ -1,15 +1,15 @@
-"""The output folder: who may use it, and writing files that are never left half done."""
+"""The output folder: which run may use it, and the tables that are written to it."""
 
 import contextlib
-import itertools
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import filelock
 import pandas as pd
 
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.core.files import replacing
+from ensemble_sim.core.files import OwnFiles
 from ensemble_sim.study.storage.manifest import Manifest, stored_versions, what_differs
 from ensemble_sim.study.storage.store import FILE_NAME, Store
 
@@ -17,7 +17,7 @@ _OUR_NAMES = (
     *("trials", "rounds", "summary", "comparisons", "required", "exponents", "search", "scenario"),
     *("fields", "error", "heatmap", "success", "energy", "time", "topology", "timeline"),
 )
-_OUR_SUFFIXES = (".csv", ".toml", ".png", ".pdf")
+_TABLE_SUFFIXES, _FIGURE_SUFFIXES = (".csv", ".toml"), (".png", ".pdf")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -49,16 +49,11 @@ def begin(store: Store, manifest: Manifest) -> None:
     store.forget_failures()
 
 
-def numbered_folders(first: Path) -> Iterator[Path]:
-    yield first
-    for number in itertools.count(2):
-        yield first.with_name(f"{first.name}-{number}")
-
-
 def _refuse_foreign_files(folder: Path) -> None:
+    """A new study does not start among files that would be taken for its results."""
     if folder.is_dir() and not (folder / FILE_NAME).exists():
         for path in folder.iterdir():
-            if path.stem in _OUR_NAMES and path.suffix in _OUR_SUFFIXES:
+            if path.stem in _OUR_NAMES and path.suffix in _TABLE_SUFFIXES + _FIGURE_SUFFIXES:
                 raise FolderTakenError(f"{path} is not from a stored run, and would be replaced")
 
 
@@ -78,24 +73,21 @@ def _locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def write_whole(path: Path, write: Callable[[Path], object]) -> None:
-    """Replace `path` only once its new content is complete."""
-    try:
-        with replacing(path) as partial:
-            write(partial)
-    except OSError as error:
-        raise InputError(
-            f"cannot write {path}: {error.strerror or error}. Nothing stored is lost; "
-            "mend that and run again"
-        ) from None
-
-
-def write_table(path: Path, table: pd.DataFrame) -> None:
+def write_table(files: OwnFiles, name: str, table: pd.DataFrame) -> None:
     """As CSV. Text that a spreadsheet would run as a formula gains a leading apostrophe."""
     safe = table.copy(deep=False)
-    for name in table.select_dtypes(exclude=["number", "bool"]):
-        safe[name] = table[name].map(_as_text)
-    write_whole(path, lambda to: safe.to_csv(to, index=False, header=list(map(_as_text, table))))
+    for column in table.select_dtypes(exclude=["number", "bool"]):
+        safe[column] = table[column].map(_as_text)
+    headings = list(map(_as_text, table))
+    files.write(name, lambda to: safe.to_csv(to, index=False, header=headings))
+
+
+def remove_outdated(files: OwnFiles, with_figures: bool) -> None:
+    """Delete the tables and figures of an earlier save that these results no longer have."""
+    suffixes = _TABLE_SUFFIXES + (_FIGURE_SUFFIXES if with_figures else ())
+    for path in files.outdated():
+        if path.suffix in suffixes and re.sub(r"-\d+$", "", path.stem) in _OUR_NAMES:
+            path.unlink()
 
 
 def _as_text(cell: object) -> object:
