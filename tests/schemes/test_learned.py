@@ -76,7 +76,7 @@ def test_four_bits_a_weight_cost_little_and_the_download_is_charged():
         name: {"kind": "pca", "decoder": "wiener", "bits": bits}
         for name, bits in (("exact", None), ("coarse", 4))
     }
-    study = scenario(SMOOTH, schemes, rounds=30, radio={"preset": "cc2420"})
+    study = scenario(SMOOTH, schemes, rounds=30, radio={"preset": "cc2420", "wake_time": 0.0})
     found = means(study)
     assert found.mse["coarse"] == pytest.approx(found.mse["exact"], rel=0.02)
     assert 0 < found.download_energy["coarse"] < 0.5 * found.download_energy["exact"]
