@@ -2,11 +2,16 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 Combine = Callable[[Sequence[Any]], Any]
+Bounds = tuple[float, float]
+
+NOT_NEGATIVE = (0.0, math.inf)
+SHARE = (0.0, 1.0)
+SIGNED = (-math.inf, math.inf)
 
 
 def _of_known(combine: Combine) -> Combine:
@@ -38,45 +43,43 @@ class Metric:
 
     In `unit`, "field" stands for the field's own unit. `over_rounds` makes a trial's value from
     its rounds' values. An interval is cut off at `bounds`. `label` is for a figure's axis, where
-    the name alone would say too little.
+    the name alone would say too little. A metric that `follows_field` depends on the snapshot, so
+    on a recording its interval allows for the recording's length as well as for the trials.
     """
 
     name: str
     unit: str = ""
     over_rounds: Combine = mean
-    bounds: tuple[float, float] = (0.0, math.inf)
+    bounds: Bounds = NOT_NEGATIVE
     label: str = ""
+    follows_field: bool = False
 
     @property
     def is_share(self) -> bool:
         return self.bounds == SHARE
 
 
-SHARE = (0.0, 1.0)
-SIGNED = (-math.inf, math.inf)
 RADIO_STATES = ("wake", "listen", "sensing", "transmit", "amplifier", "sleep")
 
 # To add a column, add it here and give it a value: in `study/scores.py` if it needs the estimate,
 # or in a round's `metrics` if the engine measures it.
 _BUILT_IN = (
-    Metric("mse", "field²", label="mean squared error"),
-    Metric("nmse"),
-    Metric("snr_db", "dB", bounds=SIGNED),
-    Metric("signal_power", "field²"),
+    Metric("mse", "field²", label="mean squared error", follows_field=True),
+    Metric("nmse", follows_field=True),
+    Metric("snr_db", "dB", bounds=SIGNED, follows_field=True),
+    Metric("signal_power", "field²", follows_field=True),
     Metric("channel_snr_db", "dB", bounds=SIGNED),
-    Metric("coverage", bounds=SHARE),
+    Metric("coverage", bounds=SHARE, follows_field=True),
     Metric("chosen", over_rounds=commonest),
     Metric("converged", bounds=SHARE),
     Metric("outage", bounds=SHARE),
     Metric("met_goal", bounds=SHARE, label="share of trials that meet the goal"),
     Metric("lifetime", "s"),
     Metric("outlived_run", bounds=SHARE),
-    Metric("energy", "J", total),
-    *(
-        Metric(f"{part}_energy", "J", total)
-        for part in (*RADIO_STATES, "radiated", "download", "routing")
-    ),
-    Metric("energy_per_round", "J"),
+    Metric("energy", "J", total, follows_field=True),
+    Metric("radiated_energy", "J", total, follows_field=True),
+    *(Metric(f"{part}_energy", "J", total) for part in (*RADIO_STATES, "download", "routing")),
+    Metric("energy_per_round", "J", follows_field=True),
     Metric("worst_node_energy", "J"),
     Metric("radiated_power", "W"),
     Metric("peak_node_power", "W", largest),
@@ -96,6 +99,25 @@ _BUILT_IN = (
 METRICS = {metric.name: metric for metric in _BUILT_IN}
 
 
+# The columns that say which run a row belongs to, or how it went, and the top-level keys that a
+# sweep may turn into such columns.
+LABELS = (
+    *("scheme", "point", "trial", "round", "nodes", "slots", "error"),
+    *("trials", "failed", "seed", "rounds"),
+)
+
+
+def check_name(name: object, taken: Container[str] = ()) -> None:
+    """Raise ValueError unless `name` can head a new column beside ours and those in `taken`."""
+    if not isinstance(name, str) or not name.strip() or not name.isprintable():
+        raise ValueError(f"the name {name!r} must be printable text")
+    stem = name.removesuffix("_low") if name.endswith("_low") else name.removesuffix("_high")
+    if name in METRICS or name in LABELS:
+        raise ValueError(f'"{name}" is already a column of the results; choose another name')
+    if stem != name and (stem in METRICS or stem in taken):
+        raise ValueError(f'"{name}" is an end of the interval of "{stem}"; choose another name')
+
+
 def metric_named(name: str) -> Metric:
     """A built-in metric, or else a decoder's own figure, which may have any sign."""
-    return METRICS.get(name) or Metric(name, bounds=SIGNED)
+    return METRICS.get(name) or Metric(name, bounds=SIGNED, follows_field=True)

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ensemble_sim.core.arrays import Array
 from ensemble_sim.plots.style import (
     legend,
     literal,
@@ -17,7 +18,10 @@ from ensemble_sim.plots.style import (
     wrapped_panels,
 )
 
-_MARKED_POINTS = 30
+_MARKED_POINTS = 30  # more markers than this hide the line
+# A logarithmic axis reaches at most this factor beyond the means. A larger one shows more of a
+# very wide interval, and flattens the curves.
+_MOST_MARGIN = 100.0
 
 
 def cell_label(value: object) -> str:
@@ -37,6 +41,34 @@ def facets(table: pd.DataFrame, keys: Sequence[str]) -> list[tuple[str, pd.DataF
     ]
 
 
+def fit_y_axis(axes: Axes, table: pd.DataFrame, y: str, ratio: float) -> None:
+    """Scale the axis to the means of `y` and their intervals, before anything is drawn.
+
+    It is logarithmic if the means span `ratio`. An interval that reaches zero on such an axis, or
+    infinity on any, then runs off the panel's edge.
+    """
+    axes.set_yscale(scale := scale_for(table[y], ratio))
+    values = table[[y, f"{y}_low", f"{y}_high"]].to_numpy(float)
+    means, shown = values[np.isfinite(values[:, 0]), 0], values[np.isfinite(values)]
+    if scale == "log":
+        shown = shown[(shown >= means.min() / _MOST_MARGIN) & (shown <= means.max() * _MOST_MARGIN)]
+    if len(shown):
+        axes.update_datalim([(1, shown.min()), (1, shown.max())], updatex=False)
+    axes.autoscale_view(scalex=False)
+    axes.set_ylim(axes.get_ylim())
+
+
+def interval_ends(axes: Axes, rows: pd.DataFrame, y: str) -> tuple[Array, Array]:
+    """The ends as the table has them. Only one that the axis has no place for is moved, to just
+    outside the panel."""
+    low, high = (rows[f"{y}_{end}"].to_numpy(float) for end in ("low", "high"))
+    bottom, top = axes.get_ylim()
+    if axes.get_yscale() == "log":
+        low = np.where(low <= 0, bottom / 2, low)
+    low = np.where(np.isinf(low), 2 * bottom - top, low)
+    return low, np.where(np.isinf(high), 2 * top - bottom, high)
+
+
 @styled()
 def curves(
     table: pd.DataFrame, x: str, y: str, labels: Mapping[str, str], split: Sequence[str] = ()
@@ -45,12 +77,13 @@ def curves(
     parts = facets(table, split)
     size = (5.6, 3.8) if len(parts) == 1 else (3.6, 3.0)
     figure, all_axes = wrapped_panels(len(parts), size=size, sharey=True)
+    fit_y_axis(all_axes[0], table, y, 20)
     schemes = list(table["scheme"].unique())
     handles = {}
     for axes, (title, part) in zip(all_axes, parts, strict=True):
         for scheme, rows in part.groupby("scheme", sort=False):
             handles[scheme] = _curve(axes, rows, x, y, schemes.index(scheme))
-        axes.set(title=title, xlabel=labels[x], ylabel=labels[y], yscale=scale_for(table[y], 20))
+        axes.set(title=title, xlabel=labels[x], ylabel=labels[y])
         if pd.api.types.is_numeric_dtype(table[x]) and x not in ("round", "time"):
             set_x_scale(axes, part[x])
         if pd.api.types.is_integer_dtype(table[x]) and axes.get_xscale() == "linear":
@@ -65,8 +98,7 @@ def _curve(axes: Axes, rows: pd.DataFrame, x: str, y: str, index: int) -> object
     numeric = pd.api.types.is_numeric_dtype(rows[x]) and not pd.api.types.is_bool_dtype(rows[x])
     rows = rows.sort_values(x) if numeric else rows
     places = rows[x] if numeric else rows[x].map(cell_label)
-    # On a logarithmic axis a band that reaches zero would fill the panel.
-    low, high = np.maximum(rows[f"{y}_low"], rows[y] / 10), rows[f"{y}_high"]
+    low, high = interval_ends(axes, rows, y)
     if len(rows) > _MARKED_POINTS:
         style |= {"marker": None, "linewidth": 0.9}
     if numeric and len(rows) > 1:

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from ensemble_sim.plots.curves import cell_label, facets
-from ensemble_sim.plots.style import literal, look, panels, scale_for, set_x_scale, styled
+from ensemble_sim.plots.curves import cell_label, facets, fit_y_axis, interval_ends
+from ensemble_sim.plots.style import literal, look, panels, set_x_scale, styled
 
 _TITLES = {"total": "total power (W)", "peak_node": "a sending node's power (W)", "slots": "slots"}
 
@@ -33,6 +33,7 @@ def required(
     figure, grid = panels(len(parts), len(quantities), (4.6, 4.3))
     for row, (title, part) in zip(grid, parts, strict=True):
         for axes, quantity in zip(row, quantities, strict=True):
+            fit_y_axis(axes, part, quantity, 4)
             entries = []
             for index, (scheme, rows) in enumerate(part.groupby("scheme", sort=False)):
                 text = literal(scheme)
@@ -45,7 +46,6 @@ def required(
                     text += f" (not found at {len(rows) - len(found)} of {len(rows)})"
                 entries.append((Line2D([], [], **look(index)), text))
             axes.set(title=title, xlabel=label, ylabel=_TITLES[quantity])
-            axes.set_yscale(scale_for(part[quantity], 4))
             if pd.api.types.is_numeric_dtype(part[x]):
                 set_x_scale(axes, part[x], 4)
             axes.grid(alpha=0.25)
@@ -61,10 +61,7 @@ def _points(
     numeric = pd.api.types.is_numeric_dtype(rows[x])
     rows = rows.sort_values(x) if numeric else rows
     places = rows[x] if numeric else rows[x].map(cell_label)
-    value = rows[quantity]
-    # An interval with an open end is drawn to ten times beyond the estimate.
-    low = np.maximum(rows[f"{quantity}_low"], value / 10)
-    high = np.minimum(rows[f"{quantity}_high"], value * 10)
+    value, (low, high) = rows[quantity], interval_ends(axes, rows, quantity)
     axes.vlines(places, low, high, color=look(index)["color"], linewidth=1)
     axes.plot(places, value, linestyle="-" if joined and numeric else "none", **look(index))
 
@@ -82,8 +79,8 @@ def _slopes(
     ratio, color = nodes / center["nodes"], look(index)["color"]
     axes.plot(nodes, center[quantity] * ratio ** fit[quantity], color=color)
     text = f": slope {fit[quantity]:+.2f}"
-    if np.isfinite(width := fit[f"{quantity}_high"] - fit[quantity]):
-        text += f" ± {width:.2f}"
+    if np.isfinite(low := fit[f"{quantity}_low"]):
+        text += f" [{low:+.2f}, {fit[f'{quantity}_high']:+.2f}]"
     if quantity in theory:
         axes.plot(nodes, center[quantity] * ratio ** theory[quantity], ":", color=color)
         text += f", theory {theory[quantity]:g} (dotted)"

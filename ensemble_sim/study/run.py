@@ -20,8 +20,8 @@ from ensemble_sim.study.execution.this_process import ThisProcess
 from ensemble_sim.study.execution.worker import Failure, Study
 from ensemble_sim.study.inputs import copied_inputs
 from ensemble_sim.study.results.results import Results
-from ensemble_sim.study.search.ladder import expected_probes, search_all
 from ensemble_sim.study.search.requirements import search_tables
+from ensemble_sim.study.search.seeker import expected_probes, search_all
 from ensemble_sim.study.storage.folder import FolderTakenError, begin, claim
 from ensemble_sim.study.storage.manifest import manifest_of
 from ensemble_sim.study.storage.replay import replays

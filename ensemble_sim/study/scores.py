@@ -1,16 +1,19 @@
 """Errors and costs of each round, and how a trial's rounds add up to its row."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.errors import InputError
 from ensemble_sim.ensemble.simulation import Round
 from ensemble_sim.ensemble.world import World
-from ensemble_sim.model.metric import metric_named
+from ensemble_sim.model.metric import check_name, metric_named
 from ensemble_sim.model.observation import Estimate
 from ensemble_sim.scenario.goals import Goal
+from ensemble_sim.study.signal_power import SignalPower
 
 NINETY_PERCENT = 1.6448536269514722  # standard deviations on either side
 
@@ -22,6 +25,7 @@ class Scores:
         self._world = world
         self._goal = goal
         self._rows: list[dict[str, Any]] = []
+        self._signal = SignalPower(world.knowledge.side_information.training)
         self._node_energy: Array | float = 0.0  # J
 
     def add(self, played: Round, estimate: Estimate) -> None:
@@ -29,31 +33,35 @@ class Scores:
         scored = slice(None) if present.all() else present
         truth = played.truth[scored]
         error = estimate.field[scored] - truth
-        mse = _mean_square(error)
-        signal = _mean_square(truth - self._world.knowledge.side_information.offset[scored])
-        row: dict[str, Any] = {**_errors(mse, signal), **played.metrics, "signal_power": signal}
+        self._signal.add(truth, scored)
+        mse = float(error @ error) / len(error) if len(error) else math.nan
+        row: dict[str, Any] = {"mse": mse, **played.metrics}
         if estimate.std is not None and len(truth):
             bars = NINETY_PERCENT * np.broadcast_to(estimate.std, present.shape)[scored]
             row["coverage"] = np.count_nonzero(np.abs(error) <= bars) / len(truth)
         row |= {"chosen": estimate.chosen, "converged": float(estimate.converged)}
-        # A decoder's own figures never replace ours.
-        row |= {f"decoder_{k}" if k in row else k: float(v) for k, v in estimate.details.items()}
+        row |= _details(estimate.details)
         self._rows.append(row)
         self._node_energy = self._node_energy + played.node_energy
 
     @property
     def rounds(self) -> dict[str, list[Any]]:
-        names = dict.fromkeys(name for row in self._rows for name in row)
-        return {name: [row.get(name, math.nan) for row in self._rows] for name in names}
+        """Each column's value in each round so far, with NaN where a round has none."""
+        rows = [
+            row | _relative_errors(row["mse"], signal)
+            for row, signal in zip(self._rows, self._signal.by_round(), strict=True)
+        ]
+        names = dict.fromkeys(name for row in rows for name in row)
+        return {name: [row.get(name, math.nan) for row in rows] for name in names}
 
     def trial_row(self) -> dict[str, Any]:
         if len(self._rows) == 1:
-            row = dict(self._rows[0])
+            row = self._rows[0] | _relative_errors(self._rows[0]["mse"], *self._signal.by_round())
         else:
             row = {
                 name: metric_named(name).over_rounds(values) for name, values in self.rounds.items()
             }
-            row |= _errors(row["mse"], row["signal_power"])
+            row |= _relative_errors(row["mse"], row["signal_power"])
             row["worst_node_energy"] = float(np.max(self._node_energy))
             row["energy_per_round"] = row["energy"] / len(self._rows)
         row["channel_snr_db"] = _decibels(self._world.knowledge.briefing.snr)
@@ -75,14 +83,28 @@ class Scores:
         return {"lifetime": lasted, "outlived_run": 0.0}
 
 
-def _mean_square(values: Array) -> float:
-    return float(values @ values) / len(values) if len(values) else math.nan
+def _details(details: Mapping[str, Any]) -> dict[str, float]:
+    """A decoder's own figures, which must not take the place of another column."""
+    numbers = {}
+    for name, value in details.items():
+        try:
+            check_name(name, details)
+        except ValueError as error:
+            raise InputError(f"the decoder's details: {error}") from None
+        try:
+            numbers[name] = float(value)
+        except (TypeError, ValueError):
+            raise InputError(
+                f'the decoder\'s details: "{name}" must be one number, not {type(value).__name__}'
+            ) from None
+    return numbers
 
 
 def _decibels(ratio: float) -> float:
     return 10 * math.log10(ratio) if ratio else -math.inf
 
 
-def _errors(mse: float, signal: float) -> dict[str, float]:
-    nmse = mse / signal if signal else math.inf if mse else 0.0
-    return {"mse": mse, "nmse": nmse, "snr_db": -_decibels(nmse)}
+def _relative_errors(mse: float, signal: float) -> dict[str, float]:
+    """A constant field has no variation to compare an error with, so these are then empty."""
+    nmse = mse / signal if signal else math.nan
+    return {"nmse": nmse, "snr_db": -_decibels(nmse), "signal_power": signal}

@@ -1,9 +1,11 @@
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import ensemble_sim as es
+from ensemble_sim.plots.curves import curves
 from tests.small import small
 
 GRID = {"sweep.slots": [8, 16, 24], "sweep.power.total": ["-80 dBm", "-60 dBm"], "goal.mse": 4.5}
@@ -63,3 +65,35 @@ def test_each_figure_of_a_radio_study_saves(kind):
 def test_a_figure_that_cannot_be_drawn_says_why(swept, kind, options, message):
     with pytest.raises(es.InputError, match=message):
         swept.plot(kind, **options)
+
+
+def band_of(axes):
+    """The lower and upper edge of the first band, from left to right."""
+    corners = pd.DataFrame(axes.collections[0].get_paths()[0].vertices, columns=["x", "y"])
+    return corners.groupby("x")["y"].agg(["min", "max"]).to_numpy()
+
+
+def test_a_band_is_the_tables_interval_even_far_below_the_mean():
+    results = es.run(small({"trials": 2, "sweep.slots": [8, 16, 24]}), workers=1)
+    for y in ("mse", "snr_db", "converged"):
+        ends = results.summary().query("scheme == 'chips'")[[f"{y}_low", f"{y}_high"]]
+        (axes,) = results.plot("error", y=y).axes
+        np.testing.assert_allclose(band_of(axes), ends)
+        assert axes.get_ylim()[0] <= ends.min(axis=None)
+
+
+def test_a_band_that_reaches_zero_runs_off_a_logarithmic_axis():
+    table = pd.DataFrame({"scheme": "a", "x": [1, 2], "y": [1, 1e-3], "y_low": [0.01, 0]})
+    (axes,) = curves(table.assign(y_high=[2, np.inf]), "x", "y", {"x": "x", "y": "y"}).axes
+    (first, second), (bottom, top) = band_of(axes), axes.get_ylim()
+    assert first.tolist() == [0.01, 2]
+    assert second[0] < bottom < 1e-3
+    assert second[1] > top > 2
+
+
+def test_the_band_over_time_is_each_rounds_interval():
+    results = es.run(small({"rounds": 3, "trials": 5}), workers=1)
+    first_rounds = es.run(small({"trials": 5}), workers=1).summary().iloc[0]
+    for y in ("mse", "converged"):
+        band = band_of(results.plot("time", y=y).axes[0])
+        assert band[0] == pytest.approx(first_rounds[[f"{y}_low", f"{y}_high"]].tolist())

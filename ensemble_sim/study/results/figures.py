@@ -13,8 +13,9 @@ from ensemble_sim.model.catalog import suggest
 from ensemble_sim.model.metric import METRICS, metric_named
 from ensemble_sim.plots import curves, heatmap, maps, network, required
 from ensemble_sim.plots.style import with_unit
-from ensemble_sim.study.results.intervals import student_width
+from ensemble_sim.study.results.intervals import column_intervals
 from ensemble_sim.study.results.reading import DENSITY_KEYS
+from ensemble_sim.study.results.summary import with_ends
 from ensemble_sim.study.results.tables import ResultTables
 
 Where = Mapping[str, Any] | None
@@ -160,12 +161,15 @@ def _time(results: ResultTables, x: str = "round", y: str = "mse", where: Where 
         raise InputError("this figure needs several rounds a trial; set rounds")
     table = _select(results.rounds, where)
     table, split = _split(table, _varying(results, table))
-    groups = table.groupby(["point", "scheme", *split, "round"], sort=False)
-    rows = groups[_column(table, y)].agg(["mean", "std", "count"]).reset_index()
-    mean, width = rows["mean"], student_width(rows["std"], rows["count"])
-    rows = rows.assign(**{y: mean, f"{y}_low": mean - width, f"{y}_high": mean + width})
-    if x != "round":
-        rows[x] = groups[_column(table, x)].mean().to_numpy()
+    if not pd.api.types.is_numeric_dtype(table[_column(table, y)]):
+        raise InputError(f'the column "{y}" holds text, so it has no mean to draw')
+    parts = []
+    for _, played in table.groupby(["point", "scheme"], sort=False):
+        count = played["round"].max() + 1
+        found = column_intervals(played[y].to_numpy().reshape(-1, count), metric_named(y).bounds)
+        places = played.groupby("round")[_column(table, x)].mean().to_numpy()
+        parts.append(played[:count].assign(**{x: places}, **with_ends(y, found)))
+    rows = pd.concat(parts)
     return curves.curves(rows, x, y, _labels(results, x, y), split)
 
 

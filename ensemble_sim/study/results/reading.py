@@ -73,7 +73,9 @@ class _TableBuilder:
     def frame(self, labels: pd.DataFrame) -> pd.DataFrame:
         cases = self._cases[: self._filled]
         columns = {name: labels[name].array.take(cases) for name in labels}
-        columns |= {name: values[: self._filled] for name, values in self._columns.items()}
+        for name, values in self._columns.items():
+            # Only a decoder's own figure can be named as a swept key is, and both must be kept.
+            columns[f"decoder_{name}" if name in labels else name] = values[: self._filled]
         first = ["scheme", *self._counters]
         order = [
             *first,

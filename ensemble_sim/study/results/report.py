@@ -13,6 +13,7 @@ from ensemble_sim.study.results.results import Results
 
 Row = Mapping[Any, Any]
 _NAMED_CAUSES = 5
+_NOTABLE_SHARE = 0.05  # a smaller one would print the budget for sampling error alone
 
 
 def tables(results: Results) -> Iterator[Table]:
@@ -36,9 +37,11 @@ def tables(results: Results) -> Iterator[Table]:
         columns["failed"] = _cell("failed")
     if results.required.empty or summary["failed"].any():
         yield _table("Means with 95% intervals", summary, keys, columns)
-    names = {"total": "total", "peak_node": "sending node", "slots": "slots"}
+    names = {"total": "total", "peak_node": "sending node", "budget": "budget", "slots": "slots"}
     if not results.required.empty:
         needs = [name for name in names if f"{name}_low" in results.required]
+        if "budget" in needs and not _strays_from_budget(results.required):
+            needs.remove("budget")
         columns = {names[n] + (" (W)" if n != "slots" else ""): _required(n) for n in needs}
         title = "What reaches the target, with 95% intervals"
         yield _table(title, results.required, [key for key in keys if key not in needs], columns)
@@ -46,6 +49,12 @@ def tables(results: Results) -> Iterator[Table]:
             columns = {names[name]: _interval(name, "+.2f") for name in needs}
             others = [key for key in keys if key in results.exponents and key not in needs]
             yield _table("Exponent of the number of nodes", results.exponents, others, columns)
+
+
+def _strays_from_budget(required: pd.DataFrame) -> bool:
+    """Whether some scheme radiated clearly more or less than the budget that it was given."""
+    budget = required["budget"]
+    return bool(((required["total"] - budget).abs() > _NOTABLE_SHARE * budget).any())
 
 
 def problems(results: Results) -> list[str]:
@@ -97,7 +106,7 @@ def _required(name: str) -> Callable[[Row], str]:
     def cell(row: Row) -> str:
         if row["status"] == "found":
             return _interval(name, ".0f" if name == "slots" else ".3g")(row)
-        if name == "peak_node":
+        if name in ("peak_node", "budget"):
             return "–"
         if row["status"] == "out of reach":
             return f"out of reach (floor {row['floor']:.3g})"

@@ -1,21 +1,80 @@
-"""Means and paired differences over a study's trials."""
+"""Means and paired differences over a study's trials, each with its 95% interval."""
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.model.metric import metric_named
-from ensemble_sim.study.results.intervals import mean_interval
+from ensemble_sim.model.metric import LABELS, SIGNED, Metric, mean, metric_named, total
+from ensemble_sim.study.results.intervals import (
+    UNKNOWN,
+    Interval,
+    column_intervals,
+    mean_interval,
+)
 from ensemble_sim.study.results.reading import labels_of
 from ensemble_sim.study.storage.manifest import Manifest
 
 Columns = dict[str, Array]
 
-_LABELS = ("point", "scheme", "trial", "round", "nodes", "slots", "chosen", "error")
+
+@dataclass(frozen=True)
+class Measured:
+    """One case's finished trials, and their rounds if all trials replay one recording."""
+
+    trials: Columns
+    rounds: Columns | None = None
+
+    def samples(self, metric: Metric) -> Array:
+        """Values whose mean is the metric's: one for each trial or, where the metric follows a
+        shared recording, trials × rounds."""
+        if self.rounds is None or not metric.follows_field:
+            return self.trials[metric.name]
+        if metric.name in ("nmse", "snr_db"):
+            return self._ratio_over_time(self.rounds, metric.name)
+        name = "energy" if metric.name == "energy_per_round" else metric.name
+        if name not in self.rounds or metric.over_rounds not in (mean, total):
+            return self.trials[metric.name]
+        series = self.rounds[name]
+        if metric.over_rounds is total:
+            series = series * np.count_nonzero(~np.isnan(series), axis=1, keepdims=True)
+        # Where trials have a value in different numbers of rounds, each trial still counts once.
+        counts = np.count_nonzero(~np.isnan(series), axis=1)
+        if counts.min() < counts.max():
+            return self.trials[metric.name]
+        return series
+
+    def _ratio_over_time(self, rounds: Columns, name: str) -> Array:
+        """A ratio of two means, to first order in what each round adds to either."""
+        nmse, signal = (self.trials[column][:, None] for column in ("nmse", "signal_power"))
+        with np.errstate(all="ignore"):
+            change = (rounds["mse"] - nmse * rounds["signal_power"]) / signal
+            if name == "snr_db":
+                change *= -10 / (math.log(10) * nmse)
+        return self.trials[name][:, None] + np.where(np.isfinite(change), change, 0.0)
+
+
+def measured_cases(
+    trials: pd.DataFrame, rounds: pd.DataFrame, manifest: Manifest
+) -> Iterator[tuple[Manifest, Measured, int]]:
+    """Each case, with its numbers and how many of its trials failed."""
+    marked = trials.assign(error=trials["error"] != "")
+    for case, attempted, played in zip(
+        manifest["cases"], _by_case(marked, manifest), _by_case(rounds, manifest), strict=True
+    ):
+        failed = attempted["error"]
+        finished = {name: values[~failed] for name, values in attempted.items()}
+        over_time = None
+        if case["shares_snapshots"] and not failed.all():
+            count = len(finished["trial"])
+            over_time = {name: values.reshape(count, -1) for name, values in played.items()}
+        yield case, Measured(finished, over_time), int(failed.sum())
 
 
 def _by_case(table: pd.DataFrame, manifest: Manifest) -> Iterator[Columns]:
@@ -28,80 +87,76 @@ def _by_case(table: pd.DataFrame, manifest: Manifest) -> Iterator[Columns]:
         yield {name: values[rows[0] : rows[-1] + 1] for name, values in columns.items()}
 
 
-def _over_time(played: Columns, name: str) -> Array:
-    """Trials × rounds."""
-    return played[name].reshape(-1, int(played["round"].max(initial=0)) + 1)
+def with_ends(name: str, interval: tuple[Any, Any, Any]) -> dict[str, Any]:
+    """The three columns that a table gives to a value and its interval."""
+    return dict(zip((name, f"{name}_low", f"{name}_high"), interval, strict=True))
+
+
+def metrics_in(trials: pd.DataFrame, manifest: Manifest) -> dict[str, Metric]:
+    """The columns of the trials that hold measured numbers."""
+    others = (*LABELS, "chosen", *manifest["swept"])
+    return {name: metric_named(name) for name in trials if name not in others}
 
 
 def summarize(trials: pd.DataFrame, rounds: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
-    """A row for each case: the mean of each figure over the trials that finished."""
-    figures = [name for name in trials if name not in (*_LABELS, *manifest["swept"])]
-    marked = trials.assign(error=trials["error"] != "")
+    """A row for each case: the mean of each metric over the trials that finished."""
+    metrics = metrics_in(trials, manifest)
     rows = []
-    for case, attempted, played in zip(
-        manifest["cases"], _by_case(marked, manifest), _by_case(rounds, manifest), strict=True
-    ):
-        finished = ~attempted["error"]
-        row = {**labels_of(case), "trials": finished.sum(), "failed": (~finished).sum()}
-        intervals = {name: mean_interval(attempted[name]) for name in figures}
-        if "first_death" in figures and np.isnan(attempted["first_death"][finished]).any():
+    for case, measured, failed in measured_cases(trials, rounds, manifest):
+        row = {**labels_of(case), "trials": len(measured.trials["trial"]), "failed": failed}
+        intervals = _intervals(measured, metrics)
+        if "first_death" in metrics and np.isnan(measured.trials["first_death"]).any():
             # A mean over only the trials that saw a death would be too early.
-            intervals["first_death"] = math.nan, math.nan
-        if case["shares_snapshots"] and finished.any():
-            intervals |= _intervals_over_time(intervals, played)
-        for name, (mean, width) in intervals.items():
-            least, most = metric_named(name).bounds
-            low, high = max(mean - width, least), min(mean + width, most)  # NaN stays NaN
-            row |= {name: mean, f"{name}_low": low, f"{name}_high": high}
+            intervals["first_death"] = UNKNOWN
+        for name in metrics:
+            row |= with_ends(name, intervals[name])
         rows.append(row)
     return pd.DataFrame(rows)
 
 
-def _intervals_over_time(
-    intervals: dict[str, tuple[float, float]], played: Columns
-) -> dict[str, tuple[float, float]]:
-    """The same means, with the widths that a block bootstrap gives them."""
-    series: Columns = {
-        name: _over_time(played, name)
-        for name in ("mse", "signal_power", "coverage", "energy", "radiated_energy")
-        if name in played
-    }
-    for name in ("energy", "radiated_energy"):
-        series[name] = series[name] * series[name].shape[1]
-    nmse, signal = intervals["nmse"][0], intervals["signal_power"][0]
-    if 0 < nmse < math.inf:  # a ratio of two means, to first order
-        series["nmse"] = (series["mse"] - nmse * series["signal_power"]) / signal
-        series["snr_db"] = series["nmse"] * 10 / (math.log(10) * nmse)
-    series["energy_per_round"] = _over_time(played, "energy")
-    return {name: (intervals[name][0], mean_interval(each)[1]) for name, each in series.items()}
+def _intervals(measured: Measured, metrics: dict[str, Metric]) -> dict[str, Interval]:
+    """Columns with the same bounds are done in one step, which matters in a large sweep."""
+    intervals = {}
+    alike: dict[Any, Columns] = defaultdict(dict)
+    for name, metric in metrics.items():
+        samples = measured.samples(metric)
+        if samples.ndim == 2:
+            intervals[name] = mean_interval(samples, metric.bounds)
+        else:
+            alike[metric.bounds][name] = samples
+    for bounds, columns in alike.items():
+        found = column_intervals(np.array(list(columns.values())).T, bounds)
+        intervals.update(zip(columns, map(Interval, *found), strict=True))
+    return intervals
 
 
 def compare(trials: pd.DataFrame, rounds: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
     """Each pair of schemes at each point: the mean of mse − the other's mse, on the same draws."""
-    errors = []
-    for case, attempted, played in zip(
-        manifest["cases"], _by_case(trials, manifest), _by_case(rounds, manifest), strict=True
-    ):
-        scored = ~np.isnan(attempted["mse"])
-        numbers, mse = attempted["trial"][scored], attempted["mse"][scored]
-        errors.append(
-            (case, numbers, _over_time(played, "mse") if case["shares_snapshots"] else mse)
-        )
+    metric = metric_named("mse")
     rows = []
-    for _, at_point in itertools.groupby(errors, lambda entry: entry[0]["point"]):
-        for (case, our_trials, ours), (other, their_trials, theirs) in itertools.combinations(
-            at_point, 2
-        ):
-            _, left, right = np.intersect1d(our_trials, their_trials, return_indices=True)
-            if not len(left):
-                continue
-            ours, theirs = ours[left], theirs[right]
-            difference, width = mean_interval(ours - theirs)
-            baseline = mean_interval(theirs)[0]
-            rows.append(
-                {"scheme": case["scheme"], "versus": other["scheme"], **labels_of(case)}
-                | {"trials": len(ours), "difference": difference}
-                | {"difference_low": difference - width, "difference_high": difference + width}
-                | {"ratio": 1 + difference / baseline if baseline else math.nan}
-            )
+    cases = measured_cases(trials, rounds, manifest)
+    for _, at_point in itertools.groupby(cases, lambda entry: entry[0]["point"]):
+        for (case, ours, _), (other, theirs, _) in itertools.combinations(at_point, 2):
+            if found := _paired(ours, theirs, metric):
+                names = {"scheme": case["scheme"], "versus": other["scheme"]}
+                rows.append(names | labels_of(case) | found)
     return pd.DataFrame(rows)
+
+
+def _paired(first: Measured, second: Measured, metric: Metric) -> dict[str, float]:
+    """Empty if no trial has a value for both."""
+    our_numbers, their_numbers = (
+        np.where(np.isnan(one.trials[metric.name]), blank, one.trials["trial"])
+        for one, blank in ((first, -1), (second, -2))
+    )
+    _, left, right = np.intersect1d(our_numbers, their_numbers, return_indices=True)
+    if not len(left):
+        return {}
+    ours, theirs = first.samples(metric)[left], second.samples(metric)[right]
+    if ours.shape != theirs.shape or (np.isnan(ours) != np.isnan(theirs)).any():
+        ours, theirs = first.trials[metric.name][left], second.trials[metric.name][right]
+    with np.errstate(invalid="ignore"):  # both may be infinite
+        difference = mean_interval(ours - theirs, SIGNED)
+    baseline = float(np.nanmean(theirs))
+    ratio = 1 + difference.mean / baseline if baseline else math.nan
+    return {"trials": len(left), **with_ends("difference", difference), "ratio": ratio}

@@ -1,47 +1,42 @@
 """A search's findings as tables: what each case needs, and how that scales with density."""
 
-import math
 from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
-from ensemble_sim.study.results.intervals import mean_interval
+from ensemble_sim.study.results.intervals import slope_interval
 from ensemble_sim.study.results.reading import DENSITY_KEYS, labels_of
-from ensemble_sim.study.search.crossing import Requirement
+from ensemble_sim.study.results.summary import with_ends
+from ensemble_sim.study.search.crossing import Amount, Probe, Requirement
 from ensemble_sim.study.storage.manifest import Manifest
 
 Rows = list[dict[str, Any]]
 
+_AMOUNTS = {"power": ("total", "peak_node", "budget"), "slots": ("slots",)}
+
 
 def search_tables(manifest: Manifest, found: list[Requirement]) -> dict[str, Rows]:
+    """The rows of `required.csv`, `exponents.csv` and `search.csv`."""
     pairs = list(zip(manifest["cases"], found, strict=True))
-    probes = [
-        labels_of(case)
-        | {_quantity(case): probe.value, "mse": probe.mean}
-        | {"mse_low": max(probe.mean - probe.width, 0.0), "mse_high": probe.mean + probe.width}
-        for case, needed in pairs
-        for probe in needed.probes
-    ]
-    required = [_required_row(case, needed) for case, needed in pairs]
-    return {"required": required, "exponents": _exponents(pairs), "search": probes}
+    return {
+        "required": [_required_row(case, needed) for case, needed in pairs],
+        "exponents": _exponents(pairs),
+        "search": [_probe_row(case, probe) for case, needed in pairs for probe in needed.probes],
+    }
 
 
-def _quantity(case: Manifest) -> str:
-    return "total" if case["search"]["vary"] == "power" else "slots"
-
-
-def _with_interval(name: str, value: float, low: float, high: float) -> dict[str, float]:
-    return {name: value, f"{name}_low": low, f"{name}_high": high}
+def _probe_row(case: Manifest, probe: Probe) -> dict[str, Any]:
+    tried = {"slots": probe.value}
+    if case["search"]["vary"] == "power":
+        tried = {"total": probe.powers["radiated_power"].mean(), "budget": probe.value}
+    return labels_of(case) | tried | with_ends("mse", probe.error)
 
 
 def _required_row(case: Manifest, needed: Requirement) -> dict[str, Any]:
     row = labels_of(case) | {"target_mse": case["search"]["target_mse"], "status": needed.status}
-    bounds = (needed.value, needed.low, needed.high)
-    row |= _with_interval(_quantity(case), *bounds)
-    if _quantity(case) == "total":
-        share = needed.peak_node_power / needed.value
-        row |= _with_interval("peak_node", *(share * bound for bound in bounds))
+    for name in _AMOUNTS[case["search"]["vary"]]:
+        row |= with_ends(name, needed.amounts.get(name, Amount()).interval)
     return row | {"floor": needed.floor}
 
 
@@ -57,25 +52,13 @@ def _exponents(pairs: list[tuple[Manifest, Requirement]]) -> Rows:
             continue
         reached = [(case["nodes"], needed) for case, needed in curve if needed.status == "found"]
         row = {"scheme": scheme, **dict(others), "densities": len(reached)}
-        quantities = {_quantity(curve[0][0]): [needed.value for _, needed in reached]}
-        if "total" in quantities:
-            quantities["peak_node"] = [needed.peak_node_power for _, needed in reached]
-        for name, values in quantities.items():
-            slope, width = _slope(reached, values)
-            row |= _with_interval(name, slope, slope - width, slope + width)
+        for name in _AMOUNTS[curve[0][0]["search"]["vary"]]:
+            amounts = [needed.amounts[name] for _, needed in reached]
+            slope = slope_interval(
+                np.log([nodes for nodes, _ in reached]),
+                np.log([amount.interval.mean for amount in amounts]),
+                [amount.influence for amount in amounts],
+            )
+            row |= with_ends(name, slope)
         rows.append(row)
     return rows
-
-
-def _slope(reached: list[tuple[int, Requirement]], values: list[float]) -> tuple[float, float]:
-    """The least-squares slope of log value on log nodes, and its interval's half-width."""
-    log_nodes = np.log([nodes for nodes, _ in reached])
-    if len(set(log_nodes)) < 2:
-        return math.nan, math.nan
-    centered = log_nodes - log_nodes.mean()
-    weights = centered / (centered @ centered)
-    slope = float(weights @ np.log(values))
-    influences = [needed.influence for _, needed in reached if needed.influence is not None]
-    if len(influences) < len(reached):
-        return slope, math.nan
-    return slope, mean_interval(np.tensordot(weights, np.array(influences), 1))[1]

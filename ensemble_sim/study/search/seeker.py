@@ -1,0 +1,245 @@
+"""The search for the least power, or the fewest slots, whose mean error meets a target.
+
+A few trials find the rung of the ladder; all trials then run on the rungs around it, on the same
+draws. More power does not always help: it may clip the nodes' amplifiers or drain their
+batteries. So a search that climbs to the top in vain looks for a dip in the error before it
+gives up.
+"""
+
+import math
+from collections.abc import Callable, Generator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ensemble_sim.core.errors import InputError
+from ensemble_sim.model.metric import metric_named
+from ensemble_sim.scenario.goals import Search
+from ensemble_sim.study.cases import Case
+from ensemble_sim.study.checks import check_case
+from ensemble_sim.study.results.intervals import mean_interval
+from ensemble_sim.study.results.summary import Measured
+from ensemble_sim.study.search.crossing import Probe, Requirement, crossing, is_cliff, power_at
+from ensemble_sim.study.search.ladder import DECIBELS_A_RUNG, power_ladder, slot_ladder
+from ensemble_sim.study.storage.store import Store
+
+Wanted = tuple[Case, int]  # a case, and how many of its trials
+Found = TypeVar("Found")
+Steps = Generator[Wanted, None, Found]  # yields the trials that it needs next
+
+_PILOT_TRIALS = 3  # more miss the right rung less often, and cost more at every rung passed
+_EXTRA_RUNGS = 8  # tried on each side for the ends of the interval
+_FINEST_POWER_STEP = 1.01
+# A dip is looked for at these received SNRs, in dB. Closer ones find a narrower dip.
+_SCANNED_SNRS = range(-60, 101, 4)
+_DIP_HALVINGS = 2  # the bottom of a dip is found to a quarter of a rung
+_SAME_ERROR = 0.01  # relative; iterative decoders turn rounding into differences below this
+_POWERS = {"total": "radiated_power", "peak_node": "peak_node_power"}
+
+
+class _TrialFailedError(Exception):
+    pass
+
+
+class _Seeker:
+    """The search for one case."""
+
+    def __init__(self, case: Case, search: Search, store: Store) -> None:
+        self.case, self.store = case, store
+        self.metric = metric_named("mse")
+        self.target = search.target_mse
+        self.trials = case.scenario.trials
+        self.pilots = min(_PILOT_TRIALS, self.trials)
+        self.for_power = search.vary == "power"
+        most_slots = search.max_slots or case.outline.nodes
+        self.ladder = power_ladder(case) if self.for_power else slot_ladder(case, most_slots)
+        self.values = list(self.ladder.values)
+        self.probes: dict[float, Probe] = {}  # those with all trials, by their value
+
+    def run(self) -> Steps[Requirement]:
+        try:
+            return (yield from (self._least_power() if self.for_power else self._fewest_slots()))
+        except (_TrialFailedError, InputError) as failure:
+            return Requirement(f"failed: {failure}")
+
+    def _fewest_slots(self) -> Steps[Requirement]:
+        # Many slots are costly to decode, so the most are tried only if the search gets there.
+        rung = yield from self._climb()
+        if rung is None:
+            floor = self.probes[self.values[-1]].error.mean
+            return Requirement("out of reach", floor=floor, probes=self._ascending())
+        probes = yield from self._surround(rung, 0.0)
+        return Requirement("found", {"slots": crossing(probes, self.target, None)}, probes=probes)
+
+    def _least_power(self) -> Steps[Requirement]:
+        quiet = {"channel.noise_power": 0.0}
+        noiseless = yield from self._measure(math.inf, quiet, self.trials)
+        if not self._meets(noiseless):
+            # That rules out every power, unless power itself does harm.
+            faint, loud = (quiet | self.ladder.changes(self.values[end]) for end in (0, -1))
+            at_least = yield from self._measure(math.inf, faint, self.pilots)
+            at_most = yield from self._measure(math.inf, loud, self.pilots)
+            if math.isclose(at_least.error.mean, at_most.error.mean, rel_tol=_SAME_ERROR):
+                return Requirement("out of reach", floor=noiseless.error.mean)
+            noiseless = yield from self._measure(math.inf, faint, self.trials)
+        rung = yield from self._climb()
+        if rung is None:
+            rung = yield from self._dip()
+        if rung is None:
+            least = min(probe.error.mean for probe in self.probes.values())
+            return Requirement("out of reach", floor=least, probes=self._ascending())
+        floor = noiseless.error.mean
+        if rung == 0:
+            return Requirement("met at any power", floor=floor)
+        probes = yield from self._surround(rung, floor)
+        budget = crossing(probes, self.target, noiseless)
+        amounts = {name: power_at(budget, probes, column) for name, column in _POWERS.items()}
+        return Requirement("found", amounts | {"budget": budget}, floor, probes)
+
+    def _meets(self, probe: Probe) -> bool:
+        return probe.error.mean <= self.target
+
+    def _ascending(self) -> list[Probe]:
+        return [self.probes[value] for value in sorted(self.probes)]
+
+    def _climb(self) -> Steps[int | None]:
+        """The first rung that meets the target, if the error only falls along the ladder."""
+        rung = yield from self._first_meeting(self.ladder.start, self.pilots, 4)
+        start = len(self.values) - 1 if rung is None else rung
+        return (yield from self._first_meeting(start, self.trials, 1))
+
+    def _first_meeting(self, rung: int, trials: int, stride: int) -> Steps[int | None]:
+        """Take doubling strides until the target is bracketed, and then halve the bracket."""
+        top = len(self.values) - 1
+        fails, meets = -1, top + 1
+        while meets - fails > 1:
+            if self._meets((yield from self._probe(self.values[rung], trials))):
+                meets = rung
+            else:
+                fails = rung
+            if fails < 0:
+                rung = max(meets - stride, 0)
+            elif meets > top:
+                rung = min(fails + stride, top)
+            else:
+                rung = (fails + meets) // 2
+            stride *= 2
+        return meets if meets <= top else None
+
+    def _dip(self) -> Steps[int | None]:
+        """The first rung that meets the target on the way down into the error's deepest dip."""
+        start = self.ladder.start
+        pilot = yield from self._rows(self.ladder.changes(self.values[start]), self.pilots)
+        snr = float(np.nan_to_num(pilot.trials["channel_snr_db"].mean(), posinf=0, neginf=0))
+        rungs = start + np.round((np.array(_SCANNED_SNRS) - snr) / DECIBELS_A_RUNG).astype(int)
+        errors = {}
+        for rung in np.unique(rungs.clip(1, len(self.values) - 2)).tolist():
+            errors[rung] = (yield from self._probe(self.values[rung], self.pilots)).error.mean
+        best = yield from self._descend(min(errors, key=errors.__getitem__))
+        if not self._meets(best):
+            return None
+        self.values = sorted({*self.values, best.value})
+        return (yield from self._first_meeting(self.values.index(best.value), self.trials, 1))
+
+    def _descend(self, rung: float) -> Steps[Probe]:
+        """Walk downhill with all trials, in ever shorter steps, until the target is met."""
+
+        def at(rung: float) -> Steps[Probe]:
+            whole = int(min(max(rung, 0), len(self.values) - 1))
+            value = self.values[whole] * 10 ** (rung % 1 * DECIBELS_A_RUNG / 10)
+            return self._probe(value, self.trials)
+
+        best, step = (yield from at(rung)), 1.0
+        for _ in range(_EXTRA_RUNGS + _DIP_HALVINGS):
+            if self._meets(best) or step < 0.5**_DIP_HALVINGS:
+                break
+            for neighbor in (rung - step, rung + step):
+                probe = yield from at(neighbor)
+                if probe.error.mean < best.error.mean:
+                    best, rung = probe, neighbor
+                    break
+            else:
+                step /= 2
+        return best
+
+    def _surround(self, rung: int, floor: float) -> Steps[list[Probe]]:
+        """Probe outward until the target is clearly met and clearly missed, and then close in."""
+        for step, start in ((1, rung), (-1, max(rung - 1, 0))):
+            for end in range(start, start + step * _EXTRA_RUNGS, step):
+                error = (yield from self._probe(self.values[end], self.trials)).error
+                if not (error.low <= self.target <= error.high and 0 < end < len(self.values) - 1):
+                    break
+        # A noisy curve may cross the target more than once, and the first crossing counts.
+        probes = self._ascending()
+        first = next(index for index, probe in enumerate(probes) if self._meets(probe))
+        fails, meets = probes[max(first - 1, 0)], probes[first]
+        while (middle := self._between(fails, meets, floor)) is not None:
+            probe = yield from self._probe(middle, self.trials)
+            fails, meets = (fails, probe) if self._meets(probe) else (probe, meets)
+        return self._ascending()
+
+    def _between(self, fails: Probe, meets: Probe, floor: float) -> float | None:
+        """The next value to try: down to one slot, or in power while the error is a cliff."""
+        if not self.for_power:
+            return (fails.value + meets.value) // 2 if meets.value - fails.value > 1 else None
+        if is_cliff(fails, meets, floor) and meets.value > _FINEST_POWER_STEP * fails.value:
+            return math.sqrt(fails.value * meets.value)
+        return None
+
+    def _probe(self, value: float, trials: int) -> Steps[Probe]:
+        if value in self.probes:
+            return self.probes[value]
+        probe = yield from self._measure(value, self.ladder.changes(value), trials)
+        if trials == self.trials:
+            self.probes[value] = probe
+        return probe
+
+    def _measure(self, value: float, changes: dict[str, Any], trials: int) -> Steps[Probe]:
+        measured = yield from self._rows(changes, trials)
+        errors = measured.samples(self.metric)
+        powers = {column: measured.trials[column] for column in _POWERS.values()}
+        return Probe(value, errors, mean_interval(errors, self.metric.bounds), powers)
+
+    def _rows(self, changes: dict[str, Any], trials: int) -> Steps[Measured]:
+        case = self.case.varied(changes)
+        check_case(case)
+        yield case, trials
+        rows, rounds = [], []
+        for _, error, row, played in self.store.trials(case.key, trials):
+            if error:
+                raise _TrialFailedError(error)
+            rows.append(row)
+            rounds.append(played)
+        names = {self.metric.name, "mse", "nmse", "signal_power", "energy", "channel_snr_db"}
+        names.update(_POWERS.values())
+        by_trial = {name: np.array([row.get(name, math.nan) for row in rows]) for name in names}
+        if not case.shares_snapshots:
+            return Measured(by_trial)
+        kept = (name for name in names if all(name in played for played in rounds))
+        return Measured(by_trial, {n: np.array([played[n] for played in rounds]) for n in kept})
+
+
+def expected_probes(cases: list[Case]) -> int:
+    """About how many trials a study with a search runs in all."""
+    return sum(4 * case.scenario.trials + 6 * _PILOT_TRIALS for case in cases)
+
+
+def search_all(
+    cases: list[Case], store: Store, complete: Callable[[list[Wanted]], None]
+) -> list[Requirement]:
+    """All searches advance in step, so that workers stay busy."""
+    searches = {
+        index: _Seeker(case, case.scenario.search, store).run()
+        for index, case in enumerate(cases)
+        if case.scenario.search
+    }
+    found: dict[int, Requirement] = {}
+    while len(found) < len(searches):
+        wanted = []
+        for index in sorted(searches.keys() - found.keys()):
+            try:
+                wanted.append(next(searches[index]))
+            except StopIteration as finished:
+                found[index] = finished.value
+        complete(wanted)
+    return [found[index] for index in searches]
