@@ -11,7 +11,7 @@ scenario = {
     "trials": 4,
     "slots": 32,
     "field": {"kind": "file", "path": "iris-sample-data:ostia_monthly.nc"},
-    "network": {"layout": "random", "sensor_noise_variance": 0.01},
+    "network": {"layout": "random", "placement_seed": 0, "sensor_noise_variance": 0.01},
     "channel": {"noise_power": "-90 dBm", "phase_error_std": 0.3},
     "schemes": {
         kind: {"kind": kind, "decoder": "wiener"} for kind in ("rademacher", "pca", "placed")

@@ -3,10 +3,12 @@
 import math
 from typing import Literal, Self
 
+import numpy as np
 from pydantic import PositiveInt, model_validator
 
 from ensemble_sim.core.layout import MAX_NODES
 from ensemble_sim.model.settings import Settings, setting
+from ensemble_sim.model.streams import Streams
 
 
 class Network(Settings):
@@ -15,6 +17,12 @@ class Network(Settings):
     nodes: int | None = setting(None, "Number of nodes.", gt=0, le=MAX_NODES)
     grid: tuple[PositiveInt, PositiveInt] | None = setting(None, "Rows and columns of nodes.")
     layout: Literal["grid", "random"] = setting("grid", "Evenly spaced, or scattered uniformly.")
+    placement_seed: int | None = setting(
+        None,
+        "Fixes one random placement for all trials. If unset, each trial has its own.",
+        ge=0,
+        lt=2**63,
+    )
     size: float = setting(100.0, "The longer side of the area.", "m", gt=0)
     fusion_center: tuple[float, float] | None = setting(
         None, "The receiver's [x, y]; the middle of the area if unset.", "m"
@@ -42,3 +50,8 @@ class Network(Settings):
     def count(self) -> int | None:
         """The number of nodes asked for, by either key."""
         return math.prod(self.grid) if self.grid else self.nodes
+
+    def placement_generator(self, streams: Streams) -> np.random.Generator:
+        """The source of chance that places the nodes in the trial that `streams` belongs to."""
+        chosen = streams if self.placement_seed is None else Streams(self.placement_seed)
+        return chosen.generator("placement")

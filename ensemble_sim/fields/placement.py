@@ -43,6 +43,11 @@ class Site:
     def is_random(self) -> bool:
         return self.network.layout == "random"
 
+    @property
+    def varies(self) -> bool:
+        """Whether each trial has a placement of its own."""
+        return self.is_random and self.network.placement_seed is None
+
     def deploy(self, streams: Streams) -> Deployment:
         layout = self._scatter(streams) if self.is_random else self._arrange()
         middle = (self.extent[0] / 2, self.extent[1] / 2 if len(self.extent) > 1 else 0.0)
@@ -50,7 +55,7 @@ class Site:
         return Deployment(layout.positions, layout.shape, layout.cells, fusion_center=center)
 
     def _scatter(self, streams: Streams) -> Layout:
-        positions = streams.generator("placement").random((self.nodes, len(self.extent)))
+        positions = self.network.placement_generator(streams).random((self.nodes, len(self.extent)))
         if len(self.extent) == 1:
             positions.sort(axis=0)
         return Layout(positions * self.extent)

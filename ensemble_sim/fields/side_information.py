@@ -39,16 +39,18 @@ def declared(
 
 
 def summarized(field: FieldSettings, values: Array, offset: float | None = None) -> SideInformation:
-    """The scalars declared for snapshots with no training: by default the midpoint of their
-    range, and their RMS about it."""
+    """The scalars declared for snapshots with no training: by default their mean over all
+    nodes and snapshots, and their RMS about it."""
     present = values[~np.isnan(values)]
     low, high = float(present.min()), float(present.max())
+    # Rounding must not carry the mean of a constant field away from its value.
+    mean = min(max(float(present.mean()), low), high)
     return declared(
         field,
         values.shape[-1],
-        offset=(low + high) / 2 if offset is None else offset,
-        mean=float(present.mean()),
-        variance=float(present.var()),
+        offset=mean if offset is None else offset,
+        mean=mean,
+        variance=float(np.square(present - mean).mean()),
         value_range=(low, high),
     )
 

@@ -49,11 +49,11 @@ def test_offsets_and_mean_squares_skip_gaps():
     np.testing.assert_allclose(known.gap_rates, np.isnan(values[:14]).mean(axis=0))
 
 
-def test_a_lone_snapshot_serves_every_round_about_its_midpoint():
+def test_a_lone_snapshot_serves_every_round_about_its_mean():
     image = np.array([[1.0, 2.0], [3.0, 9.0]])
     scene = stage(image, size=10.0)(0)
     assert rounds(scene, 3).tolist() == [[1, 2, 3, 9]] * 3
-    assert (scene.known.offset[0], scene.known.mean_square[0]) == (5, 11.25)
+    assert (scene.known.offset[0], scene.known.mean_square[0]) == (3.75, 9.6875)
     assert scene.deployment.positions[-1].tolist() == [7.5, 7.5]
     assert as_field(image).outline(Network()).recorded_rounds is None
 

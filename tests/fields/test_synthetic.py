@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 import pywt
@@ -5,7 +7,13 @@ from scipy.spatial import cKDTree
 from scipy.special import gamma, kv
 
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.fields.synthetic.matern import _fourier_series, _ring_spectra, bells
+from ensemble_sim.core.layout import Layout
+from ensemble_sim.fields.synthetic.matern import (
+    _fourier_series,
+    _ring_spectra,
+    bells,
+    matern_sampler,
+)
 from ensemble_sim.fields.synthetic.terrain import elevation
 from tests.fields.scenes import rounds, stage
 
@@ -33,13 +41,16 @@ def test_changing_a_snapshot_does_not_change_the_next_trials():
     assert rounds(scenes(1), 1).any()
 
 
-def test_terrain_is_the_elevation_model_about_its_midpoint():
+def test_terrain_is_the_elevation_model_about_its_mean():
     scene = stage("terrain", grid=(403, 403))(0)
     heights = rounds(scene, 1).reshape(403, 403)
     np.testing.assert_allclose(heights[[0, -1]], elevation()[[0, -1]])
-    middle = (heights.min() + heights.max()) / 2
-    assert scene.known.offset[0] == pytest.approx(middle)
-    assert scene.known.mean_square[0] == pytest.approx(np.mean((heights - middle) ** 2))
+    assert scene.known.offset[0] == pytest.approx(heights.mean())
+    assert scene.known.mean_square[0] == pytest.approx(heights.var())
+
+
+def test_a_constant_field_is_exactly_at_its_offset():
+    assert set(stage(lambda x, y: 0.1, nodes=77)(0).known.offset) == {0.1}
 
 
 def test_declared_keys_override_the_defaults():
@@ -59,8 +70,8 @@ def test_spikes_have_their_count_and_heights_and_leave_training_undrawn():
 
 
 @pytest.mark.parametrize("kind", ["spikes", "hotspots", "gaussian"])
-def test_training_and_placement_are_shared_and_test_snapshots_are_fresh(kind):
-    scenes = stage({"kind": kind, "train": 30}, nodes=40, layout="random")
+def test_trials_with_the_same_nodes_share_their_training_but_not_their_rounds(kind):
+    scenes = stage({"kind": kind, "train": 30}, nodes=40, layout="random", placement_seed=1)
     later, first = scenes(5), scenes(0)
     assert later.deployment is first.deployment
     assert later.known.training is first.known.training
@@ -115,6 +126,36 @@ def test_gaussian_differences_follow_matern_near_and_far(nodes, layout, length, 
         expected = 4 * np.mean(1 - matern(distances[:, rank], length, smoothness))
         assert measured == pytest.approx(expected, rel=tolerance)
     assert np.mean(values**2) == pytest.approx(4, rel=0.2)
+
+
+class UnitDraws:
+    """Stands in for a generator, so that the snapshots are the columns of the covariance's root."""
+
+    def __init__(self, nodes):
+        self.rows = iter(np.eye(nodes))
+
+    def standard_normal(self, size):
+        return next(self.rows)
+
+
+@pytest.mark.parametrize("clustered", [False, True])
+@pytest.mark.parametrize(
+    ("length", "smoothness"), [(20, 0.1), (20, 0.5), (2, 1.5), (20, 2.5), (3, 30), (300, 30)]
+)
+def test_many_scattered_nodes_differ_as_matern_says_within_3_percent(length, smoothness, clustered):
+    nodes, rng = 1200, np.random.default_rng(0)
+    positions = rng.uniform(0, 100, (nodes, 2))
+    if clustered:
+        positions = positions[rng.integers(6, size=nodes)] + rng.normal(0, 2, (nodes, 2))
+    positions[0] = positions[1]
+    sampler = matern_sampler(Layout(positions), (100, 100), *bells(length, smoothness))
+    root = np.array(list(itertools.islice(sampler(UnitDraws(nodes)), nodes)))
+    assert np.square(root[:, 0] - root[:, 1]).sum() < 1e-5
+    assert np.square(root).sum(axis=0).mean() == pytest.approx(1, rel=0.03)
+    distances, neighbors = cKDTree(positions).query(positions[2:], [2, 10, 100, 1000])
+    for apart, others in zip(distances.T, neighbors.T, strict=True):
+        measured = np.square(root[:, 2:] - root[:, others]).sum(axis=0).mean() / 2
+        assert measured == pytest.approx(np.mean(1 - matern(apart, length, smoothness)), rel=0.03)
 
 
 def test_gaussian_rounds_are_correlated_and_side_information_comes_from_training():

@@ -101,7 +101,8 @@ class RecordedField(FieldSettings):
             notes.append("with no training, field.offset and field.rms describe all the snapshots")
         bytes_needed = field.values.nbytes + nodes * (250.0 + 26.0 * (count or field.snapshots))
         rounds = field.snapshots - count if field.snapshots > 1 else None
-        return Outline(nodes, bytes_needed, field.units, rounds, tuple(notes), count > 0)
+        shares_training = count > 0 and not resampling.varies
+        return Outline(nodes, bytes_needed, field.units, rounds, tuple(notes), shares_training)
 
     def stage(self, network: Network, seed: int) -> Callable[[int], Scene]:
         field = self._recording_on(network)
@@ -137,7 +138,7 @@ class RecordedField(FieldSettings):
 
             return Scene(self._deploy(field, layout, network), known, snapshots, power, time_of)
 
-        return scene if resampling.is_random and not count else lambda trial: scene(0)
+        return scene if resampling.varies else lambda trial: scene(0)
 
     def _deploy(self, field: Field, layout: Layout, network: Network) -> Deployment:
         low, high = field.positions.min(axis=0), field.positions.max(axis=0)

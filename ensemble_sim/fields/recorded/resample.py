@@ -49,6 +49,11 @@ class Resampling:
         """Whether the nodes are drawn at random, and so depend on the trial."""
         return not self.keeps_nodes and (not self.source.shape or self.network.layout == "random")
 
+    @property
+    def varies(self) -> bool:
+        """Whether each trial has a placement of its own."""
+        return self.is_random and self.network.placement_seed is None
+
     def count(self) -> int:
         """The number of nodes. Raises InputError if the network does not fit this recording."""
         source, network = self.source, self.network
@@ -80,7 +85,7 @@ class Resampling:
         """The nodes' layout in this trial, and the function that reads a snapshot at them."""
         if self.keeps_nodes:
             return self.source, np.copy
-        nodes, random = self.count(), streams.generator("placement")
+        nodes, random = self.count(), self.network.placement_generator(streams)
         if self.source.shape is None:
             # Take the start of one random order, so that a sweep over the number of nodes only ever
             # adds stations.

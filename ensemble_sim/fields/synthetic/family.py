@@ -27,7 +27,7 @@ _USUAL_VALUES = 2**23
 
 
 class RandomField(FieldSettings):
-    """With training snapshots all trials share one placement, so that weights are learned once."""
+    """Trials that have the same nodes share their training snapshots, and so what is learned."""
 
     train: int | None = setting(
         None,
@@ -64,32 +64,34 @@ class RandomField(FieldSettings):
         return affordable if affordable >= _FEWEST_SNAPSHOTS else 0
 
     def outline(self, network: Network) -> Outline:
-        nodes = Site.area(network).nodes
-        count = self.training_count(nodes)
-        return Outline(nodes, nodes * (150.0 + 26.0 * count), shares_training=count > 0)
+        site = Site.area(network)
+        count = self.training_count(site.nodes)
+        shares_training = count > 0 and not site.varies
+        needed = site.nodes * (150.0 + 26.0 * count)
+        return Outline(site.nodes, needed, shares_training=shares_training)
 
     def stage(self, network: Network, seed: int) -> Callable[[int], Scene]:
         site = Site.area(network)
         count = self.training_count(site.nodes)
 
         @functools.lru_cache(maxsize=1)
-        def placed(trial: int) -> tuple[Deployment, Sampler, tuple[Array | float, Array | float]]:
-            deployment = site.deploy(Streams(seed, trial))
-            return deployment, self.sampler(deployment, site), self.moments(deployment, site)
+        def placed(trial: int) -> tuple[Deployment, Sampler, SideInformation, FieldPower]:
+            streams = Streams(seed, trial)
+            deployment = site.deploy(streams)
+            sampler = self.sampler(deployment, site)
 
-        def draw_training() -> Array:
-            snapshots = placed(0)[1](Streams(seed).generator("training"))
-            return np.fromiter(itertools.islice(snapshots, count), (float, site.nodes), count)
+            def draw_training() -> Array:
+                snapshots = sampler(streams.generator("training"))
+                return np.fromiter(itertools.islice(snapshots, count), (float, site.nodes), count)
 
-        training = Training(draw_training, count, site.nodes, self.sequential) if count else None
-        known = self.known(site, training)
+            training = Training(draw_training, count, site.nodes, self.sequential)
+            known = self.known(site, training if count else None)
+            mean, variance = self.moments(deployment, site)
+            return deployment, sampler, known, FieldPower(variance + (mean - known.offset) ** 2)
 
         def scene(trial: int) -> Scene:
-            deployment, sampler, (mean, variance) = placed(
-                trial if site.is_random and not count else 0
-            )
+            deployment, sampler, known, power = placed(trial if site.varies else 0)
             streams = Streams(seed, trial)
-            power = FieldPower(variance + (mean - known.offset) ** 2)
             return Scene(
                 deployment, known, lambda: sampler(streams.generator("field")), lambda _: power
             )

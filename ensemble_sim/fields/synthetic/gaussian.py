@@ -43,7 +43,9 @@ class Gaussian(RandomField):
                 f"network.grid = {list(grid)} is too thin for a gaussian field of more than "
                 f"{DENSE_NODES} nodes; keep one side within {_MOST_ASPECT} times the other"
             )
-        return replace(outline, bytes_needed=outline.bytes_needed + 200.0 * outline.nodes)
+        # Scattered nodes each keep their neighbors, and a weight for each of those.
+        bytes_a_node = 200.0 if network.layout == "grid" else 600.0
+        return replace(outline, bytes_needed=outline.bytes_needed + bytes_a_node * outline.nodes)
 
     def sampler(self, deployment: Deployment, site: Site) -> Sampler:
         independent = matern_sampler(deployment, site.extent, *bells(self.length, self.smoothness))

@@ -1,9 +1,10 @@
 """Drawing Matérn fields of unit variance, with no n×n matrix when n is large.
 
 The Matérn correlation is a mixture of bells exp(−r²/2s²), and a bell factors along the axes. On a
-lattice the narrow bells are drawn together by one FFT, on a torus a little larger than the area.
-The broad ones, which would need a huge torus, are each a short Fourier series. So the cost does
-not depend on the correlation length.
+lattice the narrow bells are drawn together by one FFT, on a torus a little larger than the area
+(circulant embedding, as in Dietrich and Newsam, 1997). The broad ones, which would need a huge
+torus, are each a short Fourier series. So the cost does not depend on the correlation length.
+Scattered nodes are drawn as `vecchia.py` describes.
 """
 
 import math
@@ -15,10 +16,12 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.layout import Layout
 from ensemble_sim.fields.synthetic.family import Sampler
 
+# Up to here the exact n×n matrix is factored, at a cost that grows with n³.
 DENSE_NODES = 1024
 _REACH = 4.5  # widths at which a bell, or its spectrum, has fallen to 4e-5
-_BROAD = 1 / 16  # of the area's side
-_RESOLVED = 0.6  # the narrowest bell, in lattice steps, that a spline can follow
+# A bell wider than this share of the area's side is broad. A larger share needs a larger torus,
+# and a smaller one needs longer Fourier series.
+_BROAD = 1 / 16
 
 
 def bells(length: float, smoothness: float) -> tuple[Array, Array]:
@@ -40,7 +43,7 @@ def matern_sampler(
     if layout.nodes <= DENSE_NODES:
         return _dense(layout.positions, weights, widths)
     if layout.shape is None:
-        return _scattered(layout.positions, extent, weights, widths)
+        return _scattered(layout.positions, weights, widths)
     spacing = (extent[1] / layout.shape[0], extent[0] / layout.shape[1])
     lattice = _lattice(layout.shape, spacing, weights, widths)
     cells = slice(None) if layout.cells is None else layout.cells
@@ -122,23 +125,10 @@ def _fourier_series(count: int, step: float, width: float) -> Array:
     return np.hstack([waves.real, waves.imag[:, 1:]])
 
 
-def _scattered(
-    positions: Array, extent: tuple[float, ...], weights: Array, widths: Array
-) -> Sampler:
-    """A spline through a lattice of two cells a node. What is too fine for it is white noise."""
-    from scipy.ndimage import map_coordinates
+def _scattered(positions: Array, weights: Array, widths: Array) -> Sampler:
+    # Imported here, so that no other field waits for the compiler to load.
+    from ensemble_sim.fields.synthetic.vecchia import vecchia_sampler
 
-    margin = 3
-    step = math.sqrt(math.prod(extent) / (2 * len(positions)))
-    shape = tuple(math.ceil(side / step) + 2 * margin + 1 for side in extent[::-1])
-    resolved = widths >= _RESOLVED * step
-    lattice = _lattice(shape, (step, step), weights[resolved], widths[resolved])
-    indices = np.ascontiguousarray(positions[:, ::-1].T / step + margin)
-    roughness = math.sqrt(weights[~resolved].sum())
-
-    def snapshots(random: np.random.Generator) -> Iterator[Array]:
-        for grid in lattice(random):
-            smooth = map_coordinates(grid, indices, order=3, mode="mirror")
-            yield smooth + random.normal(0.0, roughness, len(positions))
-
-    return snapshots
+    return vecchia_sampler(
+        positions, lambda squares: -np.expm1(np.outer(squares, -0.5 / widths**2)) @ weights
+    )

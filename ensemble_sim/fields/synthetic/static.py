@@ -17,7 +17,7 @@ from ensemble_sim.model.streams import Streams
 class StaticField(FieldSettings):
     """A grid gives every trial the same scene; a random layout is redrawn for each."""
 
-    default_offset: ClassVar[float | None] = None  # None is the midpoint of the range
+    default_offset: ClassVar[float | None] = None  # None is the mean over the nodes
     value_units: ClassVar[str] = ""
 
     @abstractmethod
@@ -46,7 +46,7 @@ class StaticField(FieldSettings):
                 lambda _: power,
             )
 
-        if site.is_random:
+        if site.varies:
             return scene
         shared = scene(0)
         return lambda trial: shared
