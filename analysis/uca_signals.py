@@ -4,24 +4,22 @@ import functools
 
 import numpy as np
 
-from ensemble_sim.core.arrays import Array
-
 _SCIKIT_IMAGE_PHOTOGRAPHS = ("astronaut", "camera", "chelsea", "coffee", "coins", "rocket")
 
 
-def cross() -> Array:
+def cross() -> np.ndarray:
     """The points (−3…3, 0) and (0, ±1)."""
     return np.array([(x, 0) for x in range(-3, 4)] + [(0, -1), (0, 1)], dtype=float)
 
 
-def one_sparse() -> Array:
+def one_sparse() -> np.ndarray:
     """All 513 patches of 4×4 with at most one pixel that is not zero, an integer in −16…16."""
     heights = [height for height in range(-16, 17) if height]
     return np.vstack([np.zeros(16), *(height * np.eye(16) for height in heights)])
 
 
 @functools.cache
-def photographs() -> list[Array]:
+def photographs() -> list[np.ndarray]:
     """The photographs that scikit-image and scikit-learn ship, as gray levels from 0 to 1."""
     from skimage import color, data, util
     from sklearn.datasets import load_sample_images
@@ -31,11 +29,11 @@ def photographs() -> list[Array]:
     return [color.rgb2gray(i) if i.ndim == 3 else util.img_as_float(i) for i in images]
 
 
-def patches(count: int, side: int, seed: int = 0) -> Array:
+def patches(count: int, side: int, seed: int = 0) -> np.ndarray:
     """count × side² pixels, cropped at random."""
     random, images = np.random.default_rng(seed), photographs()
 
-    def crop() -> Array:
+    def crop() -> np.ndarray:
         image = images[random.integers(len(images))]
         top, left = random.integers(np.array(image.shape) - side + 1)
         return image[top : top + side, left : left + side].ravel()
@@ -43,9 +41,9 @@ def patches(count: int, side: int, seed: int = 0) -> Array:
     return np.array([crop() for _ in range(count)])
 
 
-def random_orthonormal(count: int, nodes: int, seed: int) -> Array:
+def random_orthonormal(count: int, nodes: int, seed: int) -> np.ndarray:
     return np.linalg.qr(np.random.default_rng(seed).normal(size=(nodes, count)))[0].T
 
 
-def principal(signals: Array, count: int) -> Array:
+def principal(signals: np.ndarray, count: int) -> np.ndarray:
     return np.linalg.eigh(np.cov(signals.T))[1].T[::-1][:count]

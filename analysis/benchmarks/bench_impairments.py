@@ -1,6 +1,5 @@
 """What impairments cost at 10,000 nodes × 1,000 slots, and the time of a digital tree's round."""
 
-import dataclasses
 import functools
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -8,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
+import ensemble_sim as es
 from analysis.benchmarks.harness import Finding, side_by_side
-from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.operators.chips import Rademacher
-from tests.ensemble.worlds import make_world, play_one
+from analysis.benchmarks.rounds import timing_scenario
 
 NODES, SLOTS = 10_000, 1_000
-SENSORS = {"sensor_noise_variance": 0.05}
 LOSS = {"path_loss_db": 55.0, "path_loss_exponent": 2.4, "shadowing_std_db": 4.0}
 
+# Impairments that a node holds for the whole round, and then those that change in every slot.
 HELD: dict[str, dict[str, Any]] = {
     "Phase error": {"phase_error_std": 0.3},
     "Timing error": {"timing_error": 0.2},
@@ -29,26 +27,40 @@ HELD: dict[str, dict[str, Any]] = {
     "Failure of 5% of the nodes during the burst": {"failure_rate": 3.2},
     "ADC": {"adc_bits": 8, "adc_range": 4.0},
     "Pilots": {"pilot_slots": 4},
-    "CC2420 and its battery": {"radio": {"preset": "cc2420"}},
+    "CC2420 and its battery": {"radio.preset": "cc2420"},
 }
 VARYING: dict[str, dict[str, Any]] = {
     "Frequency offset": {"frequency_offset_std": 10.0},
     "Frequency offset and linewidth": {"frequency_offset_std": 10.0, "linewidth": 5.0},
-    "Sensor noise each slot": {"network": {**SENSORS, "sensor_noise": "slot"}},
+    "Sensor noise each slot": {"network.sensor_noise": "slot"},
 }
 
 
-def _round(scheme: Any = "rademacher", scale: int = 1, **changes: Any) -> Callable[[], object]:
-    """A whole trial of one round: nothing is kept from one call to the next."""
-    positions = np.random.default_rng(0).uniform(-250, 250, (scale * NODES, 2))
-    settings = {"noise_power": 3e-14, "network": SENSORS, **changes}
-    world = make_world(scale * NODES, scale * SLOTS, positions=positions, **settings)
-    return lambda: play_one(dataclasses.replace(world), scheme)
+def _scenario(changes: dict[str, Any], scheme: str = "rademacher", scale: int = 1) -> es.Scenario:
+    """Keys without a dot in `changes` are the channel's."""
+    dotted = {key if "." in key else f"channel.{key}": value for key, value in changes.items()}
+    return timing_scenario(scale * NODES, scale * SLOTS, scheme, dotted)
 
 
-def _numpy_round(changes: dict[str, Any]) -> Array:
+def _round(
+    changes: dict[str, Any], scheme: str = "rademacher", scale: int = 1
+) -> Callable[[], object]:
+    """A job that sets up a trial and plays its one round."""
+    return functools.partial(es.simulate, _scenario(changes, scheme, scale))
+
+
+def _over_ideal(name: str, changes: dict[str, Any]) -> Finding:
+    """The set-up of an ideal trial is taken off both times, since it would flatter their ratio."""
+    set_up_only = functools.partial(es.simulate_rounds, _scenario({}))
+    set_up, ideal, impaired = side_by_side(set_up_only, _round({}), _round(changes))
+    ideal, impaired = ideal - set_up, impaired - set_up
+    note = f"{impaired * 1e3:.2f} ms against {ideal * 1e3:.2f} ms"
+    return Finding(f"{name}, over the ideal round", impaired / ideal, "×", at_most=2, note=note)
+
+
+def _numpy_round(changes: dict[str, Any]) -> np.ndarray:
     """The same sum in float32, on blocks of slots that stay in the cache, with our own chips."""
-    generator, chips = np.random.default_rng(0), Rademacher(1, NODES, SLOTS)
+    generator, chips = np.random.default_rng(0), es.Rademacher(1, NODES, SLOTS)
     values, offsets, phases = generator.standard_normal((3, NODES), np.float32)
     offsets *= np.float32(1e-3)
     received, energy = np.empty(SLOTS, np.float32), np.zeros(NODES, np.float32)
@@ -56,7 +68,7 @@ def _numpy_round(changes: dict[str, Any]) -> Array:
         signs = chips.chips(start, start + 64)
         for first in range(0, len(signs), 8):
             rows = signs[first : first + 8]
-            if "network" in changes:
+            if "network.sensor_noise" in changes:
                 block = generator.standard_normal(rows.shape, np.float32)
                 block *= np.float32(0.2)
                 block += values
@@ -80,30 +92,24 @@ def _numpy_round(changes: dict[str, Any]) -> Array:
 
 def measure(data: Path | None) -> Iterator[Finding]:
     for name, changes in HELD.items():
-        ideal, impaired = side_by_side(_round(), _round(**changes))
-        note = f"{impaired * 1e3:.2f} ms against {ideal * 1e3:.2f} ms"
-        yield Finding(f"{name}, over the ideal round", impaired / ideal, "×", at_most=2, note=note)
-
+        yield _over_ideal(name, changes)
     together = {key: value for changes in HELD.values() for key, value in changes.items()}
-    ideal, impaired = side_by_side(_round(), _round(**together))
-    yield Finding(
-        f"All {len(HELD)} at once, over the ideal round", impaired / ideal, "×", at_most=2
-    )
+    yield _over_ideal(f"All {len(HELD)} at once", together)
 
     together["failure_rate"] = 1e-3
-    small, large = side_by_side(*(_round("walsh", scale, **together) for scale in (1, 8)))
+    small, large = side_by_side(*(_round(together, "walsh", scale) for scale in (1, 8)))
     name = "All of them on Walsh chips: time for 8 times the nodes and the slots"
     yield Finding(name, large / small, "×", at_most=16, note="a matrix would take 64 times")
 
     for name, changes in VARYING.items():
         ours, theirs = side_by_side(
-            _round(**changes), functools.partial(_numpy_round, changes), repeats=3
+            _round(changes), functools.partial(_numpy_round, changes), repeats=3
         )
         note = f"{ours * 1e3:.1f} ms against {theirs * 1e3:.1f} ms"
         yield Finding(f"{name}, against float32 NumPy", theirs / ours, "×", at_least=3, note=note)
 
     for radio in ("ideal", "cc2420"):
-        job = _round("tree", 1, radio={"preset": radio}, **LOSS)
+        job = _round({"radio.preset": radio, **LOSS}, "tree")
         (seconds,) = side_by_side(job, repeats=2)
         name = f"Tree round of 10,000 nodes, routing included ({radio} radio)"
         yield Finding(name, seconds, "s", at_most=1)

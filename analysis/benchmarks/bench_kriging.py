@@ -11,9 +11,6 @@ from scipy.interpolate import RBFInterpolator
 
 import ensemble_sim as es
 from analysis.benchmarks.harness import Finding, side_by_side
-from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.layout import grid_positions
-from ensemble_sim.core.operators.points import Points
 
 # Kernels, and their shape parameters in units of the samples' spacing.
 KERNELS = [("linear", 1.0), ("thin_plate_spline", 1.0), ("cubic", 1.0), ("quintic", 1.0)]
@@ -21,6 +18,7 @@ KERNELS += [("multiquadric", 1.0), ("inverse_multiquadric", 0.5), ("gaussian", 0
 SMOOTHINGS = (1e-8, 1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0)
 MOST_SOLVED_AT_ONCE = 2000  # samples; past this the peer uses each node's nearest ones
 PEER_NEIGHBORS = 32
+# Errors are measured at this many random nodes. More would steady them, and slow the peer's tuning.
 JUDGED_NODES = 4096
 
 # Field, shape, slots, noise variance over the field's, and draws.
@@ -43,8 +41,8 @@ def measure(data: Path | None) -> Iterator[Finding]:
         yield from _compare(*case)
 
 
-def _field(name: str, shape: tuple[int, ...]) -> Array:
-    """At unit variance."""
+def _field(name: str, shape: tuple[int, ...]) -> np.ndarray:
+    """A bundled field or a photograph, flattened, at zero mean and unit variance."""
     if name == "camera":
         from skimage import data, transform
 
@@ -66,22 +64,23 @@ def _compare(
 ) -> Iterator[Finding]:
     field, rng = _field(name, shape), np.random.default_rng(0)
     nodes = len(field)
-    positions = grid_positions(shape) * (slots / nodes) ** (1 / len(shape))
+    # The peer's positions are in units of the samples' spacing.
+    positions = np.argwhere(np.ones(shape)) * (slots / nodes) ** (1 / len(shape))
     picks = [rng.choice(nodes, slots, replace=False) for _ in range(draws)]
     samples = [field[picked] + rng.normal(0, noise**0.5, slots) for picked in picks]
     judged = rng.permutation(nodes)[:JUDGED_NODES]
 
-    def ours(draw: int) -> Array:
+    def ours(draw: int) -> np.ndarray:
         return es.reconstruct(
             samples[draw],
-            Points(picks[draw], nodes),
+            es.Points(picks[draw], nodes),
             shape=shape,
             decoder="kriging",
             sensor_noise_variance=noise,
             channel_noise_variance=0.0,
         ).field
 
-    def peer(setting: tuple[str, float, float], where: Array, draw: int) -> Array:
+    def peer(setting: tuple[str, float, float], where: np.ndarray, draw: int) -> np.ndarray:
         kernel, epsilon, smoothing = setting
         neighbors = PEER_NEIGHBORS if slots > MOST_SOLVED_AT_ONCE else None
         with warnings.catch_warnings(action="ignore"):  # ill-conditioned settings just lose
@@ -89,7 +88,7 @@ def _compare(
             fit = RBFInterpolator(sites, samples[draw], neighbors, smoothing, kernel, epsilon)
             return fit(positions[where])
 
-    def error(estimates: list[Array]) -> float:
+    def error(estimates: list[np.ndarray]) -> float:
         return float(np.mean((np.array(estimates) - field[judged]) ** 2))
 
     errors = {}

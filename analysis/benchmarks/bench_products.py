@@ -8,9 +8,7 @@ import pywt
 
 import ensemble_sim as es
 from analysis.benchmarks.harness import Finding, side_by_side
-from ensemble_sim.core.bases.named import make_basis
 from ensemble_sim.core.compiled.bit_vectors import has_vector_masks
-from ensemble_sim.core.layout import Layout, grid_positions
 
 
 def measure(data: Path | None) -> Iterator[Finding]:
@@ -61,7 +59,7 @@ def _gram(nodes: int, slots: int) -> Finding:
 
 
 def _wavelets(name: str, shape: tuple[int, ...]) -> Finding:
-    basis = make_basis(name, Layout(grid_positions(shape), shape))
+    basis = es.make_basis(name, es.Layout(np.argwhere(np.ones(shape))[:, ::-1], shape))
     field = np.random.default_rng(0).normal(size=shape).astype(np.float32)
     transform = pywt.wavedec if len(shape) == 1 else pywt.wavedec2
     times = side_by_side(

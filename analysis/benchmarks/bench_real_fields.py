@@ -13,7 +13,6 @@ import numpy as np
 
 import ensemble_sim as es
 from analysis.benchmarks.harness import Finding
-from ensemble_sim.core.arrays import Array
 
 OURS = {
     "placed": {"kind": "placed", "decoder": "wiener"},
@@ -77,7 +76,7 @@ def _means(scenario: dict[str, Any], schemes: dict[str, Any]) -> Any:
     return figures.mean()
 
 
-def _rivals(training: Array, slots: int) -> dict[str, Any]:
+def _rivals(training: np.ndarray, slots: int) -> dict[str, Any]:
     from pysensors import SSPOR, basis, optimizers
     from sklearn.covariance import ledoit_wolf
 
@@ -105,12 +104,20 @@ def _always(points: Any) -> Callable[[int, Any], Any]:
     return lambda seed, briefing: points
 
 
-def _wiener(crossed: Array) -> Callable[[Any], Array]:
-    """The textbook filter, from the sensors' rows of a covariance. Offsets are the means."""
+def _wiener(sensor_rows: np.ndarray) -> Callable[[Any], np.ndarray]:
+    """The textbook Wiener filter, from the sensors' rows of a covariance (sensors × nodes).
 
-    def decode(seen: Any) -> Array:
-        sensors = seen.projections.indices
-        spread = crossed[:, sensors] + seen.channel_noise_variance * np.eye(len(sensors))
-        return seen.offset + np.linalg.solve(spread, seen.centered) @ crossed
+    The observation's offsets are the training means, so they serve as the prior mean.
+    """
+
+    def decode(observation: Any) -> np.ndarray:
+        sensors = observation.projections.indices
+        sample_covariance = sensor_rows[:, sensors] + observation.channel_noise_variance * np.eye(
+            len(sensors)
+        )
+        return (
+            observation.offset
+            + np.linalg.solve(sample_covariance, observation.centered) @ sensor_rows
+        )
 
     return decode

@@ -12,8 +12,6 @@ import numpy as np
 import ensemble_sim as es
 from analysis.benchmarks.bench_command import seconds as command_seconds
 from analysis.benchmarks.harness import Finding, in_fresh_process
-from ensemble_sim.study.cases import Case
-from ensemble_sim.study.trial import run_trial
 
 TRIALS = 100_000
 BARE_TRIALS = 5_000  # before the run and again after it; a bare loop's pace does not change
@@ -25,12 +23,16 @@ def paper_blocks(trials: int) -> es.Scenario:
 
 
 def bare_seconds_a_trial() -> float:
-    """The same trials with no runner, store or table. The public API has no such loop."""
-    case = Case.of(paper_blocks(1), "paper")
-    run_trial(case, 0)
+    """The time to play and decode one round, with no runner, store or table.
+
+    The loop is over the rounds of one trial. A call to `es.simulate` for each trial would check the
+    scenario every time, and that slower baseline would flatter the runner.
+    """
+    rounds = es.simulate_rounds(paper_blocks(1).replace({"rounds": 1 + BARE_TRIALS}), "paper")
+    next(rounds).reconstruct()
     start = time.perf_counter()
-    for trial in range(BARE_TRIALS):
-        run_trial(case, trial)
+    for played in rounds:
+        played.reconstruct()
     return (time.perf_counter() - start) / BARE_TRIALS
 
 

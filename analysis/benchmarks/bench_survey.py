@@ -13,19 +13,21 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import tomli_w
+
 import ensemble_sim as es
 from analysis.benchmarks.bench_command import seconds as command_seconds
 from analysis.benchmarks.harness import Finding
-from ensemble_sim.scenario.files import to_toml
 
 GRIDS = ([29, 41], [97, 123])
 TRAINED = {"kind": "hotspots", "count": 3, "train": 300}
-Job = Callable[[int], object]  # of a seed, so that nothing learned is reused
+# A job takes a seed, so that one call cannot reuse what another has learned.
+Job = Callable[[int], object]
 
 
-def scenario(grid: list[int], changes: dict[str, Any]) -> es.Scenario:
+def base_scenario(grid: list[int]) -> dict[str, Any]:
     """Slots are fixed, so ten times the nodes is ten times the job for every scheme."""
-    base = {
+    return {
         "trials": 1,
         "slots": 150,
         "field": "terrain",
@@ -33,7 +35,10 @@ def scenario(grid: list[int], changes: dict[str, Any]) -> es.Scenario:
         "channel": {"noise_power": "-60 dBm"},
         "schemes": {"it": "rademacher"},
     }
-    return es.load(base).replace(changes)
+
+
+def scenario(grid: list[int], changes: dict[str, Any]) -> es.Scenario:
+    return es.load(base_scenario(grid)).replace(changes)
 
 
 def trial(study: es.Scenario, seed: int) -> object:
@@ -109,6 +114,6 @@ def measure(data: Path | None) -> Iterator[Finding]:
         path = Path(folder, "survey.toml")
         for grid in GRIDS:
             schemes = {kind: kind for kind in ("rademacher", "walsh", "matched", "points")}
-            path.write_text(to_toml(scenario(grid, {"schemes": schemes})), encoding="utf-8")
+            path.write_text(tomli_w.dumps(base_scenario(grid) | {"schemes": schemes}), "utf-8")
             name = f"The command, four schemes on {grid[0]} × {grid[1]}"
             yield Finding(name, command_seconds("run", str(path)), "s", note="with figures")

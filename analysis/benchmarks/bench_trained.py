@@ -9,10 +9,9 @@ import numpy as np
 
 import ensemble_sim as es
 from analysis.benchmarks.harness import Finding, side_by_side
-from ensemble_sim.core.arrays import Array
 
 NOISE = 1e-4
-TOLD: dict[str, Any] = {"sensor_noise_variance": 0.0, "channel_noise_variance": NOISE}
+KNOWN_NOISE: dict[str, Any] = {"sensor_noise_variance": 0.0, "channel_noise_variance": NOISE}
 
 
 def measure(data: Path | None) -> Iterator[Finding]:
@@ -43,23 +42,24 @@ def _mixture() -> Iterator[Finding]:
 
     random = np.random.default_rng(0)
     cells = np.indices((12, 12)).reshape(2, -1).T
-    apart = np.square(cells - random.uniform(0, 11, (2300, 1, 2))).sum(axis=2)
-    spots = random.uniform(0.5, 1.5, (2300, 1)) * np.exp(-apart / 2)
+    squared_distances = np.square(cells - random.uniform(0, 11, (2300, 1, 2))).sum(axis=2)
+    spots = random.uniform(0.5, 1.5, (2300, 1)) * np.exp(-squared_distances / 2)
     past, test = spots[:2000], spots[2000:]
     rows = es.Rademacher(0, 144, 6).toarray()
     samples = test @ rows.T + random.normal(0, np.sqrt(NOISE), (len(test), 6))
 
-    def ours(decoder: Any) -> Array:
+    def ours(decoder: Any) -> np.ndarray:
         training = es.Training.of(past, sequential=False)
         decoded = (
-            es.reconstruct(y, rows, decoder=decoder, training=training, **TOLD) for y in samples
+            es.reconstruct(y, rows, decoder=decoder, training=training, **KNOWN_NOISE)
+            for y in samples
         )
         return np.array([estimate.field for estimate in decoded])
 
-    def theirs(size: int) -> Array:
+    def theirs(size: int) -> np.ndarray:
         return _posterior_means(GaussianMixture(size, random_state=0).fit(past), rows, samples)
 
-    def scored(decode: Callable[[Any], Array], choice: Any) -> tuple[float, float]:
+    def scored(decode: Callable[[Any], np.ndarray], choice: Any) -> tuple[float, float]:
         start = time.process_time()
         return float(np.mean((decode(choice) - test) ** 2)), time.process_time() - start
 
@@ -73,16 +73,17 @@ def _mixture() -> Iterator[Finding]:
     yield Finding(f"{label}: speed", sum(spent for _, spent in rivals) / seconds, "×", note=note)
 
 
-def _posterior_means(model: Any, rows: Array, samples: Array) -> Array:
-    crossed = rows @ model.covariances_
-    spreads = crossed @ rows.T + NOISE * np.eye(len(rows))
-    misses = samples - (model.means_ @ rows.T)[:, None]
-    pulls = misses @ np.linalg.inv(spreads)
-    sizes = np.log(model.weights_) - np.linalg.slogdet(spreads)[1] / 2
-    scores = sizes[:, None] - (pulls * misses).sum(axis=2) / 2
-    chances = np.exp(scores - np.logaddexp.reduce(scores))
-    return chances.T @ model.means_ + np.tensordot(
-        chances[..., None] * pulls, crossed, ([0, 2], [0, 1])
+def _posterior_means(model: Any, rows: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    """The posterior mean of each snapshot under a fitted scikit-learn GaussianMixture."""
+    cross_covariances = rows @ model.covariances_
+    sample_covariances = cross_covariances @ rows.T + NOISE * np.eye(len(rows))
+    innovations = samples - (model.means_ @ rows.T)[:, None]
+    weighted = innovations @ np.linalg.inv(sample_covariances)
+    log_priors = np.log(model.weights_) - np.linalg.slogdet(sample_covariances)[1] / 2
+    log_posteriors = log_priors[:, None] - (weighted * innovations).sum(axis=2) / 2
+    posteriors = np.exp(log_posteriors - np.logaddexp.reduce(log_posteriors))
+    return posteriors.T @ model.means_ + np.tensordot(
+        posteriors[..., None] * weighted, cross_covariances, ([0, 2], [0, 1])
     )
 
 
@@ -96,7 +97,7 @@ def _wiener() -> Iterator[Finding]:
     def ours() -> None:
         training = es.Training.of(past)
         for samples, chips in rounds:
-            es.reconstruct(samples, chips, decoder="wiener", training=training, **TOLD)
+            es.reconstruct(samples, chips, decoder="wiener", training=training, **KNOWN_NOISE)
 
     def dense() -> None:
         mean, covariance = past.mean(axis=0), ledoit_wolf(past)[0]

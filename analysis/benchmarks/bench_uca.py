@@ -1,6 +1,5 @@
 """UCA: its speed against dense NumPy, its memory, and its error against its rivals'."""
 
-import itertools
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +10,6 @@ import numpy as np
 import ensemble_sim as es
 from analysis.benchmarks.harness import Finding, in_fresh_process, side_by_side
 from analysis.uca_signals import patches, principal, random_orthonormal
-from ensemble_sim.core.arrays import Array
 from ensemble_sim.learning.weights.uca_objective import Objective, climb_lbfgs
 
 NOISE_STD = np.sqrt(0.05)  # the paper's, and here the kernel's width too
@@ -34,10 +32,10 @@ class DenseObjective(Objective):
     """The same objective by BLAS in float64. Blocks that stay in the cache make this about twice
     as fast as one N×N matrix."""
 
-    def __call__(self, weights: Array) -> tuple[float, Array]:
+    def __call__(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
         points = self.snapshots @ weights.T / self.width
         halves = np.square(points).sum(axis=1) / 2
-        total, slope = 0.0, np.zeros_like(points)
+        total, gradient = 0.0, np.zeros_like(points)
         for start in range(0, len(points), 32):
             rows = slice(start, start + 32)
             kernel = points[rows] @ points.T
@@ -47,9 +45,9 @@ class DenseObjective(Objective):
             sums = kernel.sum(axis=1, keepdims=True)
             kernel /= sums
             total += np.log(sums).sum()
-            slope[rows] += points[rows] - kernel @ points
-            slope += kernel.sum(axis=0)[:, None] * points - kernel.T @ points[rows]
-        return -total / len(points), slope.T @ self.snapshots / (len(points) * self.width)
+            gradient[rows] += points[rows] - kernel @ points
+            gradient += kernel.sum(axis=0)[:, None] * points - kernel.T @ points[rows]
+        return -total / len(points), gradient.T @ self.snapshots / (len(points) * self.width)
 
 
 def against_dense() -> Iterator[Finding]:
@@ -90,10 +88,11 @@ def scenario(field: dict[str, Any]) -> dict[str, Any]:
 
 def fit_many_hot_spots() -> float:
     """The seconds that this process has used by the end of the fit."""
-    hot_spots = es.load(scenario(FIELDS["narrow hot spots"]))
-    scene = hot_spots.field.stage(hot_spots.network, seed=0)(0)
-    snapshots = np.fromiter(itertools.islice(scene.snapshots(), 100_000), (float, 64))
-    assert np.isfinite(es.UCA(4, 0.02).fit(snapshots).kernel_width)  # or nothing large was fitted
+    hot_spots = scenario(FIELDS["narrow hot spots"] | {"train": 100_000})
+    snapshots = es.simulate(hot_spots, "Rademacher").observation.training.snapshots
+    assert snapshots.shape == (100_000, 64)
+    # An infinite width would mean that UCA settled for PCA, and skipped the fit to all snapshots.
+    assert np.isfinite(es.UCA(4, 0.02).fit(snapshots).kernel_width)
     return time.process_time()
 
 

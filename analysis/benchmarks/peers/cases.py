@@ -10,10 +10,6 @@ import numpy as np
 
 import ensemble_sim as es
 from analysis.benchmarks.harness import side_by_side
-from ensemble_sim.core.arrays import Array
-from ensemble_sim.fields.catalog import as_field
-from ensemble_sim.fields.network import Network
-from ensemble_sim.recovery.catalog import as_decoder
 
 Result = TypeVar("Result")
 
@@ -51,16 +47,15 @@ class Case:
         self.samples = (self.chips @ (self.truth + errors)).astype(np.float32)
 
     @cached_property
-    def matrix(self) -> Array:
+    def matrix(self) -> np.ndarray:
         """In float32, where the peers are quickest. They are not charged for making it."""
         return self.chips.chips() * np.float32(self.chips.nodes**-0.5)
 
-    def mse(self, estimate: Array) -> float:
+    def mse(self, estimate: np.ndarray) -> float:
         return float(np.mean((estimate.ravel() - self.truth) ** 2))
 
     def ours(self, decoder: Any, repeats: int = 3) -> Score:
         """Our decoder through the public function, told nothing of the noise."""
-        decoder = as_decoder(decoder)
 
         def decode() -> Any:
             return es.reconstruct(self.samples, self.chips, shape=self.shape, decoder=decoder)
@@ -81,36 +76,41 @@ def timed(job: Callable[[], Result]) -> tuple[Result, float]:
 
 
 def cheapest_near_best(errors: list[float]) -> int:
-    """The first of a path's settings, which grow ever costlier, whose error is near the lowest."""
+    """The index of the first error near the lowest. Later settings on a path take longer."""
     return next(i for i, error in enumerate(errors) if error <= NEAR_BEST * min(errors))
 
 
 def quickest_to_settle(runs: dict[Any, list[float]]) -> tuple[float, int, Any]:
-    """From each setting's errors by iteration: the lowest, and the count and setting to time.
+    """The lowest error of any run, and the iterations and setting at which to time the solver.
 
-    The setting ends near the best final error, and the count is where it has come to stay there.
+    `runs` holds each setting's error after each iteration. Of the settings that end near the best
+    final error, this picks the one that first gets there and stays.
     """
     final = min(errors[-1] for errors in runs.values())
+
+    def iterations_to_settle(errors: list[float]) -> int:
+        far = (i for i, error in enumerate(errors) if abs(error / final - 1) > NEAR_BEST - 1)
+        return max(far, default=-1) + 2
+
     settled = [
-        (
-            2
-            + max(
-                (i for i, e in enumerate(errors) if abs(e / final - 1) > NEAR_BEST - 1), default=-1
-            ),
-            setting,
-        )
+        (iterations_to_settle(errors), setting)
         for setting, errors in runs.items()
         if errors[-1] <= NEAR_BEST * final
     ]
     return min(map(min, runs.values())), *min(settled)
 
 
-def _terrain(side: int) -> Array:
-    scene = as_field("terrain").stage(Network(grid=(side, side)), seed=0)(0)
-    return next(scene.snapshots()).reshape(side, side)
+def _terrain(side: int) -> np.ndarray:
+    scenario = {
+        "slots": 1,
+        "field": "terrain",
+        "network": {"grid": [side, side]},
+        "schemes": {"points": "points"},
+    }
+    return es.simulate(scenario).truth.reshape(side, side)
 
 
-def _photograph(name: str, side: int) -> Array:
+def _photograph(name: str, side: int) -> np.ndarray:
     from skimage import color, data, transform
 
     image = data.stereo_motorcycle()[0] if name == "motorcycle" else getattr(data, name)()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+import ensemble_sim as es
 from analysis.benchmarks.peers.cases import (
     NEAR_BEST,
     Case,
@@ -15,9 +16,9 @@ from analysis.benchmarks.peers.cases import (
     timed,
 )
 from analysis.benchmarks.peers.transforms import BASES, Transform
-from ensemble_sim.core.arrays import Array
 
-_WEIGHTS = 0.5 ** np.arange(2, 15)  # as shares of the weight that leaves nothing
+# The Lasso's penalty weights, as shares of the least one that sets every coefficient to zero.
+_WEIGHTS = 0.5 ** np.arange(2, 15)
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class LassoPath:
     transform: Transform
     mse: float
     weight: float
-    largest_weight: float  # the least that leaves nothing
+    largest_weight: float  # the least weight that sets every coefficient to zero
 
 
 def lasso_paths(case: Case) -> list[LassoPath]:
@@ -37,7 +38,7 @@ def lasso_paths(case: Case) -> list[LassoPath]:
 
 
 def _lasso_path(case: Case, transform: Transform) -> LassoPath:
-    def descent(coefficients: Array) -> Array:
+    def descent(coefficients: np.ndarray) -> np.ndarray:
         residual = case.samples - case.chips @ transform.synthesize(coefficients)
         return transform.analyze(case.chips.T @ residual)
 
@@ -64,7 +65,7 @@ def _lasso_path(case: Case, transform: Transform) -> LassoPath:
 def _largest_gain(case: Case) -> float:
     """The squared norm of the matrix: 1 for orthonormal rows, else the Marchenko-Pastur edge."""
     slots, nodes = case.chips.shape
-    return 1.0 if hasattr(case.chips, "rows") else 1.02 * (1 + (slots / nodes) ** 0.5) ** 2
+    return 1.0 if isinstance(case.chips, es.Walsh) else 1.02 * (1 + (slots / nodes) ** 0.5) ** 2
 
 
 def _has_leveled_off(errors: list[float]) -> bool:
@@ -78,12 +79,12 @@ class Dictionary:
         self.case, self.transform = case, transform
         matrix = case.matrix
         rows, self.build = timed(lambda: transform.analyze(matrix))
-        self.columns = np.asfortranarray(rows)  # not charged
+        self.columns = np.asfortranarray(rows)  # this copy is not counted in the peer's time
 
-    def mse(self, coefficients: Array) -> float:
+    def mse(self, coefficients: np.ndarray) -> float:
         return self.case.mse(self.transform.synthesize(coefficients))
 
-    def score(self, name: str, tuned_mse: float, solve: Callable[[], Array]) -> Score:
+    def score(self, name: str, tuned_mse: float, solve: Callable[[], np.ndarray]) -> Score:
         coefficients, seconds = timed(solve)
         mse = min(tuned_mse, self.mse(coefficients))
         return Score(name, mse, seconds, self.build, self.transform.name)
@@ -142,7 +143,7 @@ def _mcp(dictionary: Dictionary, path: LassoPath) -> Score:
 
     samples, (slots, nodes) = dictionary.case.samples, dictionary.columns.shape
 
-    def follow(concavity: float, weights: Array) -> Iterator[Array]:
+    def follow(concavity: float, weights: np.ndarray) -> Iterator[np.ndarray]:
         # Its gamma is in units of the columns' mean square, which is 1 / nodes.
         model = MCPRegression(gamma=concavity * nodes, fit_intercept=False, warm_start=True)
         for weight in weights:
@@ -176,7 +177,7 @@ def fista(case: Case) -> Score:
         dtype="float32",
     )
 
-    def solve(weight: float, iterations: int, callback: Callable[..., None] | None) -> Array:
+    def solve(weight: float, iterations: int, callback: Callable[..., None] | None) -> np.ndarray:
         options = {"eps": 2 * weight, "alpha": 1 / _largest_gain(case), "tol": 0.0}
         return pylops.fista(operator, case.samples, niter=iterations, callback=callback, **options)[
             0

@@ -4,8 +4,6 @@ import numpy as np
 import pywt
 import scipy.fft
 
-from ensemble_sim.core.arrays import Array
-
 BASES = ("dct", "haar", "db2", "sym4")
 
 
@@ -16,7 +14,7 @@ class Transform:
         self.name, self._shape = name, shape
         self._levels = (shape[0] & -shape[0]).bit_length() - 1
 
-    def analyze(self, fields: Array) -> Array:
+    def analyze(self, fields: np.ndarray) -> np.ndarray:
         """The coefficients of one flattened field, or of each row of a matrix."""
         grids = fields.reshape(*fields.shape[:-1], *self._shape)
         if self.name == "dct":
@@ -27,7 +25,7 @@ class Transform:
             parts = [*details, *parts]
         return np.concatenate([p.reshape(*fields.shape[:-1], -1) for p in (grids, *parts)], axis=-1)
 
-    def synthesize(self, coefficients: Array) -> Array:
+    def synthesize(self, coefficients: np.ndarray) -> np.ndarray:
         if self.name == "dct":
             return scipy.fft.idctn(coefficients.reshape(self._shape), norm="ortho").ravel()
         side = self._shape[0] >> self._levels

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from analysis.benchmarks.peers.cases import Case, Score, quickest_to_settle, timed
-from ensemble_sim.core.arrays import Array
 
 # PyLops' (epsRL1s, mu). The penalty's weight is epsRL1s² / mu, and epsRL1s sets the pace.
 _SETTINGS = ((0.5, 100.0), (0.3, 12.0), (0.7, 25.0), (0.7, 6.0), (1.5, 100.0), (1.5, 10.0))
@@ -25,7 +26,7 @@ def total_variation(case: Case) -> Score:
         setting: tuple[float, float],
         count: int,
         callback: Callable[..., None] | None,
-    ) -> Array:
+    ) -> np.ndarray:
         pace, fidelity = setting
         return pylops.optimization.sparsity.splitbregman(
             operator,
@@ -53,7 +54,9 @@ def total_variation(case: Case) -> Score:
     return Score("PyLops TV", best, timed(lambda: solve(dense, setting, count, None))[1])
 
 
-def _in_float32(forward: Callable[..., Array], adjoint: Callable[..., Array], case: Case) -> Any:
+def _in_float32(
+    forward: Callable[..., np.ndarray], adjoint: Callable[..., np.ndarray], case: Case
+) -> Any:
     """LSQR hands over float64, which would make NumPy copy the whole matrix at each product."""
     import pylops
 
