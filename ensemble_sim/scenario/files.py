@@ -1,6 +1,7 @@
 """Reading a scenario from TOML or the command line, and writing it back."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -66,14 +67,22 @@ def _read(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path} is over {MAX_FILE_BYTES >> 20} MB, so it is not a scenario")
     try:
-        return _parsed(path.read_text(encoding="utf-8-sig"), str(path))
+        text = path.read_text(encoding="utf-8-sig")
+        table = _parsed(text, str(path))
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
+        # Quoting the line with escapes shows what an editor hides, such as a no-break space.
+        place = re.search(r"at line (\d+)", str(error))
+        lines = text.split("\n")
+        line = f" in {lines[int(place[1]) - 1][:80]!a}" if place else ""
         raise InputError(
-            f'{path} is not valid TOML: {error}. Text needs quotes, as in total = "5 mW", '
-            "decimals need a point, and a Windows path needs single quotes"
+            f"{path} is not valid TOML: {error}{line}. Text needs straight quotes, as in "
+            'total = "5 mW", decimals need a point, and a Windows path needs single quotes'
         ) from None
+    if not table:
+        raise InputError(f"{path} holds no settings; `ensemble-sim init terrain` writes an example")
+    return table
 
 
 def _parsed(text: str, name: str) -> dict[str, Any]:

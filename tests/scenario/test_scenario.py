@@ -97,6 +97,20 @@ def test_a_file_as_typed_reads_as_the_clean_one(tmp_path):
     assert es.load(tmp_path / "typed.toml") == small()
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (TOML.replace("seed = 3", "seed =\u00a03"), r"in 'seed =\xa03'"),
+        (f"```toml\n{TOML}```", "in '```toml'"),
+        ("# to do\n", "holds no settings"),
+    ],
+)
+def test_a_pasted_or_empty_file_is_refused_with_its_cause(tmp_path, text, cause):
+    (tmp_path / "pasted.toml").write_text(text, encoding="utf-8")
+    with pytest.raises(es.InputError, match=re.escape(cause)):
+        es.load(tmp_path / "pasted.toml")
+
+
 def test_slots_may_be_given_by_the_sweep_alone_and_a_list_as_an_array():
     scenario = small({"slots": None, "sweep.slots": [8, 16], "network.fusion_center": np.ones(2)})
     assert [case.slots for case in cases_of(scenario)] == [8, 8, 16, 16]
