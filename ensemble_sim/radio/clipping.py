@@ -18,9 +18,13 @@ from ensemble_sim.radio.propagation import active_fade_quantiles, shadowing
 # The natural logs of the headroom at which clipping is tabulated. A finer grid interpolates better,
 # and takes longer to build for each channel.
 _LOG_HEADROOM = np.linspace(-20.0, 20.0, 801)
-# Up to this many bits, a step Δ is too wide for the usual noise variance of Δ²/12, so the noise is
-# summed over the levels instead. That sum doubles in length with each bit.
+# Rounding to a step Δ adds a variance of Δ²/12, unless there are at most this many bits and the
+# step is wider than _WIDE_STEP times the burst's RMS. The input is then taken to be Gaussian.
 _COARSE_BITS = 4
+_WIDE_STEP = 1.5
+# A Gaussian's excess over a level has a variance of 0.57 times its squared mean at a level of 0,
+# and of 1 times it far out. This value lies between, as the usual ranges of an ADC do.
+_TAIL_SPREAD = 0.85
 
 
 class Clipped(NamedTuple):
@@ -71,27 +75,53 @@ def _clipping_table(channel: Channel) -> Array:
 
 
 class Digitized(NamedTuple):
-    """An ADC's output, which is about `gain` times its input plus noise of `noise_variance`."""
+    """An ADC's output, and the receiver's estimate of its input, both in √W."""
 
     output: Array
-    gain: float
-    noise_variance: float  # W
+    restored: Array
+    noise_variance: float | Array  # W; of `restored`, for all slots or for each
 
 
 def digitize(channel: Channel, signal: Array) -> Digitized:
     """Quantize a burst (slots,), in √W, with a uniform ADC whose range is set from the burst."""
     if channel.adc_bits is None or not signal.any():
-        return Digitized(signal, 1.0, 0.0)
+        return Digitized(signal, signal, 0.0)
     rms = math.sqrt(np.mean(signal**2))
     top = channel.adc_range * rms if channel.adc_range else float(np.abs(signal).max())
     steps = 2**channel.adc_bits - 1
     step = 2 * top / steps
     output = np.clip(np.rint((signal + top) / step), 0, steps) * step - top
-    if channel.adc_bits <= _COARSE_BITS:
+    if channel.adc_bits <= 2 or (channel.adc_bits <= _COARSE_BITS and step > _WIDE_STEP * rms):
         gain, power = _quantize_gaussian(top / rms, steps)
-        return Digitized(output, gain, rms**2 * (power - gain**2))
-    gain, power = clip_gaussian(channel.adc_range) if channel.adc_range else (1.0, 1.0)
-    return Digitized(output, gain, step**2 / 12 + rms**2 * max(power - gain**2, 0.0))
+        return Digitized(output, output / gain, rms**2 * (power / gain**2 - 1))
+    saturated = np.abs(output) > top - step / 2
+    if not channel.adc_range or not saturated.any():
+        return Digitized(output, output, step**2 / 12)
+    return _restore_saturated(output, saturated, top - step / 2, step**2 / 12, rms)
+
+
+def _restore_saturated(
+    output: Array, saturated: Array, edge: float, rounding: float, rms: float
+) -> Digitized:
+    """Give the samples at the ADC's top level the energy that the others do not account for.
+
+    The gain control measured the burst's `rms`, so that energy is known. Only these samples, whose
+    inputs lay beyond `edge`, have more error than the `rounding` variance. In a matched burst they
+    are the few that hold most of the field.
+    """
+    count, rest = np.count_nonzero(saturated), output[~saturated]
+    mean_square = max((len(output) * rms**2 - rest @ rest) / count, edge**2)
+    # An excess over the edge has this variance over its squared mean. The known total lowers it,
+    # to 0 where a single sample saturated.
+    spread = _TAIL_SPREAD * (count - 1) / (count + 1)
+    excess = (math.sqrt(edge**2 + (1 + spread) * (mean_square - edge**2)) - edge) / (1 + spread)
+    # The rounding of the other samples blurs the energy that is left for these.
+    blur = rounding * (rest @ rest) / count**2 / mean_square
+    return Digitized(
+        output,
+        np.where(saturated, np.sign(output) * (edge + excess), output),
+        rounding + saturated * (spread * excess**2 + blur),
+    )
 
 
 def _quantize_gaussian(top: float, steps: int) -> Clipped:

@@ -1,4 +1,4 @@
-"""The base of the built-in decoders."""
+"""The base class of the built-in decoders, which gives them validated settings."""
 
 from abc import abstractmethod
 

@@ -3,25 +3,31 @@
 from typing import Literal
 
 import numpy as np
-from scipy.sparse.linalg import lsqr
+from scipy.sparse import diags_array
+from scipy.sparse.linalg import aslinearoperator, lsqr
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.bases.rows import BasisRows
+from ensemble_sim.core.operators.projection import BasisFunctions
 from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.settings import setting
 from ensemble_sim.recovery.amp.denoisers.shrinkage import shrink
 from ensemble_sim.recovery.base import DecoderSettings
-from ensemble_sim.recovery.sampled_nodes import gather_by_node
+from ensemble_sim.recovery.credibility import credible
+from ensemble_sim.recovery.sampled_nodes import gather_by_function, gather_by_node
+from ensemble_sim.recovery.slot_noise import audible
 
 _MOST_ITERATIONS = 20_000
-_SMALLEST_BAND = 4  # coefficients; coarser bands join the next
+_ITERATION_LIMIT_REACHED = 7  # LSQR's code for why it stopped
+# A band of at most this many coefficients joins the next, since so few cannot show their prior.
+_SMALLEST_BAND = 4
 
 
 class Linear(DecoderSettings):
     """The minimum-norm least-squares field, about the offset.
 
     For point samples that is the sample where there is one and the offset elsewhere. For matched
-    projections it is the sum of the basis functions, each times its sample.
+    projections it is the sum of the basis functions, each times its sample. A slot whose gain has
+    vanished, so that it holds little but noise, is left out.
     """
 
     kind: Literal["linear"] = "linear"
@@ -30,46 +36,68 @@ class Linear(DecoderSettings):
     )
 
     def __call__(self, observation: Observation, /) -> Estimate:
-        projections, samples = observation.projections, observation.centered
-        change: Array
-        converged, chosen = True, "linear"
-        if (senders := projections.sampled_nodes) is not None:
-            heard, change = gather_by_node(observation, senders), np.zeros(projections.nodes)
-            change[heard.nodes] = heard.values
-        elif isinstance(projections, BasisRows):
-            change = self._synthesize(observation, projections)
-            chosen = "band shrinkage" if self.shrink else chosen
-        elif projections.matrix is not None:
-            change = np.linalg.lstsq(projections.matrix, samples)[0]
-        else:
-            scale = np.abs(samples).max() or 1.0
-            change, reason = lsqr(
-                projections, samples / scale, atol=1e-12, btol=1e-12, iter_lim=_MOST_ITERATIONS
-            )[:2]
-            change, converged = change * scale, reason != 7
-        return Estimate(observation.offset + change, chosen=chosen, converged=converged)
-
-    def _synthesize(self, observation: Observation, rows: BasisRows) -> Array:
-        functions = rows.functions()
-        repeats = np.bincount(functions)
-        coefficients = np.bincount(functions, observation.centered) / repeats
-        if self.shrink:
-            # Sensor noise is white in any orthonormal basis, if it is alike at all nodes.
-            channel = np.broadcast_to(observation.noise.by_slot, rows.slots)
-            noise = np.bincount(functions, channel) / repeats**2
-            noise += np.mean(observation.noise.by_node)
-            _shrink_bands(coefficients, np.sqrt(noise), rows.basis.band_edges)
-        return rows.basis.synthesize(np.pad(coefficients, (0, rows.nodes - len(coefficients))))
+        if self.shrink and (functions := observation.projections.basis_functions) is not None:
+            return credible(observation, shrink_bands(observation, functions))
+        kept = audible(observation)
+        change, converged = _least_squares(observation, kept)
+        estimate = Estimate(observation.offset + change, chosen="linear", converged=converged)
+        # Where slots have vanished, those that are left may hold little more than noise too.
+        return estimate if kept.all() else credible(observation, estimate)
 
 
-def _shrink_bands(coefficients: Array, deviations: Array, band_edges: Array) -> None:
+def shrink_bands(observation: Observation, functions: BasisFunctions) -> Estimate:
+    """Each measured coefficient's posterior mean, under a prior that is learned from its band."""
+    change = _synthesized(observation, functions, shrunk=True)
+    return Estimate(observation.offset + change, chosen="band shrinkage")
+
+
+def _least_squares(observation: Observation, kept: Array) -> tuple[Array, bool]:
+    """The pseudoinverse of the slots in `kept`, and whether its iteration, if any, converged."""
+    projections, samples = observation.projections, observation.centered
+    if (senders := projections.sampled_nodes) is not None:
+        heard = gather_by_node(observation.subset(kept), senders[kept])
+        return np.bincount(heard.nodes, heard.values, projections.nodes), True
+    if (functions := projections.basis_functions) is not None:
+        silenced = functions._replace(scales=functions.scales * kept)
+        return _synthesized(observation, silenced, shrunk=False), True
+    if projections.matrix is not None:
+        return np.linalg.lstsq(projections.matrix[kept], samples[kept])[0], True
+    # A subset of chips would be held as a dense matrix, so the other slots are zeroed instead.
+    rows = aslinearoperator(diags_array(kept.astype(float))) @ projections
+    scale = np.abs(samples * kept).max() or 1.0
+    change, reason = lsqr(
+        rows, samples * kept / scale, atol=1e-12, btol=1e-12, iter_lim=_MOST_ITERATIONS
+    )[:2]
+    return change * scale, reason != _ITERATION_LIMIT_REACHED
+
+
+def _synthesized(observation: Observation, functions: BasisFunctions, shrunk: bool) -> Array:
+    noise = observation.noise
+    sent, coefficients, variances = gather_by_function(
+        functions, observation.centered, noise.by_slot
+    )
+    if shrunk:
+        # Sensor noise is white in any orthonormal basis, if it is alike at all nodes.
+        deviations = np.sqrt(variances + np.mean(noise.by_node))
+        _shrink(sent, coefficients, deviations, functions.basis.band_edges)
+        if observation.mean_square is not None and (energy := observation.mean_square.sum()):
+            # No coefficient can hold more than the whole field's energy.
+            coefficients /= 1 + (variances / energy) ** 2
+    return functions.basis.synthesize(np.bincount(sent, coefficients, observation.layout.nodes))
+
+
+def _shrink(sent: Array, coefficients: Array, deviations: Array, band_edges: Array) -> None:
     """Replace coefficients by their posterior means. The constant, if there is one, is left."""
-    first = int(len(band_edges) > 2)
+    is_constant = (sent == 0) & (len(band_edges) > 2)
     # Noise too weak to matter would overflow float32.
-    noisy = first + np.flatnonzero((deviations > 1e-12 * np.abs(coefficients))[first:])
-    if len(noisy):
-        edges = band_edges[band_edges > _SMALLEST_BAND]
-        bands = edges.searchsorted(noisy, side="right").astype(np.int32)
-        scores = (coefficients[noisy] / deviations[noisy]).astype(np.float32)
-        taken = scores - shrink(scores, bands, int(bands[-1]) + 1, 1.0)[0]
-        coefficients[noisy] -= taken * deviations[noisy]
+    noisy = np.flatnonzero((deviations > 1e-12 * np.abs(coefficients)) & ~is_constant)
+    if not len(noisy):
+        return
+    bands = band_edges[band_edges > _SMALLEST_BAND].searchsorted(sent[noisy], side="right")
+    # A group shares one prior in units of its noise. So a band is split wherever its noise variance
+    # differs fourfold, or the drowned coefficients would borrow the prior of the clear ones.
+    octaves = np.log2(deviations[noisy] / deviations[noisy].min()).astype(int)
+    groups = np.unique(bands * (octaves.max() + 1) + octaves, return_inverse=True)[1]
+    scores = (coefficients[noisy] / deviations[noisy]).astype(np.float32)
+    taken = scores - shrink(scores, groups.astype(np.int32), int(groups.max()) + 1, 1.0)[0]
+    coefficients[noisy] -= taken * deviations[noisy]

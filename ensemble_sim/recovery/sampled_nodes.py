@@ -1,10 +1,12 @@
-"""Point samples, gathered by node."""
+"""Slots that each measure one node or one basis function, with their repeats merged."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.operators.projection import BasisFunctions
+from ensemble_sim.model.noise import Variance
 from ensemble_sim.model.observation import Observation
 
 
@@ -19,12 +21,27 @@ class SampledNodes:
 
 def gather_by_node(observation: Observation, senders: Array) -> SampledNodes:
     """Average repeats by precision. That lowers the channel's noise, but not the sensor's."""
-    nodes, place = np.unique(senders, return_inverse=True)
-    channel = np.broadcast_to(observation.noise.by_slot, len(senders))
-    least = np.full(len(nodes), np.inf)
-    np.minimum.at(least, place, channel)
-    weights = np.divide(least[place], channel, out=np.ones(len(senders)), where=channel > 0)
-    totals = np.bincount(place, weights)
-    values = np.bincount(place, weights * observation.centered) / totals
+    nodes, values, noise = merge_repeats(senders, observation.centered, observation.noise.by_slot)
     sensor = np.broadcast_to(observation.noise.by_node, observation.layout.nodes)[nodes]
-    return SampledNodes(nodes, values, sensor + least / totals)
+    return SampledNodes(nodes, values, sensor + noise)
+
+
+def gather_by_function(
+    functions: BasisFunctions, samples: Array, noise: Variance
+) -> tuple[Array, Array, Array]:
+    """The functions that were sent, their coefficients, and the slots' noise variance on those."""
+    sent = functions.scales != 0
+    scales, variances = functions.scales[sent], np.broadcast_to(noise, len(samples))[sent]
+    return merge_repeats(functions.indices[sent], samples[sent] / scales, variances / scales**2)
+
+
+def merge_repeats(labels: Array, samples: Array, noise: Variance) -> tuple[Array, Array, Array]:
+    """The distinct labels, the mean by precision of each one's samples, and its variance."""
+    distinct, place = np.unique(labels, return_inverse=True)
+    variances = np.broadcast_to(noise, len(labels))
+    # Precisions are taken relative to each label's best, which allows for samples with no noise.
+    least = np.full(len(distinct), np.inf)
+    np.minimum.at(least, place, variances)
+    weights = np.divide(least[place], variances, out=np.ones(len(labels)), where=variances > 0)
+    totals = np.bincount(place, weights)
+    return distinct, np.bincount(place, weights * samples) / totals, least / totals

@@ -131,6 +131,28 @@ def test_basis_rows_agree_with_their_matrix(name, layout):
             np.testing.assert_allclose(ours, expected, atol=1e-10)
 
 
+@pytest.mark.parametrize(("name", "layout"), CASES)
+@pytest.mark.parametrize("falling", [True, False])
+def test_scaled_basis_rows_agree_with_their_matrix(name, layout, falling):
+    basis, rng = make_basis(name, LAYOUTS[layout]), np.random.default_rng(0)
+    functions = np.arange(12) % basis.nodes if falling else rng.integers(basis.nodes, size=12)
+    scales = np.repeat([3, 1.5, 0.5, 0], 3) if falling else rng.normal(size=12)
+    rows = BasisRows(basis, functions, scales)
+    matrix = basis.synthesize(np.eye(basis.nodes))[functions] * scales[:, None]
+    values, samples = rng.normal(size=basis.nodes), rng.normal(size=12)
+    for ours, expected in [
+        (rows.subset(scales > 1).toarray(), matrix[scales > 1]),
+        (rows.forward(values, 1, 9), matrix[1:9] @ values),
+        (rows.backward(samples), samples @ matrix),
+        (rows.gram(), matrix @ matrix.T),
+        (rows.column_energy(1, 9), (matrix[1:9] ** 2).sum(axis=0)),
+        (rows.column_peak(), (matrix**2).max(axis=0)),
+        (rows.row_variance(np.full(basis.nodes, 2.0)), 2 * (matrix**2).sum(axis=1)),
+    ]:
+        np.testing.assert_allclose(ours, expected, atol=1e-10)
+    assert rows.active_slots().max() <= np.count_nonzero(scales)
+
+
 @pytest.mark.parametrize(
     ("name", "layout", "reason"),
     [

@@ -47,7 +47,8 @@ def test_peak_node_power():
     assert play_one(world).metrics["peak_node_power"] == pytest.approx(POWER / 256)
     assert play_one(world, "points").metrics["peak_node_power"] == pytest.approx(POWER)
     # The finest of the first 32 Haar functions covers a sixteenth of the nodes.
-    assert play_one(world, "matched").metrics["peak_node_power"] == pytest.approx(POWER / 16)
+    haar = {"kind": "matched", "basis": "haar"}
+    assert play_one(world, haar).metrics["peak_node_power"] == pytest.approx(POWER / 16)
 
 
 def test_one_second_of_listening_at_62_milliwatts():

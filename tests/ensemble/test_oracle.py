@@ -72,8 +72,8 @@ def test_ideal_round():
         ("walsh", {}, 1e-12),
         ("walsh", {"missed_beacon": "stale"}, 1e-12),
         ("walsh", {"linewidth": 100.0, "peak_power": None}, 1e-5),
-        ("matched", {"peak_power": 3e-4}, 1e-12),
-        ("matched", {**DRIFT, "sensor_noise": "slot"}, 1e-5),
+        ({"kind": "matched", "basis": "haar"}, {"peak_power": 3e-4}, 1e-12),
+        ({"kind": "matched", "basis": "haar"}, {**DRIFT, "sensor_noise": "slot"}, 1e-5),
         (
             "points",
             {"peak_power": 2e-3, "frequency_offset_std": 300.0},

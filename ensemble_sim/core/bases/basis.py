@@ -196,9 +196,32 @@ class Basis(ABC):
         >>> haar.peak(3)
         array([0.5 , 0.5 , 0.25, 0.25])
         """
+        return self.weighted_peak((np.arange(self.nodes) < functions).astype(int))
+
+    def weighted_peak(self, weights: Array) -> Array:
+        """Each node's largest squared weight, where each function has a power of its own.
+
+        Parameters
+        ----------
+        weights : ndarray of shape (nodes,)
+            The power that each function is sent with.
+
+        Returns
+        -------
+        ndarray of shape (nodes,)
+            The largest weights[j]·ψ_j(i)², at each node i.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import ensemble_sim as es
+        >>> haar = es.make_basis("haar", es.Layout(np.arange(4.0)[:, None]))
+        >>> haar.weighted_peak(np.array([1, 0, 4, 0]))
+        array([2.  , 2.  , 0.25, 0.25])
+        """
         peak = np.zeros(self.nodes)
-        for _, rows in self._written_out((np.arange(self.nodes) < functions).astype(int)):
-            np.maximum(peak, np.square(rows).max(axis=0), out=peak)
+        for powers, rows in self._written_out(weights):
+            np.maximum(peak, (powers[:, np.newaxis] * np.square(rows)).max(axis=0), out=peak)
         return peak
 
     @abstractmethod
@@ -219,8 +242,9 @@ class Basis(ABC):
         row. For wavelets that leaves a few rows for each level, instead of one for each function.
         """
         used = np.flatnonzero(counts)
-        span = counts.max() + 1
-        keys, row_of = np.unique(self._families()[used] * span + counts[used], return_inverse=True)
+        levels, level_of = np.unique(counts[used], return_inverse=True)
+        span = len(levels)
+        keys, row_of = np.unique(self._families()[used] * span + level_of, return_inverse=True)
         if len(keys) * self.nodes > _MAX_WRITTEN_ENTRIES:
             raise InputError(
                 f"the power of {len(used):,} functions of this basis on {self.nodes:,} nodes would "
@@ -228,7 +252,7 @@ class Basis(ABC):
             )
         batch = max(1, _BATCH_ENTRIES // self.nodes)
         for first in range(0, len(keys), batch):
-            row_counts = keys[first : first + batch] % span
+            row_counts = levels[keys[first : first + batch] % span]
             chosen = (first <= row_of) & (row_of < first + batch)
             coefficients = np.zeros((len(row_counts), self.nodes))
             coefficients[row_of[chosen] - first, used[chosen]] = 1
@@ -280,6 +304,9 @@ class Reordered(Basis):
 
     def peak(self, functions: int) -> Array:
         return self._inner.peak(functions)[self._inverse_order]
+
+    def weighted_peak(self, weights: Array) -> Array:
+        return self._inner.weighted_peak(weights)[self._inverse_order]
 
 
 def inverse_permutation(order: Array) -> Array:

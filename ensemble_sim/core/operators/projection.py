@@ -6,7 +6,7 @@ for it through the attributes of `Projection`, and does not test for a class.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
@@ -15,6 +15,24 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 
 _FLOATS = frozenset(map(np.dtype, (np.float32, np.float64)))
+
+
+class Transform(Protocol):
+    """An orthonormal basis, as `make_basis` gives it. `core.bases.basis` describes the members."""
+
+    band_edges: Array
+
+    def analyze(self, values: Array) -> Array: ...
+
+    def synthesize(self, coefficients: Array) -> Array: ...
+
+
+class BasisFunctions(NamedTuple):
+    """Row j of a projection is `scales[j]` times function number `indices[j]` of `basis`."""
+
+    basis: Transform
+    indices: Array
+    scales: Array
 
 
 class Projection(LinearOperator, ABC):
@@ -35,6 +53,8 @@ class Projection(LinearOperator, ABC):
         If each slot holds the reading of a single node, that node's address.
     sample_scales : float or ndarray of shape (slots,)
         The weight on that node's reading.
+    basis_functions : (basis, indices, scales), or None
+        If each slot holds a multiple of one function of an orthonormal basis, which and how much.
     chip_size : float or None
         If all weights have the same magnitude, that magnitude. `chips` then gives their signs.
     matrix : ndarray of shape (slots, nodes), or None
@@ -50,6 +70,7 @@ class Projection(LinearOperator, ABC):
 
     sampled_nodes: Array | None = None
     sample_scales: Array | float = 1.0
+    basis_functions: BasisFunctions | None = None
     chip_size: float | None = None
     matrix: Array | None = None
 

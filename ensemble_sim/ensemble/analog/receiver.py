@@ -64,10 +64,9 @@ class _Receiver:
         self.knowledge, self.channel = knowledge, knowledge.channel
         self.transmit, self.weights = transmit, transmit.weights
         self.stale = stale
-        scale = transmit.gain * received.gain
-        self.samples = received.output / scale
-        thermal = self.channel.noise_power / transmit.gain**2
-        self.noise = Noise(by_slot=thermal + received.noise_variance / scale**2)
+        self.samples = received.restored / transmit.gain
+        noise_power = self.channel.noise_power + received.noise_variance
+        self.noise = Noise(by_slot=noise_power / transmit.gain**2)
         self.gains = expected_gains(knowledge, transmit, time, stale)
         self.heard: Array | None = None  # a mask of the slots that held a reading, where known
 
@@ -92,7 +91,7 @@ class _Receiver:
             self.gains, self.heard = measure_each(channel, transmit, senders, self.gains, pilots)
         elif not channel.timing_error and np.min(self.gains.presence) < 1:
             self.gains, self.heard = detect_silence(
-                transmit, senders, self.gains, self.samples, float(self.noise.by_slot)
+                transmit, senders, self.gains, self.samples, float(np.min(self.noise.by_slot))
             )
 
     def heard_nothing(self) -> bool:

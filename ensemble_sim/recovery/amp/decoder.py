@@ -16,6 +16,7 @@ from ensemble_sim.recovery.amp.passing import Denoiser, MessagePassing
 from ensemble_sim.recovery.amp.problem import Problem
 from ensemble_sim.recovery.amp.rows import check_factorable
 from ensemble_sim.recovery.base import DecoderSettings
+from ensemble_sim.recovery.credibility import credible
 
 
 class Amp(DecoderSettings):
@@ -34,8 +35,8 @@ class Amp(DecoderSettings):
         basis = self.basis or ("dct" if observation.layout.positions.shape[1] == 2 else "haar")
         decode: Decode = partial(self.decode_in, basis=basis)
         if basis == "pixel":
-            return decode_either_way(observation, decode, decode)
-        return decode(observation)
+            return credible(observation, decode_either_way(observation, decode, decode))
+        return credible(observation, decode(observation))
 
     def decode_in(self, observation: Observation, basis: str) -> Estimate:
         problem = Problem(observation)

@@ -10,6 +10,7 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.model.noise import Noise
 from ensemble_sim.model.observation import Observation
 from ensemble_sim.recovery.amp.rows import Rows, as_rows
+from ensemble_sim.recovery.slot_noise import audible
 
 _ROUNDING = 1e-13  # what is left of a constant field, as a share of the samples
 _FAINTEST_MEAN = 0.5  # in slots of average strength
@@ -30,7 +31,7 @@ class Problem:
         energy = slots if projections.chip_size else projections.column_energy().sum()
         ones, heard, weights = response, samples, np.ones(1)
         if isinstance(noise.by_slot, np.ndarray):
-            weights = _slot_weights(noise.by_slot, samples)
+            weights = _slot_weights(noise.by_slot, samples, audible(observation))
             ones, heard = response * weights, samples * weights
             energy = energy * np.mean(weights**2)
 
@@ -81,9 +82,10 @@ class Problem:
         return values
 
 
-def _slot_weights(noise: Array, samples: Array) -> Array:
+def _slot_weights(noise: Array, samples: Array, usable: Array) -> Array:
     """Turns down the slots whose noise is far above the samples of the quietest ones."""
     deviations = np.sqrt(noise)
-    quiet = np.argsort(noise, kind="stable")[: max(len(noise) // 10, 5)]
+    by_noise = np.argsort(noise, kind="stable")
+    quiet = by_noise[usable[by_noise]][: max(len(noise) // 10, 5)]
     typical = np.median(deviations[quiet] + np.abs(samples[quiet]))
     return typical / np.maximum(deviations, typical) if typical else (noise == 0).astype(float)

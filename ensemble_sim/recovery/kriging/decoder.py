@@ -10,6 +10,7 @@ from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.protocols import Briefing, Sampling
 from ensemble_sim.model.settings import setting
 from ensemble_sim.recovery.base import DecoderSettings
+from ensemble_sim.recovery.credibility import credible
 from ensemble_sim.recovery.kriging.covariance import Samples
 from ensemble_sim.recovery.kriging.covariance_fit import Fit, fit_covariances
 from ensemble_sim.recovery.kriging.local_scale import find_local_scale
@@ -52,6 +53,10 @@ class Kriging(DecoderSettings):
         return 200.0 * (nodes + slots) + 32e6
 
     def __call__(self, observation: Observation, /) -> Estimate:
+        return credible(observation, self.interpolate(observation))
+
+    def interpolate(self, observation: Observation) -> Estimate:
+        """The posterior under the fitted covariance, however faint the field is."""
         if (senders := observation.projections.sampled_nodes) is None:
             raise InputError(_NEEDS_POINTS)
         if not observation.projections.slots:

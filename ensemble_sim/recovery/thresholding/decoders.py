@@ -1,4 +1,7 @@
-"""The decoders of Haupt and Nowak, which minimize ‖y − Aθ‖² + 2τ‖θ‖₀ in an orthonormal basis."""
+"""The decoders of Haupt and Nowak, which minimize ‖y − Aθ‖² + 2τ‖θ‖₀ in an orthonormal basis.
+
+Where some slots are known to be noisier than others, the squared error is weighted.
+"""
 
 import math
 from abc import abstractmethod
@@ -10,15 +13,17 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.bases.basis import Basis
 from ensemble_sim.core.bases.named import BasisName, check_basis, make_basis
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.core.operators.projection import Projection
 from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.protocols import Briefing, Sampling
 from ensemble_sim.model.settings import setting
 from ensemble_sim.recovery.base import DecoderSettings
-from ensemble_sim.recovery.thresholding.solvers import BoundSteps, Solver, Sweeps
+from ensemble_sim.recovery.credibility import credible
+from ensemble_sim.recovery.slot_noise import audible, slot_weights
+from ensemble_sim.recovery.thresholding.solvers import BoundSteps, Solver, Sweeps, WeightedRows
 
 MAX_DICTIONARY_ENTRIES = 2**30  # 4 GiB
-_SHRINK = 0.9  # the fastest that τ falls in a step
+# τ falls by at most this factor in a step. A slower fall finds better minima, in more steps.
+_SHRINK = 0.9
 _LEAST_TAU = 1e-10  # for samples of unit size; float32 resolves no more
 
 
@@ -37,7 +42,7 @@ class _Thresholding(DecoderSettings):
 
     @abstractmethod
     def _solver(
-        self, projections: Projection, basis: Basis, samples: Array, ones: Array | None
+        self, rows: WeightedRows, basis: Basis, samples: Array, ones: Array | None
     ) -> Solver: ...
 
     def _starts_high(self) -> bool:
@@ -48,17 +53,26 @@ class _Thresholding(DecoderSettings):
         check_basis(self.basis, briefing.deployment)
 
     def __call__(self, observation: Observation, /) -> Estimate:
-        projections, basis = observation.projections, make_basis(self.basis, observation.layout)
-        if not projections.column_energy().any():
+        estimate = self._minimize(observation)
+        # A stated τ is obeyed at any SNR, unless it was stated for slots that have since vanished.
+        if self.tau is not None and audible(observation).all():
+            return estimate
+        return credible(observation, estimate)
+
+    def _minimize(self, observation: Observation) -> Estimate:
+        basis = make_basis(self.basis, observation.layout)
+        rows = WeightedRows(observation.projections, slot_weights(observation))
+        if not rows.mean_energy:
             return Estimate(observation.offset.astype(float), chosen=self.basis)
-        mean, ones, samples = _take_mean(observation, always=self.basis != "pixel")
+        weighted = observation.centered * rows.weights
+        mean, ones, samples = _take_mean(rows, weighted, always=self.basis != "pixel")
         scale = float(np.sqrt(np.mean(samples**2)))
-        if scale <= 1e-13 * np.abs(observation.centered).max():
+        if scale <= 1e-13 * np.abs(weighted).max():
             return Estimate(observation.offset + mean, chosen=self.basis)
 
-        solver = self._solver(projections, basis, samples / scale, ones)
+        solver = self._solver(rows, basis, samples / scale, ones)
         stated = None if self.tau is None else self.tau / scale**2
-        noise = _sample_noise(observation, solver.mean_energy) / scale**2
+        noise = _sample_noise(observation, rows) / scale**2
         tau, iterations, converged = self._descend(solver, stated, noise)
         return Estimate(
             observation.offset + mean + scale * solver.field(),
@@ -102,10 +116,10 @@ class CoordinateDescent(_Thresholding):
         return 4.0 * nodes * slots + super().bytes_needed(nodes, slots) + 300.0 * nodes
 
     def _solver(
-        self, projections: Projection, basis: Basis, samples: Array, ones: Array | None
+        self, rows: WeightedRows, basis: Basis, samples: Array, ones: Array | None
     ) -> Solver:
-        _check_dictionary(projections.nodes, projections.slots)
-        return Sweeps(projections, basis, samples, ones)
+        _check_dictionary(rows.projections.nodes, rows.projections.slots)
+        return Sweeps(rows, basis, samples, ones)
 
 
 class Iht(_Thresholding):
@@ -126,9 +140,9 @@ class Iht(_Thresholding):
         return self.continuation
 
     def _solver(
-        self, projections: Projection, basis: Basis, samples: Array, ones: Array | None
+        self, rows: WeightedRows, basis: Basis, samples: Array, ones: Array | None
     ) -> Solver:
-        return BoundSteps(projections, basis, samples, ones, self.step)
+        return BoundSteps(rows, basis, samples, ones, self.step)
 
 
 def _check_dictionary(nodes: int, slots: int) -> None:
@@ -139,30 +153,39 @@ def _check_dictionary(nodes: int, slots: int) -> None:
         )
 
 
-def _take_mean(observation: Observation, always: bool) -> tuple[float, Array | None, Array]:
+def _take_mean(
+    rows: WeightedRows, samples: Array, always: bool
+) -> tuple[float, Array | None, Array]:
     """The least-squares mean, the samples of the unit constant, and the samples less the mean.
 
     Pixels hold no constant, so there (not `always`) a mean is fitted only if it stands out.
     """
-    projections, samples = observation.projections, observation.centered
-    ones = projections.forward(np.full(projections.nodes, projections.nodes**-0.5))
+    nodes = rows.projections.nodes
+    ones = rows.forward(np.full(nodes, nodes**-0.5))
     strength = ones @ ones
-    if strength <= 1e-12 * projections.column_energy().mean():
+    if strength <= 1e-12 * rows.mean_energy:
         return 0.0, None, samples
     level = ones @ samples / strength
     rest = samples - level * ones
     if not always and level**2 * strength <= 25 * np.mean(rest**2):
         return 0.0, None, samples
-    return level / projections.nodes**0.5, ones, rest
+    return level / nodes**0.5, ones, rest
 
 
-def _sample_noise(observation: Observation, mean_energy: float) -> float:
+def _sample_noise(observation: Observation, rows: WeightedRows) -> float:
     """The variance of white noise on the samples that would blur a coefficient as much."""
-    projections = observation.projections
+    noise, squares = observation.noise, rows.weights**2
     # With more slots than nodes the sensors' noise repeats, and does not average out.
-    reach = mean_energy * max(1.0, projections.nodes / projections.slots)
-    sensor = np.mean(observation.noise.by_node)
-    return float(reach * sensor + np.mean(observation.noise.by_slot))
+    reach = rows.mean_energy * max(1.0, rows.projections.nodes / _effective_slots(rows))
+    return float(
+        reach * np.mean(noise.by_node) + np.average(squares * noise.by_slot, weights=squares)
+    )
+
+
+def _effective_slots(rows: WeightedRows) -> float:
+    """The number of slots, where those of little weight count for little."""
+    squares = rows.weights**2
+    return float(squares.sum() ** 2 / (squares @ squares))
 
 
 def _fitting_tau(solver: Solver, noise: float) -> float:
@@ -170,7 +193,8 @@ def _fitting_tau(solver: Solver, noise: float) -> float:
 
     What is still unexplained acts as noise, so τ falls as the fit improves.
     """
-    nodes, slots = len(solver.theta), len(solver.residual)
+    nodes, slots = len(solver.theta), _effective_slots(solver.rows)
     used = int(np.count_nonzero(solver.theta)) + 1
-    unexplained = float(solver.residual @ solver.residual) / max(slots - used, 1)
+    mean_square = np.average(solver.residual**2, weights=solver.rows.weights**2)
+    unexplained = float(mean_square) * slots / max(slots - used, 1)
     return max(noise * math.log(nodes + 1), unexplained * math.log(1 + nodes / used))

@@ -1,6 +1,11 @@
-"""Two ways down the objective ‖y − Aθ‖² + 2τ‖θ‖₀, with A the projections times a basis."""
+"""Two ways down the objective ‖y − Aθ‖² + 2τ‖θ‖₀, with A the projections times a basis.
+
+Both are from Haupt and Nowak, "Signal reconstruction from noisy random projections" (2006), and
+their work on wireless sensor ensembles.
+"""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,8 +14,32 @@ from ensemble_sim.core.bases.basis import Basis
 from ensemble_sim.core.operators.projection import Projection
 from ensemble_sim.recovery.thresholding.descent import sweep
 
-_BATCH = 64  # slots
-_UNSEEN = 1e-10  # a function whose samples hold less than this share of the usual energy
+# Slots that are transformed at once. More are quicker, and take more memory beside the dictionary.
+_BATCH = 64
+# A function whose samples hold less than this share of the usual energy counts as not measured.
+_UNSEEN = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class WeightedRows:
+    """The projections with row j multiplied by `weights[j]`, so that noisy slots count for less."""
+
+    projections: Projection
+    weights: Array
+
+    def forward(self, values: Array) -> Array:
+        return self.projections.forward(values) * self.weights.astype(values.dtype)
+
+    def backward(self, samples: Array) -> Array:
+        return self.projections.backward(samples * self.weights.astype(samples.dtype))
+
+    @property
+    def mean_energy(self) -> float:
+        """A column's sum of squares, averaged over the nodes."""
+        nodes = self.projections.nodes
+        return (
+            float(np.sum(self.weights**2 * self.projections.row_variance(np.ones(nodes)))) / nodes
+        )
 
 
 class Solver(ABC):
@@ -21,14 +50,14 @@ class Solver(ABC):
     """
 
     def __init__(
-        self, projections: Projection, basis: Basis, samples: Array, ones: Array | None
+        self, rows: WeightedRows, basis: Basis, samples: Array, ones: Array | None
     ) -> None:
-        self.projections, self.basis = projections, basis
+        self.rows, self.basis = rows, basis
         self.ones = None if ones is None else ones.astype(np.float32)
         self.residual = samples.astype(np.float32)
         self.theta: Array = np.zeros(basis.nodes, np.float32)
         self.level = 0.0
-        self.mean_energy = float(projections.column_energy().mean())
+        self.mean_energy = rows.mean_energy
 
     @abstractmethod
     def step(self, tau: float) -> float:
@@ -36,7 +65,7 @@ class Solver(ABC):
 
     def correlations(self) -> Array:
         """Aᵀ times the residual."""
-        return self.basis.analyze(self.projections.backward(self.residual))
+        return self.basis.analyze(self.rows.backward(self.residual))
 
     def field(self) -> Array:
         return self.basis.synthesize(self.theta.astype(float)) + self.level / self.basis.nodes**0.5
@@ -54,21 +83,23 @@ class Sweeps(Solver):
     """Coordinate descent: the level, then each coefficient from coarse to fine."""
 
     def __init__(
-        self, projections: Projection, basis: Basis, samples: Array, ones: Array | None
+        self, rows: WeightedRows, basis: Basis, samples: Array, ones: Array | None
     ) -> None:
-        super().__init__(projections, basis, samples, ones)
-        self._atoms = _dictionary(projections, basis)
+        super().__init__(rows, basis, samples, ones)
+        self._atoms = _dictionary(rows.projections, basis, rows.weights)
         self._energies = np.einsum("ij,ij->i", self._atoms, self._atoms)
         self._energies[self._energies <= _UNSEEN * self.mean_energy] = np.inf
 
     def step(self, tau: float) -> float:
         shift = self._take_level(self.residual)
         self.level += shift
-        bars = np.float32(2 * tau) / self._energies
-        return max(abs(shift), sweep(self._atoms, self._energies, bars, self.theta, self.residual))
+        thresholds = np.float32(2 * tau) / self._energies
+        return max(
+            abs(shift), sweep(self._atoms, self._energies, thresholds, self.theta, self.residual)
+        )
 
 
-def _dictionary(projections: Projection, basis: Basis) -> Array:
+def _dictionary(projections: Projection, basis: Basis, weights: Array) -> Array:
     """Aᵀ in float32: a row of samples for each basis function."""
     atoms = np.empty((basis.nodes, projections.slots), np.float32)
     # Signs take an eighth of the memory of the weights, and less time to turn on their side.
@@ -77,7 +108,7 @@ def _dictionary(projections: Projection, basis: Basis) -> Array:
         rows, scale = projections.chips, projections.chip_size
     for start in range(0, projections.slots, _BATCH):
         basis.analyze_columns(rows(start, start + _BATCH).T, atoms[:, start : start + _BATCH])
-    atoms *= scale
+    atoms *= (scale * weights).astype(np.float32)
     return atoms
 
 
@@ -90,13 +121,13 @@ class BoundSteps(Solver):
 
     def __init__(
         self,
-        projections: Projection,
+        rows: WeightedRows,
         basis: Basis,
         samples: Array,
         ones: Array | None,
         longest: float | None,
     ) -> None:
-        super().__init__(projections, basis, samples, ones)
+        super().__init__(rows, basis, samples, ones)
         self._length = self._longest = longest or 1 / self.mean_energy
 
     def step(self, tau: float) -> float:
@@ -106,7 +137,7 @@ class BoundSteps(Solver):
             theta = self.theta + np.float32(length) * gradient
             theta[theta**2 <= 2 * tau * length] = 0
             move = theta - self.theta
-            change = self.projections.forward(self.basis.synthesize(move))
+            change = self.rows.forward(self.basis.synthesize(move))
             shift = self._take_level(change)
             if not length * float(change @ change) > 1.001 * float(move @ move):
                 break
