@@ -1,64 +1,65 @@
-"""How well weights serve snapshots that they were not fitted to."""
+"""The split of the training snapshots on which every choice among methods is made.
+
+The last snapshots are held out, and a method learns from the earlier ones. That is how it will be
+used: on snapshots that come after all that it has seen. A random split would flatter it, since
+neighbors in time nearly repeat each other.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.compiled.pairs import posterior_blocks
-from ensemble_sim.core.gaussians import whitener
+from ensemble_sim.model.training import Training
 
-FEWEST_SNAPSHOTS = 50  # with fewer, a held-out error is mostly chance
-_FIT, _HELD = 1600, 400
-_RUNS = 50  # the snapshots are cut into this many runs, and every fifth is held out
-_SKETCH = 64  # errors over more nodes are measured along this many random directions
-_BLURS = (1.0, 0.5, 0.25, 0.12, 0.05)
+# Holding out more makes a choice surer, and leaves the candidates less like their final fits.
+_ONE_IN = 5
+MOST_HELD = 400
+_FEWEST_SNAPSHOTS = 10
+_RUNS = 50
 
 
-class Holdout:
-    """Decodes held-out snapshots from noisy projections, knowing the `fit` snapshots alone.
+def held_out(count: int, in_time_order: bool = True) -> Array:
+    """A mask of the snapshots that are held out.
 
-    Whole runs of snapshots are held out, since neighbors in time nearly repeat each other. The
-    decoder is the posterior mean under a kernel density: a Gaussian with b² times the data's
-    covariance around each snapshot, drawn toward the mean by √(1 − b²). The best blur b counts.
-    At b = 1 this is the Wiener filter, and toward 0 it is the nearest neighbor.
+    A set that need not be in time order may be sorted by something else, so that its end is unlike
+    the rest. There the set is cut into short runs, and every fifth run is held out.
     """
+    index = np.arange(count)
+    if in_time_order:
+        return index >= count - min(count // _ONE_IN, MOST_HELD)
+    return index * _RUNS // count % _ONE_IN == _ONE_IN // 2
 
-    def __init__(self, snapshots: Array, random: np.random.Generator) -> None:
-        count, nodes = snapshots.shape
-        is_held = np.arange(count) * _RUNS // count % 5 == 2
-        self.fit = random.permutation(np.flatnonzero(~is_held))[:_FIT]
-        self.held = random.permutation(np.flatnonzero(is_held))[:_HELD]
-        mean = snapshots[self.fit].mean(axis=0)
-        self._known, self._unseen = snapshots[self.fit] - mean, snapshots[self.held] - mean
-        self._targets = self._known, self._unseen
-        if nodes > _SKETCH:
-            sketch = random.normal(size=(nodes, _SKETCH)) / np.sqrt(_SKETCH)
-            self._targets = self._known @ sketch, self._unseen @ sketch
-        self._noise_seed = int(random.integers(2**63))
 
-    def errors(self, weights: Array, noise_covariance: Array) -> Array:
-        """Each held-out snapshot's squared error. All weights meet the same draws of noise."""
-        codes, received = self._known @ weights.T, self._unseen @ weights.T
-        variances, axes = np.linalg.eigh(noise_covariance)
-        draws = np.random.default_rng(self._noise_seed).normal(size=received.shape)
-        received += draws @ (axes * np.sqrt(variances.clip(0))) @ axes.T
-        known, unseen = self._targets
-        covariance, cross = codes.T @ codes / len(codes), codes.T @ known / len(codes)
+@dataclass(frozen=True, eq=False)
+class Holdout:
+    """Candidates learn from `earlier`, and are scored on `later`."""
 
-        def decoded(blur: float) -> Array:
-            shrink = np.sqrt(1 - blur**2)
-            whiten = whitener(blur**2 * covariance + noise_covariance).T
-            gain = blur**2 * whiten @ (whiten.T @ cross)
-            estimates = received @ gain
-            if shrink:
-                missed = (shrink * (known - codes @ gain)).astype(np.float32)
-                for rows, posterior in posterior_blocks(received @ whiten, shrink * codes @ whiten):
-                    estimates[rows] += posterior @ missed
-            return np.square(estimates - unseen).sum(axis=1)
+    earlier: Training
+    later: Training
 
-        return min(map(decoded, _BLURS), key=np.sum)
+    @classmethod
+    def of(cls, training: Training, most_earlier: int | None = None) -> "Holdout | None":
+        """The split, or None if either side would have too few readings.
+
+        It is kept with the training set, so that all candidates and settings share its fits.
+        `most_earlier` keeps only the last so many of the earlier snapshots, for a quick look.
+        """
+        if training.count < _FEWEST_SNAPSHOTS:
+            return None
+
+        def split() -> Holdout | None:
+            edge = int(held_out(training.count).argmax())
+            first = max(0, edge - (most_earlier or edge))
+            read = np.isfinite(training.snapshots).sum(axis=1) > 0
+            if read[first:edge].sum() < 2 or not read[edge:].any():
+                return None
+            return cls(training.part(first, edge), training.part(edge, training.count))
+
+        return training.remember(("holdout", most_earlier), split)
 
 
 def clearly_better(errors: Array, rival: Array) -> bool:
-    """Whether paired errors are lower by more than two standard errors."""
+    """Whether paired errors are lower than the rival's by more than two standard errors."""
     gain = rival - errors
     return bool(gain.mean() > 2 * gain.std() / np.sqrt(len(gain)))

@@ -71,6 +71,8 @@ _BUILT_IN = (
     Metric("channel_snr_db", "dB", bounds=SIGNED),
     Metric("coverage", bounds=SHARE, follows_field=True),
     Metric("chosen", over_rounds=commonest),
+    Metric("cycle"),
+    Metric("water_filling", bounds=SHARE),
     Metric("converged", bounds=SHARE),
     Metric("outage", bounds=SHARE),
     Metric("met_goal", bounds=SHARE, label="share of trials that meet the goal"),

@@ -1,9 +1,11 @@
 """The default decoder, which picks its method from what it is handed."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 
 from ensemble_sim.model.observation import Estimate, Observation
+from ensemble_sim.model.protocols import Decoder
 from ensemble_sim.recovery.amp.balancing import decode_either_way
 from ensemble_sim.recovery.amp.decoder import Amp
 from ensemble_sim.recovery.amp.race import decode_blind
@@ -17,17 +19,47 @@ class Auto(DecoderSettings):
 
     kind: Literal["auto"] = "auto"
 
-    def __call__(self, observation: Observation, /) -> Estimate:
-        if observation.training is None:
-            return untrained(observation)
-        from ensemble_sim.recovery.trained.selection import choose_on_validation
+    @property
+    def needs_validation(self) -> bool:
+        return True
 
-        return choose_on_validation(observation, untrained, self)
+    def __call__(self, observation: Observation, /) -> Estimate:
+        """A study makes the choice beforehand, so with training this serves `reconstruct`."""
+        if (training := observation.training) is None:
+            return untrained(observation)
+        from ensemble_sim.recovery.trained.selection import best_decoder
+        from ensemble_sim.recovery.trained.validation import chosen_once, validation_like
+
+        def choose() -> Decoder:
+            return best_decoder(
+                training,
+                observation.projections.slots,
+                lambda holdout, _: validation_like(observation, holdout),
+                Settled(),
+            )[1]
+
+        return Settled.on(chosen_once(observation, "decoder", choose))(observation)
 
     def bytes_needed(self, nodes: int, slots: int) -> float:
         from ensemble_sim.recovery.trained.selection import selection_bytes
 
         return 500.0 * (nodes + slots) + 100e6 + selection_bytes(nodes, slots)
+
+
+class Settled(DecoderSettings):
+    """What `auto` settled on: a trained decoder, or with None the untrained one."""
+
+    kind: Literal["auto"] = "auto"
+    trained: DecoderSettings | None = None
+
+    @classmethod
+    def on(cls, decoder: Decoder) -> "Settled":
+        return decoder if isinstance(decoder, cls) else cls.model_validate({"trained": decoder})
+
+    def __call__(self, observation: Observation, /) -> Estimate:
+        if self.trained is None:
+            return untrained(replace(observation, training=None, memory=None))
+        return replace(self.trained(observation), chosen=self.trained.kind)
 
 
 def untrained(observation: Observation) -> Estimate:

@@ -15,6 +15,11 @@ class DecoderSettings(Settings):
     @abstractmethod
     def __call__(self, observation: Observation, /) -> Estimate: ...
 
+    @property
+    def needs_validation(self) -> bool:
+        """Whether it leaves something to be chosen on held-out training snapshots."""
+        return False
+
     def check(self, briefing: Briefing, sampling: Sampling) -> None:
         """Raise InputError, before any work, if this decoder cannot serve."""
 

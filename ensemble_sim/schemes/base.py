@@ -29,6 +29,14 @@ class SchemeSettings(Settings):
     @abstractmethod
     def plan(self, briefing: Briefing) -> Plan: ...
 
+    def variants(self, briefing: Briefing, tracked_rounds: int) -> list[dict[str, Any]]:
+        """Values for the keys that the user left open, to try on held-out snapshots.
+
+        The cheapest comes first. `tracked_rounds` is the number of rounds that the decoder follows
+        the field through, which is 1 unless it is a Kalman filter.
+        """
+        return [{}]
+
     def check(self, briefing: Briefing) -> None:
         """Raise InputError, before any work, if this scheme cannot run."""
 

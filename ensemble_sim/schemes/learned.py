@@ -1,7 +1,8 @@
 """Weights learned from training snapshots: UCA, PCA and ICA, under the energy budget."""
 
+import math
 from abc import abstractmethod
-from typing import Self
+from typing import Any, Self
 
 import pydantic
 
@@ -18,7 +19,7 @@ from ensemble_sim.model.settings import setting
 from ensemble_sim.model.training import Training
 from ensemble_sim.schemes.downloaded import Downloaded
 
-_TRACKING_CYCLE = 4
+_CYCLES = (2, 4, 8, 16, 32, 64)  # tried in turn, for as long as a longer one lowers the error
 
 
 class Learned(Downloaded):
@@ -45,17 +46,18 @@ class Learned(Downloaded):
         def learn() -> Plan:
             return self.download(self.sets(training, count, budget, briefing.seed), briefing.slots)
 
-        own_keys = self.model_dump_json(exclude={"decoder"}), self.cycle_length
+        own_keys = self.model_dump_json(exclude={"decoder"})
         return training.remember((own_keys, briefing.slots, budget.key, briefing.seed), learn)
 
-    @property
-    def cycle_length(self) -> int:
-        return 1
+    def variants(self, briefing: Briefing, tracked_rounds: int) -> list[dict[str, Any]]:
+        if self.water_filling is None and math.isfinite(briefing.snr):
+            return [{"water_filling": True}, {"water_filling": False}]
+        return [{}]
 
     def sets(self, training: Training, count: int, budget: EnergyBudget, seed: int) -> list[Array]:
         """The weights of each round in a cycle."""
         rows = self.directions(training, count, budget, seed)
-        return [budget.share(rows, gaussian_prior(training), self.water_filling, seed)]
+        return [budget.share(rows, gaussian_prior(training), self.water_filling is not False)]
 
     def _training(self, briefing: Briefing) -> Training:
         if briefing.known.training is None:
@@ -71,7 +73,10 @@ class Pca(Learned):
 
     kind: str = "pca"
     cycle: int | None = setting(
-        None, "Weight sets used in turn; 4 with the kalman decoder, else 1.", ge=1, le=64
+        None,
+        "Weight sets used in turn; if unset, chosen on held-out snapshots when tracking.",
+        ge=1,
+        le=64,
     )
 
     @pydantic.model_validator(mode="after")
@@ -82,8 +87,15 @@ class Pca(Learned):
 
     @property
     def cycle_length(self) -> int:
-        tracks = getattr(self.decoder, "kind", None) == "kalman"
-        return self.cycle or (_TRACKING_CYCLE if tracks else 1)
+        return self.cycle or 1
+
+    def variants(self, briefing: Briefing, tracked_rounds: int) -> list[dict[str, Any]]:
+        if self.cycle_length > 1:
+            return [{}]
+        if self.cycle or self.water_filling is False or tracked_rounds == 1:
+            return super().variants(briefing, tracked_rounds)
+        # Sets that no round of a trial would use are not worth their download.
+        return [{"cycle": cycle} for cycle in (1, *_CYCLES) if cycle < 2 * tracked_rounds]
 
     def directions(self, training: Training, count: int, budget: EnergyBudget, seed: int) -> Array:
         return principal_rows(gaussian_prior(training), count)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.core.operators.projection import Dense, Drawn, Projection
+from ensemble_sim.core.operators.projection import Projection
 from ensemble_sim.model.protocols import Briefing, Plan, Scheme
 from ensemble_sim.model.settings import REQUIRED, setting
 from ensemble_sim.recovery.reconstruct import as_projection
@@ -30,9 +30,6 @@ class OwnScheme(SchemeSettings):
             matrix = as_projection(plan.weights(seed, round_index))
             if matrix.shape != expected:
                 raise InputError(f"weights must be slots × nodes, {expected}, not {matrix.shape}")
-            # So that a decoder tunes itself once to the family, not to each round's matrix.
-            if type(matrix) is Dense:
-                return Drawn(matrix.matrix, lambda other: weights(other, 0))
             return matrix
 
         return replace(plan, weights=weights)

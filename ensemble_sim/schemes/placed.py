@@ -5,8 +5,9 @@ from typing import ClassVar, Literal
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
+from ensemble_sim.core.operators.points import Points
 from ensemble_sim.learning.priors.gaussian import gaussian_prior
-from ensemble_sim.learning.weights.placement import PlacedPoints, least_error, pivoted_qr
+from ensemble_sim.learning.weights.placement import least_error, pivoted_qr
 from ensemble_sim.model.protocols import Briefing, Plan, Sampling
 from ensemble_sim.model.settings import setting
 from ensemble_sim.model.training import Training
@@ -29,7 +30,7 @@ class Placed(SchemeSettings):
 
     def plan(self, briefing: Briefing) -> Plan:
         training = self._required(briefing)
-        points = PlacedPoints(self._sensors(briefing, training), training.nodes)
+        points = Points(self._sensors(briefing, training), training.nodes)
         # A sensor is told the number of each slot that it sends in.
         bits = points.active_slots() * float(max(1, math.ceil(math.log2(briefing.slots))))
         return Plan(lambda seed, round_index: points, download_bits=bits)

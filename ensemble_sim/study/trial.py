@@ -4,7 +4,6 @@ import functools
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from dataclasses import replace
 
 import threadpoolctl
 
@@ -14,11 +13,13 @@ from ensemble_sim.ensemble.world import World
 from ensemble_sim.model.observation import Estimate
 from ensemble_sim.model.protocols import Decoder
 from ensemble_sim.model.streams import Streams
-from ensemble_sim.recovery.reconstruct import decode
+from ensemble_sim.recovery.rounds import decode_round
+from ensemble_sim.schemes.base import SchemeSettings
 from ensemble_sim.study.cases import Case
 from ensemble_sim.study.example import example_of
 from ensemble_sim.study.scores import Scores
 from ensemble_sim.study.storage.store import StoredTrial
+from ensemble_sim.study.tuning import Choice, choose
 
 
 def one_blas_thread() -> AbstractContextManager[object]:
@@ -53,37 +54,40 @@ def world_of(case: Case, trial: int) -> World:
     )
 
 
-def play(case: Case, world: World, trace: bool = False) -> Iterator[Round]:
-    plan = case.scenario.schemes[case.scheme].plan(world.knowledge.briefing)
+def choice_of(case: Case, knowledge: Knowledge) -> Choice:
+    """The case's tuned settings and decoder, kept with the training data that they come from."""
+    scheme, training = case.scenario.schemes[case.scheme], knowledge.side_information.training
+    if training is None:
+        return Choice({})
+    return training.remember(("choice", case.key), lambda: choose(scheme, knowledge, case.rounds))
+
+
+def play(case: Case, scheme: SchemeSettings, world: World, trace: bool) -> Iterator[Round]:
+    plan = scheme.plan(world.knowledge.briefing)
     return run_rounds(world, plan, case.rounds, processes=case.scenario.processes, trace=trace)
 
 
 def estimate_of(
-    played: Round, world: World, decoder: Decoder, previous: Estimate | None = None
+    played: Round, knowledge: Knowledge, decoder: Decoder, previous: Estimate | None
 ) -> Estimate:
-    """Decode a round, given the estimate of the round before.
-
-    No decoder is called if nothing arrived. The fusion center then goes by the forecast of its
-    last estimate, or by the offset if that made none.
-    """
-    memory, forecast = (previous.memory, previous.forecast) if previous else (None, None)
-    if played.observation is None:
-        offset = Estimate(world.knowledge.side_information.offset)
-        guess = forecast(played.field_time) if forecast else offset
-        return replace(guess, chosen="nothing received", memory=memory, forecast=forecast)
-    observation = played.observation
-    return decode(decoder, observation if memory is None else replace(observation, memory=memory))
+    offset = knowledge.side_information.offset
+    return decode_round(decoder, played.observation, played.field_time, offset, previous)
 
 
-def run_trial(case: Case, trial: int, keep_example: bool = False) -> StoredTrial:
+def run_trial(
+    case: Case, trial: int, keep_example: bool = False, choice: Choice | None = None
+) -> StoredTrial:
+    """Play, decode and score each round. `choice` is given where all trials share one."""
     world = world_of(case, trial)
-    decoder = case.scenario.schemes[case.scheme].decoder
+    choice = choice or choice_of(case, world.knowledge)
+    scheme = choice.applied_to(case.scenario.schemes[case.scheme])
     scores = Scores(world, case.scenario.goal)
     estimate = example = None
-    for played in play(case, world, trace=keep_example):
-        estimate = estimate_of(played, world, decoder, estimate)
+    for played in play(case, scheme, world, trace=keep_example):
+        estimate = estimate_of(played, world.knowledge, scheme.decoder, estimate)
         scores.add(played, estimate)
         if keep_example and example is None:
             example = example_of(world.knowledge.deployment, played, estimate)
     rounds = scores.rounds if case.rounds > 1 else None
-    return StoredTrial.finished(trial, scores.trial_row(), rounds, example)
+    row = scores.trial_row() | {key: float(value) for key, value in choice.variant.items()}
+    return StoredTrial.finished(trial, row, rounds, example)

@@ -73,7 +73,7 @@ def test_water_filling_helps_in_deep_noise_and_is_chosen_there():
 
 def test_four_bits_a_weight_cost_little_and_the_download_is_charged():
     schemes = {
-        name: {"kind": "pca", "decoder": "wiener", "bits": bits}
+        name: {"kind": "pca", "decoder": "wiener", "bits": bits, "water_filling": False}
         for name, bits in (("exact", None), ("coarse", 4))
     }
     study = scenario(SMOOTH, schemes, rounds=30, radio={"preset": "cc2420", "wake_time": 0.0})
@@ -121,7 +121,7 @@ def test_learning_happens_once_for_a_setting(monkeypatch):
     }
     sweep = {"power.total": [0.9e-3, 1e-3]}
     means(scenario({**SPIKES, "train": 99}, schemes, trials=3, rounds=1, sweep=sweep))
-    assert len(fits) == 1
+    assert len(fits) == 2  # on the earlier snapshots, to choose water-filling, and then on all
 
 
 def test_what_is_remembered_does_not_depend_on_what_ran_before():
@@ -135,10 +135,10 @@ def test_what_is_remembered_does_not_depend_on_what_ran_before():
     )
 
 
-def test_pca_cycles_for_the_kalman_decoder_and_downloads_every_set():
+def test_a_cycle_sends_its_sets_in_turn_and_downloads_them_all():
     walk = np.random.default_rng(0).normal(size=(300, 10)).cumsum(axis=0)
     told = briefing(walk, 2, np.inf)
-    tracked = {"kind": "pca", "decoder": "kalman"}
+    tracked = {"kind": "pca", "cycle": 4}
     first, second, fifth = (weights_of(tracked, told, index) for index in (0, 1, 4))
     assert not np.allclose(first, second, atol=1e-3)
     np.testing.assert_array_equal(first, fifth)

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import ensemble_sim as es
-from ensemble_sim.recovery.trained import mixture
+from ensemble_sim.recovery.trained import selection
 from tests.small import small
 
 
@@ -116,8 +116,8 @@ def test_users_names_stay_text(tmp_path):
 
 
 def test_a_decoder_tunes_itself_once_to_a_users_random_weights(monkeypatch):
-    races, race = [], mixture.race_sizes
-    monkeypatch.setattr(mixture, "race_sizes", lambda on: races.append(on) or race(on))
+    races, race = [], selection.best_size
+    monkeypatch.setattr(selection, "best_size", lambda on: races.append(on) or race(on))
 
     def gaussian(seed, briefing):
         return np.random.default_rng(seed).normal(size=(briefing.slots, 64))

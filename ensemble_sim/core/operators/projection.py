@@ -204,14 +204,6 @@ class Dense(Projection):
         return product.astype(np.float32) if columns.dtype == np.float32 else product
 
 
-class Drawn(Dense):
-    """One matrix of a family; `draw(seed)` gives any other."""
-
-    def __init__(self, matrix: Array, draw: Callable[[int], Projection]) -> None:
-        super().__init__(matrix)
-        self.draw = draw
-
-
 class _Transposed(LinearOperator):
     def __init__(self, projection: Projection) -> None:
         super().__init__(projection.dtype, projection.shape[::-1])

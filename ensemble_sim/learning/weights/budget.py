@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.learning.holdout import FEWEST_SNAPSHOTS, Holdout
 from ensemble_sim.learning.priors.gaussian import GaussianPrior
 
 SCALE_BITS = 8  # for each row of quantized weights
@@ -50,28 +49,19 @@ class EnergyBudget:
         scale = np.sqrt(variances / variances.mean()) if np.ptp(variances) else None
         return math.sqrt(variances.mean()), scale
 
-    def share(self, rows: Array, prior: GaussianPrior, uneven: bool | None, seed: int) -> Array:
+    def share(self, rows: Array, prior: GaussianPrior, uneven: bool) -> Array:
         """Rows of uncorrelated outputs, scaled to radiate 1 each or, if `uneven`, 1 on average.
 
         Water-filling is best for a linear decoder, but can silence slots that a nonlinear one
-        needs. With `uneven` None, held-out snapshots decide.
+        needs.
         """
         even = rows / np.sqrt(np.square(rows) @ self.mean_square)[:, None]
-        if uneven is False or math.isinf(self.snr) or not len(prior.components):
+        if not uneven or math.isinf(self.snr) or not len(prior.components):
             return even
         with_field = prior.times(even)
         variances = ((with_field + self.sensor_noise_variance * even) * even).sum(axis=1)
         shares = water_filling(np.square(with_field).sum(axis=1), variances, 1 / self.snr)
-        filled = even * np.sqrt(shares)[:, None]
-        if uneven or len(prior.filled) < FEWEST_SNAPSHOTS:
-            return filled
-        holdout = Holdout(prior.filled, np.random.default_rng(seed))
-
-        def error(weights: Array) -> float:
-            noise = self.sensor_noise_variance * weights @ weights.T + np.eye(len(rows)) / self.snr
-            return holdout.errors(weights, noise).sum()
-
-        return min(filled, even, key=error)
+        return even * np.sqrt(shares)[:, None]
 
 
 def water_filling(explained: Array, variances: Array, noise_variance: float) -> Array:

@@ -10,7 +10,6 @@ import numpy as np
 import scipy.linalg
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.operators.points import Points
 from ensemble_sim.learning.priors.gaussian import GaussianPrior
 
 # The most passes of exchanges from one start, and the random starts tried. More of either may find
@@ -21,10 +20,6 @@ _RANDOM_STARTS = 4
 # sensors), so a large problem gets fewer starts, then fewer passes, and at last only the greedy
 # set.
 _EXCHANGE_WORK = 5e8
-
-
-class PlacedPoints(Points):
-    """Point samples that stay the same from round to round and from trial to trial."""
 
 
 def pivoted_qr(prior: GaussianPrior, count: int) -> Array:

@@ -14,7 +14,8 @@ import pydantic
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.gaussians import principal_axes
-from ensemble_sim.learning.holdout import FEWEST_SNAPSHOTS, Holdout, clearly_better
+from ensemble_sim.learning.holdout import clearly_better
+from ensemble_sim.learning.weights.kernel_density import KernelDensityScore
 from ensemble_sim.learning.weights.uca_objective import (
     TOLERANCE,
     Objective,
@@ -39,6 +40,8 @@ _SATURATED = -0.01
 # The size of the random change to the weights between widths: enough to leave a saddle point, and
 # small enough to keep what was learned.
 _PERTURBATION = 0.2
+# With fewer snapshots than this, a held-out error is mostly chance, so the noise sets the width.
+_FEWEST_SNAPSHOTS = 50
 
 
 class UcaOptions(Settings):
@@ -96,21 +99,21 @@ class UcaSearch:
         """The kernel width, and the weights found at it, if any. An infinite width means PCA."""
         if self._options.kernel_width:
             return self._options.kernel_width, None
-        if len(self._points) < FEWEST_SNAPSHOTS:
+        if len(self._points) < _FEWEST_SNAPSHOTS:
             return 2 * self._noise_std or self._spread / 16, None
 
-        holdout = Holdout(self._snapshots, self._random)
+        score = KernelDensityScore(self._snapshots, self._random)
         noise = self._noise_std**2 * np.eye(self._components)
 
         def errors_of(weights: Array) -> Array:
             snapshot_weights = weights if self._metric is None else weights @ self._metric.T
-            return holdout.errors(snapshot_weights, noise)
+            return score.errors(snapshot_weights, noise)
 
-        fitting = self._snapshots[holdout.fit]
+        fitting = self._snapshots[score.fit]
         axes = principal_axes(fitting - fitting.mean(axis=0), self._components)[1]
         weights = self._in_metric(np.pad(axes, ((0, self._components - len(axes)), (0, 0))))
         principal_errors = errors_of(weights)
-        points = self._points[holdout.fit]
+        points = self._points[score.fit]
         tried: list[tuple[float, Array, Array]] = []
         for width in self._widths():
             start = orthonormal(weights + _PERTURBATION * self._random_start(points))

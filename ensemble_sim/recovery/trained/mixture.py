@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
+from ensemble_sim.learning.holdout import Holdout
 from ensemble_sim.learning.priors.gaussian import gaussian_prior
 from ensemble_sim.learning.priors.mixture import PARTITIONS, MixturePrior, mixture_prior
 from ensemble_sim.model.observation import Estimate, Observation
@@ -13,7 +14,7 @@ from ensemble_sim.model.training import Training
 from ensemble_sim.recovery.trained.base import TrainedDecoder, measured, trained_bytes
 from ensemble_sim.recovery.trained.evidence import weigh_components
 from ensemble_sim.recovery.trained.measurement import ROUNDING, Measurement, View, reused
-from ensemble_sim.recovery.trained.validation import Conditions, Validation, can_validate
+from ensemble_sim.recovery.trained.validation import Validation, chosen_once, validation_like
 from ensemble_sim.recovery.trained.wiener import Wiener
 
 _SIZES = (4, 16, 64, 256)
@@ -34,9 +35,13 @@ class Mixture(TrainedDecoder):
         le=1024,
     )
 
+    @property
+    def needs_validation(self) -> bool:
+        return self.clusters is None
+
     def __call__(self, observation: Observation, /) -> Estimate:
         training = self.required(observation.training, observation.projections.slots)
-        clusters = self.clusters or best_size(training, Conditions.of(observation))
+        clusters = self.clusters or _size_for(observation, training)
         details = {"clusters": float(clusters)}
         if clusters == 1 or not len(gaussian_prior(training).components):
             return replace(Wiener()(observation), details=details)
@@ -59,22 +64,22 @@ class Mixture(TrainedDecoder):
         return 2 * trained_bytes(nodes, slots) + 400.0 * components * (min(slots, nodes) + 256)
 
 
-def best_size(training: Training, conditions: Conditions) -> int:
-    """The number of clusters that decodes validation snapshots best."""
-    if not can_validate(training):
+def _size_for(observation: Observation, training: Training) -> int:
+    """The best number of clusters for this observation's weights. A study chooses it beforehand."""
+    if (holdout := Holdout.of(training)) is None:
         return 1
-    return training.remember(
-        ("mixture size", conditions), lambda: race_sizes(Validation(training, conditions))[0]
+    return chosen_once(
+        observation, "mixture size", lambda: best_size(validation_like(observation, holdout))[0]
     )
 
 
-def race_sizes(validation: Validation) -> tuple[int, Array]:
+def best_size(validation: Validation) -> tuple[int, Array]:
     """The best size and its errors. The search ends once larger sizes only do worse."""
-    best, least = 1, np.fromiter(validation.errors(Wiener()), float)
+    best, least = 1, validation.errors(Wiener())
     for size in _SIZES:
-        if size * _FEWEST_MEMBERS > validation.earlier.count:
+        if size * _FEWEST_MEMBERS > validation.holdout.earlier.count:
             break
-        errors = np.fromiter(validation.errors(Mixture(clusters=size)), float)
+        errors = validation.errors(Mixture(clusters=size))
         if errors.mean() < _WORTHWHILE * least.mean():
             best, least = size, errors
         elif size >= 16 * best and errors.mean() >= least.mean():

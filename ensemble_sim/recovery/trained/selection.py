@@ -1,80 +1,125 @@
-"""Choosing between trained and untrained decoders by their error on validation snapshots."""
+"""Choosing a decoder, and the scheme's settings with it, by the error on held-out snapshots."""
 
 import itertools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.operators.projection import Projection
+from ensemble_sim.learning.holdout import Holdout
 from ensemble_sim.learning.priors.gaussian import MAX_RANK
-from ensemble_sim.model.observation import Estimate, Observation
+from ensemble_sim.model.protocols import Decoder
 from ensemble_sim.model.training import Training
-from ensemble_sim.recovery.trained.base import TrainedDecoder
 from ensemble_sim.recovery.trained.kalman import Kalman
-from ensemble_sim.recovery.trained.measurement import fingerprint
-from ensemble_sim.recovery.trained.mixture import Mixture, race_sizes
-from ensemble_sim.recovery.trained.validation import Conditions, Validation, can_validate
+from ensemble_sim.recovery.trained.mixture import Mixture, best_size
+from ensemble_sim.recovery.trained.validation import Validation
 from ensemble_sim.recovery.trained.wiener import Wiener
 
-Untrained = Callable[[Observation], Estimate]
+# The keys of a scheme that the user left open, with the values to try for them.
+Variant = Mapping[str, Any]
+# Plays the held-out snapshots with a variant of the scheme, which learns from the earlier ones.
+Play = Callable[[Holdout, Variant], Validation]
 
+# Past these sizes `auto` does without training, since one trained decoding would take seconds.
 MAX_TRAINING_VALUES = 2**25  # snapshots × nodes
 MAX_WORK = 2**34  # slots × nodes × (slots + rank): the multiplications of one trained decoding
-_SCREEN_WORK = 2**30  # a costlier fit is first tried on a part of the snapshots
+
+# A fit of more multiplications than this is first tried on a few hundred snapshots. If that leaves
+# several times the error of the untrained decoder, the rest would not close the gap.
+_SCREEN_WORK = 2**30
 _SCREEN_SNAPSHOTS = 300
-_HOPELESS = 4.0  # times the untrained decoder's error, on that part
-_HEAD_START = 0.9  # a trained decoder wins a near tie: it will learn from more, and has error bars
-_LOOKS = (4, 8, 16, 32)  # the untrained decoder is slow: stop at the first look that is clear
-# The filter takes over below this ratio of errors. Where weights take turns, validation sees the
-# first set alone and so not what tracking gains: there it is enough to keep up.
-_WORTH_TRACKING, _KEEPS_UP = 0.97, 1.2
+_HOPELESS = 4.0
 
-
-@dataclass(frozen=True)
-class _Choice:
-    """None is the untrained decoder. `tracked` is the Kalman filter's error over that decoder's."""
-
-    decoder: TrainedDecoder | None
-    tracked: float = np.inf
+# A later variant costs more, as a longer download does, so it must lower the error to this share.
+# The search ends after a few variants in a row that do not.
+_WORTHWHILE = 0.97
+_PATIENCE = 2
+# A trained decoder wins a near tie with the untrained one, since its final fit has more snapshots
+# and it gives error bars. The filter wins a near tie too, since it adapts when the field changes.
+_HEAD_START = 0.9
+# The untrained decoder is slow, so it is compared after each of these numbers of rounds, and stops
+# as soon as the answer is clear.
+_LOOKS = (4, 8, 16, 32)
 
 
 @dataclass(frozen=True, eq=False)
-class _Memory:
-    choice: _Choice
-    track: Any
-    projections: Projection
+class Scored:
+    """A variant of the scheme and a decoder, with their errors in the held-out rounds."""
+
+    variant: Variant
+    decoder: Decoder
+    validation: Validation
+    errors: Array
 
 
-def choose_on_validation(
-    observation: Observation, untrained: Untrained, key: Hashable = ()
-) -> Estimate:
-    """Decode with whichever of `untrained`, `wiener`, `mixture` and `kalman` does best on the last
-    training snapshots when it learns from the earlier ones. The winner then learns from all.
+def best_variant(
+    variants: Iterable[Variant], holdout: Holdout, play: Play, decoder: Decoder
+) -> Scored:
+    """The best of the variants, cheapest first, for one decoder. A mixture also gets its size."""
+    best, failures = None, 0
+    for variant in variants:
+        validation = play(holdout, variant)
+        if isinstance(decoder, Mixture) and decoder.clusters is None:
+            clusters, errors = best_size(validation)
+            scored = Scored(variant, Mixture(clusters=clusters), validation, errors)
+        else:
+            scored = Scored(variant, decoder, validation, validation.errors(decoder))
+        if best is None or scored.errors.mean() < _WORTHWHILE * best.errors.mean():
+            best, failures = scored, 0
+        elif (failures := failures + 1) == _PATIENCE:
+            break
+    assert best is not None
+    return best
 
-    The choice is made once for all trials of a setting. `key` holds any settings of `untrained`.
+
+def best_decoder(
+    training: Training,
+    slots: int,
+    play: Play,
+    untrained: Decoder,
+    variants: Sequence[Variant] = ({},),
+    tracked_variants: Sequence[Variant] = (),
+) -> tuple[Variant, Decoder]:
+    """The best pair of a variant and one of `wiener`, `mixture`, `kalman` and `untrained`.
+
+    `kalman` is tried on `tracked_variants`, which is empty where there is nothing to track.
     """
-    before = observation.memory if isinstance(observation.memory, _Memory) else None
-    choice = before.choice if before else _choice(observation, untrained, key)
-    if before and choice.tracked < _KEEPS_UP and _changed(before.projections, observation):
-        choice = replace(choice, tracked=0.0)
-    observation = replace(observation, memory=before.track if before else None)
-    tracked = Kalman()(observation) if choice.tracked < _WORTH_TRACKING else None
-    if tracked and before:
-        estimate = replace(tracked, chosen="kalman")
-    elif choice.decoder:
-        estimate = replace(choice.decoder(observation), chosen=choice.decoder.kind)
-    else:
-        estimate = _without_training(untrained)(observation)
-    track = tracked.memory if tracked else None
-    return replace(estimate, memory=_Memory(choice, track, observation.projections))
+    count, nodes = training.count, training.nodes
+    if not (slots and _affordable(nodes, slots, count) and (holdout := Holdout.of(training))):
+        return variants[0], untrained
+
+    costly = count * nodes * min(count, nodes) > _SCREEN_WORK and count > 2 * _SCREEN_SNAPSHOTS
+    if costly and not tracked_variants and (part := Holdout.of(training, _SCREEN_SNAPSHOTS)):
+        quick = best_variant(variants[:1], part, play, Mixture())
+        if _beats(untrained, quick.validation, quick.errors / _HOPELESS):
+            return quick.variant, untrained
+
+    best = static = best_variant(variants, holdout, play, Mixture())
+    if static.decoder == Mixture(clusters=1):
+        best = replace(static, decoder=Wiener())
+    if tracked_variants:
+        tracked = best_variant(tracked_variants, holdout, play, Kalman())
+        if _HEAD_START * tracked.errors.mean() < static.errors.mean():
+            best = tracked
+    if _beats(untrained, static.validation, _HEAD_START * best.errors):
+        return static.variant, untrained
+    return best.variant, best.decoder
 
 
-def _changed(before: Projection, observation: Observation) -> bool:
-    now = observation.projections
-    return now.matrix is not None and not np.array_equal(fingerprint(before), fingerprint(now))
+def _beats(untrained: Decoder, validation: Validation, rival: Array) -> bool:
+    """Whether the untrained decoder's errors are below the rival's, judged on a few rounds."""
+    # Steps of the golden ratio spread the rounds of every look evenly over the held-out time.
+    order = np.argsort(np.argsort((np.arange(len(rival)) * 0.618034 + 0.5) % 1))
+    coming = (validation.error_of_round(untrained, index) for index in order)
+    errors: list[float] = []
+    for look in _LOOKS:
+        errors.extend(itertools.islice(coming, look - len(errors)))
+        lead = rival[order[: len(errors)]] - errors
+        if abs(lead.mean()) >= max(4 * lead.std() / np.sqrt(len(lead)), np.mean(errors) / 4):
+            break
+    return bool(lead.mean() > 0)
 
 
 def selection_bytes(nodes: int, slots: int) -> float:
@@ -85,47 +130,3 @@ def selection_bytes(nodes: int, slots: int) -> float:
 def _affordable(nodes: int, slots: int, count: int) -> bool:
     work = slots * nodes * (min(slots, nodes) + min(count, nodes, MAX_RANK))
     return count * nodes <= MAX_TRAINING_VALUES and work <= MAX_WORK
-
-
-def _choice(observation: Observation, untrained: Untrained, key: Hashable) -> _Choice:
-    training, slots = observation.training, observation.projections.slots
-    if not (training and slots and _affordable(training.nodes, slots, training.count)):
-        return _Choice(None)
-    if not can_validate(training):
-        return _Choice(None)
-    conditions = Conditions.of(observation)
-    return training.remember(
-        ("choice", conditions, key), lambda: _race(training, conditions, untrained)
-    )
-
-
-def _race(training: Training, conditions: Conditions, untrained: Untrained) -> _Choice:
-    validation = Validation(training, conditions)
-    coming, blind = validation.errors(_without_training(untrained)), list[float]()
-
-    def untrained_beats(rival: Array) -> bool:
-        for look in _LOOKS:
-            blind.extend(itertools.islice(coming, max(0, look - len(blind))))
-            lead = rival[: len(blind)] - blind
-            if abs(lead.mean()) >= max(4 * lead.std() / np.sqrt(len(lead)), np.mean(blind) / 4):
-                break
-        return bool(lead.mean() > 0)
-
-    count, nodes = training.count, training.nodes
-    if count * nodes * min(count, nodes) > _SCREEN_WORK and count > 2 * _SCREEN_SNAPSHOTS:
-        part = Validation(training, conditions, _SCREEN_SNAPSHOTS)
-        if untrained_beats(race_sizes(part)[1] / _HOPELESS):
-            return _Choice(None)
-
-    clusters, least = race_sizes(validation)
-    decoder: TrainedDecoder | None = Mixture(clusters=clusters) if clusters > 1 else Wiener()
-    if untrained_beats(_HEAD_START * least):
-        decoder, least = None, np.array(blind)
-    if not training.sequential:
-        return _Choice(decoder)
-    tracked = np.fromiter(validation.errors(Kalman()), float, len(least))
-    return _Choice(decoder, tracked.mean() / least.mean() if least.any() else np.inf)
-
-
-def _without_training(untrained: Untrained) -> Untrained:
-    return lambda observation: untrained(replace(observation, training=None, memory=None))

@@ -1,174 +1,98 @@
-"""Trying decoders on the end of the training data, under conditions like an observation's."""
+"""Scoring decoders on rounds that were played on held-out training snapshots.
 
-import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+A study plays those rounds with the real scheme (`study/tuning.py`). `reconstruct` has no scheme,
+so it takes them with the matrix that it was given.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.gaussians import principal_axes
-from ensemble_sim.core.layout import Layout
-from ensemble_sim.core.operators.chips import Chips
-from ensemble_sim.core.operators.points import Points
-from ensemble_sim.core.operators.projection import Dense, Drawn, Projection
-from ensemble_sim.learning.priors.gaussian import gaussian_prior
-from ensemble_sim.learning.weights.placement import PlacedPoints
+from ensemble_sim.learning.holdout import Holdout
 from ensemble_sim.model.observation import Estimate, Observation
-from ensemble_sim.model.training import Training
-from ensemble_sim.recovery.trained.measurement import fingerprint
+from ensemble_sim.model.protocols import Decoder
+from ensemble_sim.recovery.rounds import decode_round
+from ensemble_sim.recovery.trained.measurement import Measurement
 
-FEWEST_SNAPSHOTS = 10
-_HELD_SHARE = 5  # one snapshot in this many
-_MOST_HELD, _FEWEST_HELD = 200, 16
-_WORK = 2**22  # slots × nodes × held-out snapshots
-_DRAWS = 4  # of a random operator
-_LEARNED_SHARE = 0.75  # by chance, under half of a matrix lies along the later snapshots' patterns
+Choice = TypeVar("Choice")
 
-
-@dataclass(frozen=True)
-class Conditions:
-    """An observation without what changes from trial to trial.
-
-    Random operators give way to fixed draws of their kind, and noise is rounded to a power of
-    two. A trial of a decoder depends on nothing but the compared fields and the training set, so
-    it may be remembered under them, whichever trial came first.
-    """
-
-    operator: tuple[object, ...]
-    offset: bytes
-    sensor_noise: float | None
-    channel_noise: float | None
-    draws: Callable[[], list[Projection]] = field(compare=False)
-    layout: Layout = field(compare=False)
-    mean_square: Array | None = field(compare=False)
-
-    @classmethod
-    def of(cls, observation: Observation) -> "Conditions":
-        projections, nodes = observation.projections, observation.projections.nodes
-        sensor, channel = observation.sensor_noise_variance, observation.channel_noise_variance
-        noise = float(np.median(observation.noise.by_slot))
-        operator: tuple[object, ...]
-        if isinstance(projections, Chips):
-            operator = kind, slots = type(projections), projections.slots
-
-            def draws() -> list[Projection]:
-                return [kind(seed, nodes, slots) for seed in range(_DRAWS)]
-
-        elif isinstance(projections, Drawn):
-            draw = projections.draw
-            operator = (Drawn, fingerprint(draw(0)).tobytes())
-
-            def draws() -> list[Projection]:
-                return [draw(seed) for seed in range(_DRAWS)]
-
-        elif isinstance(projections, Points) and not isinstance(projections, PlacedPoints):
-            heard = len(np.unique(projections.indices))
-            count = nodes if heard > 0.95 * nodes else min(nodes, round(_rounded(heard, steps=3)))
-            operator, noise = (Points, count), noise * heard / projections.slots
-
-            def draws() -> list[Projection]:
-                orders = (np.random.default_rng(seed).permutation(nodes) for seed in range(_DRAWS))
-                return [Points(order[:count], nodes) for order in orders]
-
-        else:
-            operator = (type(projections), fingerprint(projections).tobytes())
-
-            def draws() -> list[Projection]:
-                return [projections]
-
-        return cls(
-            operator,
-            observation.offset.astype(np.float64).tobytes(),
-            None if sensor is None else _rounded(float(np.mean(sensor))),
-            None if channel is None else _rounded(noise),
-            draws,
-            observation.layout,
-            observation.mean_square,
-        )
+# Slots × nodes × rounds. More rounds make a choice surer, and large rounds slow to make it.
+_WORK = 2**22
+_FEWEST_ROUNDS = 16
 
 
-def _rounded(value: float, steps: int = 1) -> float:
-    """The nearest of `steps` levels an octave."""
-    return 2 ** (round(steps * math.log2(value)) / steps) if value > 0 else 0.0
+class HeldOutRound(NamedTuple):
+    """A training snapshot, with NaN for gaps, and its observation, or None if nothing arrived."""
+
+    truth: Array
+    observation: Observation | None
+    time: float
+
+
+def affordable_rounds(holdout: Holdout, slots: int) -> int:
+    """On how many of the held-out snapshots a round is played."""
+    return min(holdout.later.count, max(_FEWEST_ROUNDS, _WORK // (slots * holdout.later.nodes)))
 
 
 class Validation:
-    """The last snapshots of a training set, sampled as `conditions` say. Decoders learn from the
-    snapshots before them, or from the last `most` of those."""
+    """Held-out rounds, cut into trials of `trial_rounds` each, that every candidate decodes."""
 
-    def __init__(self, training: Training, conditions: Conditions, most: int | None = None) -> None:
-        held = min(training.count // _HELD_SHARE, _MOST_HELD)
-        first = max(0, training.count - held - (most or training.count))
-        self.earlier = training.remember(
-            ("earlier snapshots", first),
-            lambda: Training.of(training.snapshots[first:-held], training.sequential),
-        )
-        self._conditions = conditions
-        self._draws = [
-            _unlearned(drawn, self.earlier, training.snapshots[-held:])
-            for drawn in conditions.draws()
-        ]
-        affordable = max(_FEWEST_HELD, _WORK // math.prod(self._draws[0].shape))
-        self._later = training.snapshots[-held:][:affordable]
+    def __init__(
+        self, holdout: Holdout, rounds: Sequence[HeldOutRound], offset: Array, trial_rounds: int = 1
+    ) -> None:
+        self.holdout = holdout
+        self.rounds = rounds
+        self._offset = offset
+        self._trial_rounds = trial_rounds
+        # A tracker's first rounds are its worst. Where a real trial is longer than this one, the
+        # rounds after the first quarter stand in for the missing ones, and so count for more.
+        count, start = len(rounds), len(rounds) // 4
+        self._weights = np.ones(count)
+        self._weights[start:] = max((trial_rounds - start) / (count - start), 1.0)
+        self._weights /= self._weights.mean()
 
-    def errors(self, decoder: Callable[[Observation], Estimate]) -> Iterator[float]:
-        """The mean squared error on each snapshot in turn. All decoders meet the same noise."""
-        conditions, memory = self._conditions, None
-        offset = np.frombuffer(conditions.offset).copy()
-        sensor, channel = conditions.sensor_noise, conditions.channel_noise
-        random = np.random.default_rng(0)
-        for index, truth in enumerate(self._later):
-            projections = self._draws[index % len(self._draws)]
-            read = ~np.isnan(truth)
-            sent = truth - offset + random.normal(0, math.sqrt(sensor or 0), len(truth))
-            samples = projections.forward(np.where(read, sent, 0.0))
-            samples = samples + random.normal(0, math.sqrt(channel or 0), len(samples))
-            estimate = decoder(
-                Observation(
-                    samples,
-                    projections,
-                    conditions.layout,
-                    offset,
-                    sensor,
-                    channel,
-                    self.earlier,
-                    memory=memory,
-                    mean_square=conditions.mean_square,
-                )
-            )
-            memory = estimate.memory
-            yield float(np.square(estimate.field - truth)[read].sum() / max(read.sum(), 1))
+    def errors(self, decoder: Decoder) -> Array:
+        """Each round's mean squared error, weighted so that their mean predicts a real trial's."""
+        errors, estimate = np.empty(len(self.rounds)), None
+        for index in range(len(errors)):
+            previous = estimate if index % self._trial_rounds else None
+            errors[index], estimate = self._score(decoder, index, previous)
+        return errors
+
+    def error_of_round(self, decoder: Decoder, index: int) -> float:
+        """One entry of `errors`, for a decoder that carries nothing from round to round."""
+        return self._score(decoder, index, None)[0]
+
+    def _score(
+        self, decoder: Decoder, index: int, previous: Estimate | None
+    ) -> tuple[float, Estimate]:
+        truth, observation, time = self.rounds[index]
+        estimate = decode_round(decoder, observation, time, self._offset, previous)
+        misses = (estimate.field - truth)[~np.isnan(truth)]
+        return self._weights[index] * float(misses @ misses) / max(len(misses), 1), estimate
 
 
-def _unlearned(weights: Projection, earlier: Training, later: Array) -> Projection:
-    """Weights without what they learned from the validation snapshots.
-
-    With fewer snapshots than nodes, learned weights hold patterns that only the later snapshots
-    have. No new snapshot will match them so well, and it would flatter the untrained decoders.
-    """
-    if weights.matrix is None or earlier.count + 2 * len(later) > earlier.nodes:
-        return weights
-    prior = gaussian_prior(earlier)
-
-    def unfamiliar(rows: Array) -> Array:
-        return rows - rows @ prior.components.T @ prior.components
-
-    novel = principal_axes(unfamiliar(np.nan_to_num(later - prior.mean)), len(later))[1]
-    rest = unfamiliar(weights.matrix)
-    if np.square(rest @ novel.T).sum() <= _LEARNED_SHARE * np.square(rest).sum():
-        return weights
-    return Dense(weights.matrix - rest)
+def validation_like(observation: Observation, holdout: Holdout) -> Validation:
+    """The held-out snapshots, sampled with this observation's own weights and noise."""
+    projections, noise, offset = observation.projections, observation.noise, observation.offset
+    random, rounds = np.random.default_rng(0), []
+    for truth in holdout.later.snapshots[: affordable_rounds(holdout, projections.slots)]:
+        sent = truth - offset + random.normal(0, np.sqrt(noise.by_node), len(truth))
+        samples = projections.forward(np.nan_to_num(sent))
+        samples = samples + random.normal(0, np.sqrt(noise.by_slot), len(samples))
+        seen = replace(observation, centered=samples, training=holdout.earlier, memory=None)
+        rounds.append(HeldOutRound(truth, seen, 0.0))
+    return Validation(holdout, rounds, offset)
 
 
-def can_validate(training: Training) -> bool:
-    """Whether there are snapshots enough, with readings, on both sides of the split."""
-    if training.count < FEWEST_SNAPSHOTS:
-        return False
-    return training.remember("can validate", lambda: _has_readings(training))
-
-
-def _has_readings(training: Training) -> bool:
-    read = np.isfinite(training.snapshots).sum(axis=1) > 0
-    held = min(training.count // _HELD_SHARE, _MOST_HELD)
-    return bool(read[:-held].sum() >= 2 and read[-held:].any())
+def chosen_once(observation: Observation, purpose: str, choose: Callable[[], Choice]) -> Choice:
+    """`choose()`, kept for later observations with the same training, weights and noise."""
+    assert observation.training is not None
+    measurement = Measurement(observation.projections, observation.noise)
+    known = observation.noise.node_is_known, observation.noise.slot_is_known
+    places = observation.layout.positions.tobytes()
+    key = purpose, measurement, known, places, observation.offset.tobytes()
+    return observation.training.remember(key, choose)

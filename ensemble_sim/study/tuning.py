@@ -1,0 +1,109 @@
+"""Choosing a scheme's open settings and its decoder together, on training snapshots.
+
+The real scheme is played through the real channel on the last training snapshots, with fresh seeds
+in each round. It learns its weights from the snapshots before those, and so do the decoders. The
+winner then learns from all of them. No test snapshot and no draw of a real trial takes part.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from cachetools import cached
+
+from ensemble_sim.ensemble.knowledge import Knowledge
+from ensemble_sim.ensemble.simulation import run_rounds
+from ensemble_sim.ensemble.world import World
+from ensemble_sim.learning.holdout import Holdout
+from ensemble_sim.model.protocols import Decoder
+from ensemble_sim.model.scene import FieldPower
+from ensemble_sim.model.streams import Streams
+from ensemble_sim.recovery.auto import Auto, Settled
+from ensemble_sim.recovery.base import DecoderSettings
+from ensemble_sim.recovery.trained.kalman import Kalman
+from ensemble_sim.recovery.trained.selection import Variant, best_decoder, best_variant
+from ensemble_sim.recovery.trained.validation import HeldOutRound, Validation, affordable_rounds
+from ensemble_sim.schemes.base import SchemeSettings
+
+# Real trials are numbered below this, so the held-out trials get random streams of their own.
+FIRST_HELD_OUT_TRIAL = 2**32
+
+
+class Choice(NamedTuple):
+    """The values for a scheme's open keys, and the decoder that takes the place of its own, if any.
+
+    It holds only plain settings, so that one worker can make it and send it to the others.
+    """
+
+    variant: Variant
+    decoder: Decoder | None = None
+
+    def applied_to(self, scheme: SchemeSettings) -> SchemeSettings:
+        return scheme.model_copy(update={**self.variant, "decoder": self.decoder or scheme.decoder})
+
+
+def has_open_settings(scheme: SchemeSettings, knowledge: Knowledge, rounds: int) -> bool:
+    """Whether what the nodes send depends on the choice."""
+    tracks = isinstance(scheme.decoder, Auto | Kalman)
+    return len(scheme.variants(knowledge.briefing, rounds if tracks else 1)) > 1
+
+
+def tunes_itself(decoder: Decoder) -> bool:
+    return isinstance(decoder, DecoderSettings) and decoder.needs_validation
+
+
+def choose(
+    scheme: SchemeSettings, knowledge: Knowledge, rounds: int, settings_are_fixed: bool = False
+) -> Choice:
+    """The best settings and decoder for trials of so many rounds, or else the decoder alone."""
+    training, decoder = knowledge.side_information.training, scheme.decoder
+    if training is None or not (
+        tunes_itself(decoder) or has_open_settings(scheme, knowledge, rounds)
+    ):
+        return Choice({})
+
+    @cached({}, key=lambda holdout, variant: (holdout, *variant.items()))
+    def play(holdout: Holdout, variant: Variant) -> Validation:
+        return _play(Choice(variant).applied_to(scheme), knowledge, holdout, rounds)
+
+    def variants_for(tracked_rounds: int) -> Sequence[Variant]:
+        return [{}] if settings_are_fixed else scheme.variants(knowledge.briefing, tracked_rounds)
+
+    variants = variants_for(1)
+    tracked = variants_for(rounds) if rounds > 1 and training.sequential else []
+    if isinstance(decoder, Auto):
+        variant, best = best_decoder(training, knowledge.slots, play, Settled(), variants, tracked)
+        return Choice(variant, Settled.on(best))
+    if (holdout := Holdout.of(training)) is None:
+        return Choice({})
+    scored = best_variant(
+        (isinstance(decoder, Kalman) and tracked) or variants, holdout, play, decoder
+    )
+    return Choice(scored.variant, scored.decoder if tunes_itself(decoder) else None)
+
+
+def _play(
+    scheme: SchemeSettings, knowledge: Knowledge, holdout: Holdout, rounds: int
+) -> Validation:
+    """Play the held-out snapshots as trials of `rounds` rounds each."""
+    known = knowledge.side_information.trained_on(holdout.earlier)
+    knowledge = replace(knowledge, side_information=known)
+    later = holdout.later.part(0, affordable_rounds(holdout, knowledge.slots))
+    power = FieldPower.of(later.snapshots, known.offset)
+
+    def trial(first: int) -> list[HeldOutRound]:
+        part = later.part(first, first + rounds)
+        world = World(
+            knowledge,
+            lambda: iter(part.snapshots),
+            power,
+            Streams(knowledge.seed, FIRST_HELD_OUT_TRIAL + first),
+            lambda round_index: float(part.times[round_index]),
+        )
+        return [
+            HeldOutRound(one.truth, one.observation, one.field_time)
+            for one in run_rounds(world, scheme.plan(knowledge.briefing), part.count)
+        ]
+
+    held_out = [one for first in range(0, later.count, rounds) for one in trial(first)]
+    return Validation(holdout, held_out, known.offset, rounds)
