@@ -15,7 +15,7 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.operators.projection import Projection
 from ensemble_sim.fields.network import Network
-from ensemble_sim.model.noise import Noise
+from ensemble_sim.model.noise import Noise, Variance
 from ensemble_sim.model.observation import Observation
 from ensemble_sim.model.protocols import Briefing
 from ensemble_sim.model.scene import Deployment, SideInformation
@@ -63,8 +63,12 @@ class Knowledge:
         return self.power.total_watts(self.nodes)
 
     @cached_property
+    def sensor_noise_variance(self) -> Variance:
+        return self.deployment.each("noise_variance", self.network.sensor_noise_variance)
+
+    @cached_property
     def path_loss(self) -> Array | float:
-        """Each node's power loss to the fusion center, as its position predicts."""
+        """Each node's power loss to the fusion center, as its position and its own gain predict."""
         return uplink_path_loss(self.channel, self.deployment)
 
     @cached_property
@@ -84,7 +88,7 @@ class Knowledge:
             self.deployment,
             self.side_information,
             self.slots,
-            self.network.sensor_noise_variance,
+            self.sensor_noise_variance,
             snr,
             self.seed,
         )

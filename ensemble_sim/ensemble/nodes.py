@@ -49,8 +49,10 @@ class Nodes:
         self.peak_power = world.knowledge.channel.peak_power or math.inf  # W
         self.idle_since = np.full(self.count, -math.inf)  # when each radio last listened or sent
         self.first_death = math.inf
-        battery = self.hardware.battery
-        self.charge = np.full(self.count, battery) if battery < math.inf else None
+        self._battery = world.knowledge.deployment.each("battery", self.hardware.battery)
+        self.charge = (
+            np.full(self.count, self._battery) if np.min(self._battery) < math.inf else None
+        )
         self.fails_at = None
         if rate := world.knowledge.channel.failure_rate:
             lifetimes = world.streams.generator("failure").standard_exponential(self.count)
@@ -93,7 +95,7 @@ class Nodes:
 
     def usable_charge(self) -> Array:
         assert self.charge is not None
-        return self.charge + _ROUNDING * self.hardware.battery
+        return self.charge + _ROUNDING * self._battery
 
     def pay(self, costs: Mapping[str, Array]) -> None:
         """Charge each node its joules for each state. The caller has checked that it can pay."""

@@ -111,11 +111,11 @@ class _Trial:
             )
 
     def _read(self, truth: Array, index: int) -> Array:
-        variance = self.knowledge.network.sensor_noise_variance
-        if not variance:
+        variance = self.knowledge.sensor_noise_variance
+        if not np.any(variance):
             return truth
         generator = self.world.streams.generator("sensor noise", index)
-        readings = generator.normal(0.0, math.sqrt(variance), len(truth))
+        readings = generator.normal(0.0, np.sqrt(variance), len(truth))
         readings += truth
         return readings
 

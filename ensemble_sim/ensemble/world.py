@@ -28,7 +28,7 @@ class World:
     @cached_property
     def true_mean_square(self) -> Array:
         """Each node's mean square about its offset over the trial, with its sensor noise."""
-        return self.field_power.with_sensor_noise(self.knowledge.network.sensor_noise_variance)
+        return self.field_power.with_sensor_noise(self.knowledge.sensor_noise_variance)
 
     @cached_property
     def uplink_loss(self) -> Array | float:

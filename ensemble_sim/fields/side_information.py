@@ -1,6 +1,7 @@
 """What the ensemble is told of a field in advance: offsets, mean squares and a range."""
 
 import functools
+from dataclasses import replace
 
 import numpy as np
 
@@ -45,7 +46,7 @@ def summarized(field: FieldSettings, values: Array, offset: float | None = None)
     low, high = float(present.min()), float(present.max())
     # Rounding must not carry the mean of a constant field away from its value.
     mean = min(max(float(present.mean()), low), high)
-    return declared(
+    known = declared(
         field,
         values.shape[-1],
         offset=mean if offset is None else offset,
@@ -53,6 +54,8 @@ def summarized(field: FieldSettings, values: Array, offset: float | None = None)
         variance=float(np.square(present - mean).mean()),
         value_range=(low, high),
     )
+    is_default = offset is None and field.offset is None
+    return replace(known, offset_reveals_mean=is_default and values.size == values.shape[-1])
 
 
 def learned(field: FieldSettings, training: Training) -> SideInformation:

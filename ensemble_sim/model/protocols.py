@@ -25,8 +25,8 @@ class Briefing:
         The `offset` and `mean_square` of each node, the `value_range`, and any `training`.
     slots : int
         The channel uses of a round.
-    sensor_noise_variance : float
-        In the field's units squared.
+    sensor_noise_variance : float or ndarray of shape (nodes,)
+        In the field's units squared. It is an array only where nodes have their own.
     snr : float
         The total received power over the noise power; infinite on a noiseless channel.
     seed : int
@@ -43,7 +43,7 @@ class Briefing:
     deployment: Deployment
     known: SideInformation
     slots: int
-    sensor_noise_variance: float
+    sensor_noise_variance: float | Array
     snr: float
     seed: int
 

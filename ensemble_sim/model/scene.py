@@ -1,7 +1,8 @@
 """What one trial plays out on: the nodes, the field they sit in, and what is known of it."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -9,12 +10,51 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.layout import Layout
 from ensemble_sim.model.training import Training
 
+NodeValue = Literal["noise_variance", "gain_db", "power", "battery"]
+
 
 @dataclass(frozen=True, eq=False)
 class Deployment(Layout):
-    """The nodes and the receiver, in meters."""
+    """Where the nodes and the receiver are, in meters, and what sets each node apart.
 
-    fusion_center: tuple[float, float] = field(kw_only=True)
+    Each of the nodes' own values is None, or an array of shape (nodes,) in which NaN means that the
+    scenario's setting holds for that node. `each` joins the two.
+
+    Attributes
+    ----------
+    positions : ndarray of shape (nodes, 2), or (nodes, 1) on a line
+    fusion_center : tuple of float
+        The receiver's x and y.
+    noise_variance
+        A node's sensor noise, in the field's units squared.
+    gain_db
+        The gain that a node adds to each of its links, as an antenna would, in dB.
+    power
+        A node's limit on its mean radiated power, in watts.
+    battery
+        The energy that a node starts with, in joules.
+
+    Examples
+    --------
+    >>> two = Deployment(np.eye(2), fusion_center=(0, 0), battery=np.array([5.0, np.nan]))
+    >>> two.each("battery", 9.0).tolist(), two.each("power", 1e-3)
+    ([5.0, 9.0], 0.001)
+    """
+
+    _: KW_ONLY
+    fusion_center: tuple[float, float]
+    noise_variance: Array | None = None
+    gain_db: Array | None = None
+    power: Array | None = None
+    battery: Array | None = None
+
+    def each(self, name: NodeValue, default: float) -> Array | float:
+        """Each node's value of `name`, with `default` where a node has none of its own.
+
+        Where no node has one this is the single number `default`, for which there are faster paths.
+        """
+        own = getattr(self, name)
+        return default if own is None else np.where(np.isnan(own), default, own)
 
     @property
     def planar(self) -> Array:
@@ -33,6 +73,9 @@ class SideInformation:
     gap_rates: Array | float = 0.0  # how often each node had no reading in training
     # Gives the side information of other training snapshots, where it was learned from these.
     learn: Callable[[Training], "SideInformation"] | None = None
+    # Whether the offset is the mean of the only snapshot that is scored. An estimate of the field's
+    # mean would then be perfect with nothing sent.
+    offset_reveals_mean: bool = False
 
     def trained_on(self, training: Training) -> "SideInformation":
         """What would be known if these were the only training snapshots."""

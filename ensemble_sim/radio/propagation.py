@@ -28,11 +28,16 @@ def path_loss(channel: Channel, distance: Array) -> Array:
 
 
 def uplink_path_loss(channel: Channel, deployment: Deployment) -> Array | float:
-    """Each node's path loss to the fusion center; one number if distance does not matter."""
+    """Each node's loss to the fusion center, less its own gain; one number if all are alike."""
     if channel.path_loss_exponent == 0:
-        return 10 ** (channel.path_loss_db / 10)
+        return 10 ** (channel.path_loss_db / 10) / own_gains(deployment)
     dx, dy = (deployment.planar - deployment.fusion_center).T
-    return path_loss(channel, np.sqrt(dx**2 + dy**2))
+    return path_loss(channel, np.sqrt(dx**2 + dy**2)) / own_gains(deployment)
+
+
+def own_gains(deployment: Deployment) -> Array | float:
+    """The power gain that each node adds to every link that it is an end of."""
+    return 10 ** (deployment.each("gain_db", 0.0) / 10)
 
 
 def uplink_shadowing(channel: Channel, nodes: int, streams: Streams) -> Array | float:

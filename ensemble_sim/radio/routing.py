@@ -14,7 +14,7 @@ import numpy as np
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.model.scene import Deployment
 from ensemble_sim.radio.adaptation import Adaptation
-from ensemble_sim.radio.propagation import path_loss, shadowing
+from ensemble_sim.radio.propagation import own_gains, path_loss, shadowing
 
 FUSION_CENTER = -1
 NO_ROUTE = -2
@@ -71,6 +71,8 @@ class Router:
         self.bits = bits
         self.seed = seed
         self.positions = deployment.planar
+        self.gains = np.broadcast_to(own_gains(deployment), deployment.nodes)
+        self.best_link_gain = float(self.gains.max()) ** 2
         self.uplink_loss = np.broadcast_to(uplink_loss, deployment.nodes)
         # The most loss that a hop can stand at a few of the rates, from the fastest to the slowest.
         rates = link.rates[:: max(1, len(link.rates) // 2)]
@@ -170,14 +172,14 @@ class Router:
             return self.link_range
         least = path_loss(channel, np.ones(1)) * shadowing(channel, np.array(_LUCKIEST_SHADOW))
         with np.errstate(over="ignore"):
-            reach = (most_loss / least[0]) ** (1 / channel.path_loss_exponent)
+            reach = (most_loss * self.best_link_gain / least[0]) ** (1 / channel.path_loss_exponent)
         return min(max(reach, 1.0) * (1 + 1e-12), self.link_range)
 
     def _loss(self, first: Array, second: Array, distances: Array) -> Array:
         """A pair's shadowing is a hash of it: the same both ways, and in every rebuilt tree."""
         from scipy import special
 
-        losses = path_loss(self.link.channel, distances)
+        losses = path_loss(self.link.channel, distances) / (self.gains[first] * self.gains[second])
         if not self.link.channel.shadowing_std_db:
             return losses
         pair = (np.minimum(first, second) << 32 | np.maximum(first, second)).astype(np.uint64)

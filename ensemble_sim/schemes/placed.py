@@ -3,6 +3,8 @@
 import math
 from typing import ClassVar, Literal
 
+import numpy as np
+
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.operators.points import Points
@@ -49,7 +51,7 @@ class Placed(SchemeSettings):
             )
         noise = briefing.sensor_noise_variance, briefing.snr
         return training.remember(
-            ("sensors", slots, costs.tobytes(), noise),
+            ("sensors", slots, np.append(costs, noise[0]).tobytes(), briefing.snr),
             lambda: least_error(gaussian_prior(training), slots, costs, *noise),
         )
 

@@ -55,21 +55,35 @@ def _lone_senders(matrix):
     return matrix is not None and (np.count_nonzero(matrix, axis=1) == 1).all()
 
 
+def _own(world, name, usual):
+    """Each node's own value, where it has one."""
+    given = getattr(world.knowledge.deployment, name)
+    given = [math.nan] * world.knowledge.nodes if given is None else given
+    return np.array([usual if math.isnan(value) else value for value in given])
+
+
+def _sensor_noise(world):
+    return _own(world, "noise_variance", world.knowledge.network.sensor_noise_variance)
+
+
 def _begin_round(world, index, truth, expected_boost, matrix):
     """The transmit gain and the readings."""
-    known, noise = world.knowledge.side_information, world.knowledge.network.sensor_noise_variance
+    known, noise = world.knowledge.side_information, _sensor_noise(world)
     squares = 1 / world.knowledge.nodes if matrix is None else np.mean(matrix**2, axis=0)
     sizes = known.mean_square + noise
     if world.knowledge.power.gain == "measured":
         sizes = np.nan_to_num((truth - known.offset) ** 2 + noise)
         squares = 1 / world.knowledge.nodes if _lone_senders(matrix) else squares
-    demand = np.sum(squares * sizes * expected_boost)
+    demands = squares * sizes * expected_boost
+    limits = zip(_own(world, "power", math.inf), demands, strict=True)
+    allowed = [limit / demand for limit, demand in limits if demand]
+    gain = math.sqrt(min(world.knowledge.total_power / np.sum(demands), *allowed))
     if world.knowledge.network.sensor_noise == "round":
         errors = world.streams.generator("sensor noise", index).standard_normal(
             world.knowledge.nodes
         )
-        truth = truth + math.sqrt(noise) * errors
-    return math.sqrt(world.knowledge.total_power / demand), (truth - known.offset).tolist()
+        truth = truth + np.sqrt(noise) * errors
+    return gain, (truth - known.offset).tolist()
 
 
 def _with_noise(world, index, medium):
@@ -114,6 +128,8 @@ class Oracle:
         self.media = [[0.0] * (world.knowledge.slots + 2) for _ in range(rounds)]
         self.energy = np.zeros((rounds, world.knowledge.nodes))
         self.deaths = {}
+        self.noise = _sensor_noise(world)
+        self.batteries = _own(world, "battery", world.knowledge.hardware.battery)
         self.radiated = np.zeros(rounds)  # J
         self.last_used = {}  # address -> the end of the last slot in which it listened or sent
         self.draws = [
@@ -148,7 +164,7 @@ class Oracle:
         failed = (self.env.now + slots) * self.world.knowledge.channel.slot_duration > self.lives[
             address
         ]
-        if failed or self.energy[:, address].sum() + joules > self.world.knowledge.hardware.battery:
+        if failed or self.energy[:, address].sum() + joules > self.batteries[address]:
             raise _Died
         self.energy[index, address] += joules
 
@@ -218,7 +234,7 @@ class Oracle:
         actual = believed * own(draws.inversion_error, 1.0)
         limit = math.sqrt(min(channel.peak_power or math.inf, hardware.max_output))
         fresh = world.knowledge.network.sensor_noise == "slot"
-        square = value**2 + fresh * world.knowledge.network.sensor_noise_variance
+        square = value**2 + fresh * self.noise[address]
         strongest = min(square * (gain * max(map(abs, weights)) / believed) ** 2, limit**2)
         levels = [draw for output, draw in hardware.output_levels if strongest <= output * 1.000001]
         interval = channel.resync_interval or world.knowledge.slots
@@ -246,7 +262,7 @@ class Oracle:
                 continue
             reading = value
             if world.knowledge.network.sensor_noise == "slot":
-                std = math.sqrt(world.knowledge.network.sensor_noise_variance)
+                std = math.sqrt(self.noise[address])
                 reading += std * normal("fresh sensor noise", slot)
             sent = max(-limit, min(limit, gain * weight * reading / believed))
             amplifier = min(levels) if levels else sent**2 / hardware.amplifier_efficiency

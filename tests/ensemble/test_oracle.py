@@ -121,6 +121,26 @@ def test_a_cc2420_clips_draws_by_level_and_wakes_up(scheme, battery, sensor_nois
     assert 0 < engine[-1].metrics["alive_nodes"] == 37 - len(oracle[0].deaths) < 33
 
 
+@pytest.mark.parametrize(
+    ("scheme", "sensor_noise"),
+    [(scheme, "round") for scheme in ("rademacher", "matched", "points")]
+    + [("rademacher", "slot"), ("matched", "slot")],
+)
+def test_nodes_with_their_own_noise_gain_power_limit_and_battery(scheme, sensor_noise):
+    rng = np.random.default_rng(0)
+    spans = {"noise_variance": (0, 1), "gain_db": (-6, 6), "power": (3e-5, 9e-5)}
+    own = {name: rng.uniform(*span, 37) for name, span in spans.items()}
+    own["battery"] = rng.uniform(5e-8, 3e-7, 37)
+    for values in own.values():
+        values[rng.integers(37, size=5)] = np.nan
+    world = impaired(sensor_noise, own=own, **HELD)
+    plan = plan_for(world, scheme)
+    matrix = None if scheme == "rademacher" else lambda seed: plan.weights(seed, 0).toarray()
+    engine, oracle = play(world, plan, 3), Oracle(world, 3, matrix).run()
+    assert_equal(engine, oracle, 1e-12 if sensor_noise == "round" else 1e-5)
+    assert 0 < engine[-1].metrics["alive_nodes"] == 37 - len(oracle[0].deaths) < 33
+
+
 def test_dense_weights_with_unequal_and_empty_rows():
     matrix = np.random.default_rng(3).standard_normal((70, 37)) * np.linspace(3, 0, 70)[:, None]
     world = impaired(**HELD)

@@ -1,5 +1,6 @@
 """Small trials, built without scenario files."""
 
+import dataclasses
 import itertools
 
 import numpy as np
@@ -39,15 +40,18 @@ def make_world(
     power=None,
     radio=None,
     trial=0,
+    own=None,
     **channel,
 ):
-    """Nodes 1 m apart on a line that starts at the fusion center, unless placed."""
+    """Nodes 1 m apart on a line that starts at the fusion center, unless placed. `own` holds
+    the nodes' own values, by name."""
     field = gaussian_field(nodes) + offset if field is None else np.asarray(field, float)
     nodes = len(field)
     if positions is None:
         deployment = Deployment(grid_positions((nodes,)) + 0.5, (nodes,), fusion_center=(0.0, 0.0))
     else:
         deployment = Deployment(np.asarray(positions, float), fusion_center=(0.0, 0.0))
+    deployment = dataclasses.replace(deployment, **own or {})
     known = SideInformation(
         np.full(nodes, offset),
         np.full(nodes, mean_square),

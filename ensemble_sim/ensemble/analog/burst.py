@@ -16,7 +16,7 @@ class Senders:
     gain: float  # α
     boost: Array | float
     ready: Array
-    fresh_noise_std: float = 0.0  # sensor noise that is drawn each slot
+    fresh_noise_std: Array | float = 0.0  # sensor noise that is drawn each slot
 
 
 def timing_taps(gains: Array | None, delay: Array | None) -> list[Array | None]:

@@ -141,7 +141,7 @@ class _Receiver:
     def add_sensor_noise(self) -> None:
         """The sensors' own noise, and the error that a node's gain makes of its reading."""
         network, mean_square = self.knowledge.network, self.transmit.mean_square
-        variance = network.sensor_noise_variance
+        variance = self.knowledge.sensor_noise_variance
         if network.sensor_noise == "slot":
             each_node = np.full(self.weights.nodes, variance) * self._gain_power
             self.noise = self.noise.plus(by_slot=self.weights.row_variance(each_node))

@@ -136,7 +136,7 @@ class AnalogRounds:
         network, offset = self.knowledge.network, self.knowledge.side_information.offset
         if network.sensor_noise == "round":
             return Senders(readings - offset, transmit.gain, boost, ready)
-        fresh_std = math.sqrt(network.sensor_noise_variance)
+        fresh_std = np.sqrt(self.knowledge.sensor_noise_variance)
         return Senders(truth - offset, transmit.gain, boost, ready, fresh_std)
 
     def _burst(self, burst: Burst, interval: int) -> Activity[None]:

@@ -113,7 +113,7 @@ def sum_slots(
     weights: Array,
     first_slot: int,
     values: Array,
-    noise_std: Scalar,
+    noise_std: Array,
     noise_key: Scalar,
     limits: Array,
     energy: Array,
@@ -137,8 +137,10 @@ def sum_slots(
         The run's place in the burst, which selects its random draws.
     values : (nodes,)
         What each node would send at unit weight, without the noise.
-    noise_std, noise_key
-        The standard deviation of the sensor noise, in the units of `values`, and its random key.
+    noise_std : (nodes,)
+        The standard deviation of each node's sensor noise, in the units of `values`.
+    noise_key
+        The random key of that noise.
     limits : (nodes,)
         The amplitude at which each node clips.
     energy : (nodes,)
@@ -157,6 +159,7 @@ def sum_slots(
     half = (count + 1) // 2
     normals = np.zeros(2 * half, np.float32)
     signal = np.empty_like(values)
+    noisy = len(energy) > 0 and noise_std.max() > 0
     # Drift alone needs just one pass over the nodes in each slot.
     drift_only = len(phases) > 0 and len(energy) == 0 and len(taps) == 1
     if drift_only:
@@ -175,10 +178,10 @@ def sum_slots(
             sums[row, 0] = _advance_and_sum(weight, signal, phases, steps)
             continue
         if len(energy):
-            if noise_std > 0:
+            if noisy:
                 fill_normals(noise_key, first_slot + row, normals[:half], normals[half:])
             for i in range(count):
-                sent = values.dtype.type(weight[i]) * (values[i] + noise_std * normals[i])
+                sent = values.dtype.type(weight[i]) * (values[i] + noise_std[i] * normals[i])
                 sent = min(max(sent, -limits[i]), limits[i])
                 signal[i] = sent
                 energy[i] += sent * sent

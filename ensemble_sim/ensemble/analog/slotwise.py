@@ -25,7 +25,7 @@ def make_burst(
     peak = draws.channel.peak_power
     limits = None if peak is None else np.sqrt(np.full(weights.nodes, peak) / senders.boost)
     slotwise = Slotwise if weights.sampled_nodes is None else LoneSenders
-    if not pilot and (draws.channel.drifts or senders.fresh_noise_std):
+    if not pilot and (draws.channel.drifts or np.any(senders.fresh_noise_std)):
         return slotwise(weights, senders, amplitudes, limits, draws)
     if limits is not None:
         peaks = weights.column_peak()
@@ -62,7 +62,8 @@ class Slotwise(Burst):
         super().__init__(weights, senders, amplitudes, timing_taps(gains, draws.delay))
         self.limits = limits
         self.draws = draws
-        self.noise_std = senders.gain * senders.fresh_noise_std
+        self._noise_stds = np.broadcast_to(senders.gain * senders.fresh_noise_std, weights.nodes)
+        self.noise_std = senders.gain * float(np.max(senders.fresh_noise_std))  # the largest
         nodes = weights.nodes
         self._peaks = np.zeros(nodes)
         self._keys = [
@@ -101,6 +102,7 @@ class Slotwise(Burst):
         unit = max(float(np.abs(self.amplitudes).max()), self.noise_std) * (scale or 1.0) or 1.0
         weight_unit = (scale or 1.0) / unit
         values = (self.amplitudes * weight_unit).astype(self._precision)
+        noise_stds = (self._noise_stds * weight_unit).astype(self._precision)
         shaped = self.limits is not None or bool(self.noise_std)
         limits = np.full(nodes, np.inf) if self.limits is None else self.limits / unit
         limits = np.minimum(limits, 1e30).astype(self._precision)
@@ -113,7 +115,7 @@ class Slotwise(Burst):
                 _rows(weights, first, last),
                 first,
                 values,
-                self._precision(self.noise_std * weight_unit),
+                noise_stds,
                 self._keys[0],
                 limits,
                 energy,
@@ -161,7 +163,8 @@ class LoneSenders(Burst):
         assert weights.sampled_nodes is not None
         self._who = who = weights.sampled_nodes
         sent = amplitudes[who]
-        if noise_std := senders.gain * senders.fresh_noise_std:
+        if np.any(senders.fresh_noise_std):
+            noise_std = np.broadcast_to(senders.gain * senders.fresh_noise_std, weights.nodes)[who]
             generator = draws.streams.generator("fresh sensor noise", draws.round_index)
             sent = sent + generator.normal(0.0, noise_std, len(who))
         sent = sent * weights.sample_scales

@@ -5,6 +5,9 @@
 D_i is node i's mean square about its offset, and boost_i is the power that it radiates for each
 watt that arrives. The measured gain takes D_i from the true field, as a slow power control loop
 would. The declared gain takes it from the side information, and is right only as far as that is.
+
+Nodes may have limits of their own on their mean power. Channel inversion needs them all to arrive
+with the same α, so α is then lowered until every node is within its limit.
 """
 
 import math
@@ -45,14 +48,18 @@ class TransmitGain:
                 "the weights cannot be scaled to the power budget: they must be finite and not all "
                 "zero, and so must field.rms"
             )
-        if knowledge.power.gain == "measured":
-            energy = self.column_energy if mean_column_energy is None else mean_column_energy
-            # Where the nodes have nothing to send, no gain meets the budget, and any will do.
-            if true_cost := _radiated(energy, mean_square, boost):
-                expected = self.mean_square * knowledge.expected_presence
-                factor = true_cost / _radiated(energy, expected, boost)
-                cost, self.mean_square = true_cost, factor * self.mean_square
+        energy = self.column_energy if mean_column_energy is None else mean_column_energy
+        measured = knowledge.power.gain == "measured"
+        # Where the nodes have nothing to send, no gain meets the budget, and any will do.
+        if measured and (true_cost := _radiated(energy, mean_square, boost)):
+            expected = self.mean_square * knowledge.expected_presence
+            factor = true_cost / _radiated(energy, expected, boost)
+            cost, self.mean_square = true_cost, factor * self.mean_square
         self.gain = math.sqrt(knowledge.total_power * weights.slots / cost)
+        if knowledge.deployment.power is not None:
+            mean_power = self.gain**2 * energy * mean_square * boost / weights.slots
+            excess = np.max(mean_power / knowledge.deployment.each("power", math.inf))
+            self.gain /= math.sqrt(max(excess, 1.0))
 
     @cached_property
     def demand(self) -> Array:

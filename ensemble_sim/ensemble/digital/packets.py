@@ -37,7 +37,8 @@ class _Share(NamedTuple):
 class Medium:
     """The shared channel during one round. The schedule leaves no two packets overlapping.
 
-    `rates` holds the rate of each node's link to its parent, in bits a symbol.
+    `rates` holds the rate of each node's link to its parent, in bits a symbol. If `radiated` is
+    given, the joules that each node radiates are added to it.
     """
 
     def __init__(
@@ -47,7 +48,9 @@ class Medium:
         routes: Routes,
         rates: Array,
         generator: np.random.Generator,
+        radiated: Array | None = None,
     ) -> None:
+        self.radiated = radiated
         self.nodes = nodes
         self.adaptation = adaptation
         self.link = adaptation.link
@@ -164,4 +167,6 @@ class Medium:
 
         nodes.pay({state: by_node(joules) for state, joules in costs.items() if joules.any()})
         nodes.radiated_energy += float(share.radiated @ taking_part) * seconds
+        if self.radiated is not None:
+            self.radiated += by_node(share.radiated) * seconds
         return taking_part, by_node(share.sending + share.listening)

@@ -16,7 +16,7 @@ from ensemble_sim.ensemble.nodes import Nodes
 from ensemble_sim.ensemble.round import Delivery
 from ensemble_sim.ensemble.timeline import Activity
 from ensemble_sim.ensemble.world import World
-from ensemble_sim.model.noise import Noise
+from ensemble_sim.model.noise import Noise, Variance
 from ensemble_sim.model.observation import Observation
 from ensemble_sim.model.protocols import Plan
 from ensemble_sim.radio.adaptation import Adaptation
@@ -25,6 +25,7 @@ from ensemble_sim.radio.links import DigitalLink, Link, quantize
 from ensemble_sim.radio.routing import FUSION_CENTER, NO_ROUTE, Router, Routes
 
 _BLOCK_WEIGHTS = 2**21  # weights held in memory at once; fewer would take more passes
+_LONGEST_REST = 2**52  # slots; beyond this a float no longer counts them exactly
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +64,8 @@ class DigitalRounds:
         )
         self._routes: Routes | None = None
         self._surveyed = np.zeros(nodes.count, bool)
+        # Each node's radiated joules in this round, kept only where nodes have power limits.
+        self._radiated = None if knowledge.deployment.power is None else np.zeros(nodes.count)
 
     def collect(self, truth: Array, readings: Array) -> Activity[Delivery]:
         world, nodes, index = self.world, self.nodes, self.timeline.round
@@ -95,14 +98,15 @@ class DigitalRounds:
             sums = Sums(routes.subtree_sizes > self.plan.sums_above, weights.slots, self.sum_width)
         rates = self._rates(routes, reporting, sums, self.timeline.now - began)
         generator = world.streams.generator("packets", index)
-        medium = Medium(nodes, self.adaptation, routes, rates, generator)
+        medium = Medium(nodes, self.adaptation, routes, rates, generator, self._radiated)
         gathering = Gathering(medium, reporting, sums)
         yield from gathering.run()
+        yield from self._rest(began)
 
-        values, variance = quantize(
+        values, step_variance = quantize(
             readings, self.knowledge.side_information.value_range, self.plan.link.bits
         )
-        variance += self.knowledge.network.sensor_noise_variance
+        variance = step_variance + self.knowledge.sensor_noise_variance
         values -= self.knowledge.side_information.offset
         observe = self._observe_sums if sums else self._observe_readings
         observation, delivered = observe(gathering, weights, values, variance)
@@ -124,6 +128,16 @@ class DigitalRounds:
         received = observation.samples if observation else np.empty(0)
         metrics = {name: float(value) for name, value in metrics.items()}
         return Delivery(received, observation, metrics, routes.parents, routing_slots)
+
+    def _rest(self, began: int) -> Activity[None]:
+        """Packets go out with the power that they need. To keep nodes within their own limits on
+        mean power, the round then goes on in silence for as long as that takes."""
+        if (radiated := self._radiated) is not None:
+            seconds = np.max(radiated / self.knowledge.deployment.each("power", math.inf))
+            slots = math.ceil(min(seconds / self.timeline.slot_duration, _LONGEST_REST))
+            radiated[:] = 0.0
+            if (left := began + slots - self.timeline.now) > 0:
+                yield from self.nodes.wait("rest", left, listening=0.0)
 
     def _rates(self, routes: Routes, reporting: Array, sums: Sums | None, elapsed: int) -> Array:
         """The rate of each node's link. The slowest links speed up, as far as they can, until the
@@ -194,11 +208,13 @@ class DigitalRounds:
         sent = nodes.last_through(sum(draws.values()) * seconds, now, slots * routed)
         nodes.pay({state: sent * (watts * seconds) for state, watts in draws.items()})
         nodes.radiated_energy += float(sent.sum()) * power * seconds
+        if self._radiated is not None:
+            self._radiated += sent * (power * seconds)
         count = int(np.count_nonzero(routed))
         yield from nodes.wait("routing", slots * count, slots * routed, f"{count} nodes joined")
 
     def _observe_readings(
-        self, gathering: Gathering, weights: Projection, values: Array, variance: float
+        self, gathering: Gathering, weights: Projection, values: Array, variance: Variance
     ) -> tuple[Observation | None, float]:
         who = gathering.delivered
         if not len(who):
@@ -207,7 +223,7 @@ class DigitalRounds:
         return self.knowledge.observation(values[who], points, Noise(by_node=variance)), len(who)
 
     def _observe_sums(
-        self, gathering: Gathering, weights: Projection, values: Array, variance: float
+        self, gathering: Gathering, weights: Projection, values: Array, variance: Variance
     ) -> tuple[Observation | None, float]:
         """The fusion center knows the tree, and a packet says how many readings its sums hold."""
         table, rows = gathering.reach_of_sums()

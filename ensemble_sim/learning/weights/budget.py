@@ -20,13 +20,13 @@ class EnergyBudget:
     the channel adds noise of variance 1/snr to each."""
 
     mean_square: Array
-    sensor_noise_variance: float
+    sensor_noise_variance: float | Array
     snr: float
 
     @property
     def key(self) -> Hashable:
-        costs = hashlib.sha256(self.mean_square.tobytes()).digest()
-        return costs, self.sensor_noise_variance, self.snr
+        by_node = np.append(self.mean_square, self.sensor_noise_variance)
+        return hashlib.sha256(by_node.tobytes()).digest(), self.snr
 
     def rounded(self) -> "EnergyBudget":
         """The same, at the nearest SNR that is a power of two."""
@@ -42,10 +42,12 @@ class EnergyBudget:
         the mean D: they are cheap to amplify, and UCA, which only tells snapshots apart, would
         spend its rows on them though they add little to the error.
         """
-        if math.isinf(self.snr):
+        if math.isinf(self.snr) and not np.ndim(self.sensor_noise_variance):
             return math.sqrt(self.sensor_noise_variance), None
         costs = np.maximum(self.mean_square, self.mean_square.mean())
         variances = self.sensor_noise_variance + costs / self.snr
+        # A noiseless node among noisy ones must not get an unbounded weight.
+        variances = np.maximum(variances, 1e-6 * variances.mean())
         scale = np.sqrt(variances / variances.mean()) if np.ptp(variances) else None
         return math.sqrt(variances.mean()), scale
 

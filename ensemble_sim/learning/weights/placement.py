@@ -37,7 +37,7 @@ def pivoted_qr(prior: GaussianPrior, count: int) -> Array:
 
 
 def least_error(
-    prior: GaussianPrior, count: int, costs: Array, sensor_noise_variance: float, snr: float
+    prior: GaussianPrior, count: int, costs: Array, sensor_noise_variance: float | Array, snr: float
 ) -> Array:
     """The `count` sensors that make the Wiener decoder's expected error small. Nodes may repeat.
 
@@ -82,7 +82,9 @@ def least_error(
     return np.array(max(map(exchanged, starts[: 1 + passes // _PASSES]))[1])
 
 
-def _greedy(prior: GaussianPrior, count: int, sensor_noise: float, slot_noise: float) -> "_Sensors":
+def _greedy(
+    prior: GaussianPrior, count: int, sensor_noise: float | Array, slot_noise: float
+) -> "_Sensors":
     sensors = _Sensors(prior, count, sensor_noise, slot_noise)
     for _ in range(count):
         benefits = sensors.benefits()
@@ -100,9 +102,9 @@ class _Sensors:
     """
 
     def __init__(
-        self, prior: GaussianPrior, most: int, sensor_noise: float, slot_noise: float
+        self, prior: GaussianPrior, most: int, sensor_noise: float | Array, slot_noise: float
     ) -> None:
-        self.prior, self.sensor_noise = prior, sensor_noise
+        self.prior, self.sensor_noise = prior, np.broadcast_to(sensor_noise, len(prior.mean))
         # A little extra noise keeps rounding error from dominating when the samples are exact.
         self.slot_noise = slot_noise + 1e-8 * prior.node_variances.mean()
         self.present = 1 - prior.gap_rates
@@ -144,7 +146,7 @@ class _Sensors:
         count, nodes = len(self.chosen), len(self.present)
         row = -self._parts()[1][:, node] @ self._rows[:count]
         row[: 2 * nodes] += np.tile(self.prior.rows(node), 2)
-        row[nodes + node] += self.sensor_noise
+        row[nodes + node] += self.sensor_noise[node]
         row[2 * nodes + count] = 1.0
         row /= np.sqrt(max(self._variances[node], 0.0) + self.slot_noise)
         self._update(row, 1.0)

@@ -18,7 +18,7 @@ def tracking_weights(
     slots: int,
     sets: int,
     reading_mean_square: Array,
-    sensor_noise_variance: float,
+    sensor_noise_variance: float | Array,
     snr: float,
 ) -> Array:
     """Weights for a Kalman filter, sets × rows × nodes; round t uses set t % sets.
@@ -28,7 +28,13 @@ def tracking_weights(
     depend on the readings, so nodes download the sets once. Rows radiate Σ w²·D = 1 on average,
     shared by water-filling; `snr` is total power over noise power.
     """
-    key = ("cycle", slots, sets, reading_mean_square.tobytes(), sensor_noise_variance, snr)
+    key = (
+        "cycle",
+        slots,
+        sets,
+        np.append(reading_mean_square, sensor_noise_variance).tobytes(),
+        snr,
+    )
     return training.remember(
         key,
         lambda: _Design(training, slots, reading_mean_square, sensor_noise_variance, snr).cycle(
@@ -41,7 +47,7 @@ class _Design:
     """Weights as mixes of the tracked components and of enough others to fill the slots."""
 
     def __init__(
-        self, training: Training, slots: int, costs: Array, sensor_noise: float, snr: float
+        self, training: Training, slots: int, costs: Array, sensor_noise: float | Array, snr: float
     ) -> None:
         prior, self.dynamics = gaussian_prior(training), learned_dynamics(training)
         modes = self.dynamics.modes
