@@ -104,3 +104,16 @@ def test_it_runs_where_no_cache_can_be_written(here):
     done = command("run", "study.toml", "--no-figures", env=os.environ | uncached)
     assert done.returncode == 0
     assert "Compiling" in done.stderr
+
+
+def test_the_table_shows_readings_that_did_not_arrive(here):
+    def table(*changes):
+        changes = ("schemes.radio.kind=tdma", "trials=2", *changes)
+        options = [word for change in changes for word in ("--set", change)]
+        return invoke("run", "study.toml", "--no-figures", *options).stdout
+
+    assert "lost" not in table()
+    assert "unreach" in table("schemes.radio.link_range=10")
+    assert "lost" in table(
+        "channel.fading=rayleigh", "schemes.radio.retries=0", "schemes.radio.code_rate=2"
+    )

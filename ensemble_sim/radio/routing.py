@@ -19,9 +19,10 @@ from ensemble_sim.radio.propagation import own_gains, path_loss, shadowing
 FUSION_CENTER = -1
 NO_ROUTE = -2
 
-# A node's table holds this many of its nearest nodes, and as many of the nearest that are one hop
-# closer to the fusion center. More would find slightly cheaper routes, and take longer.
-_NEIGHBORS = 6
+# A node's table holds its nearest nodes, and the nearest that are one hop closer to the fusion
+# center. Longer tables find more of the long links that shadowing favors, and take more time.
+_NEAREST = 32
+_NEAREST_INWARD = 6
 # No link is looked for beyond the range that shadowing of this many standard deviations allows.
 _LUCKIEST_SHADOW = -4.0
 
@@ -90,29 +91,29 @@ class Router:
 
     def tree(self, working: Array) -> Routes:
         """The least-cost paths over the links in the nodes' neighbor tables."""
-        import networkx as nx
+        from scipy.sparse import csgraph, csr_array
 
-        graph = nx.DiGraph()
-        graph.add_node(FUSION_CENTER)
-        for parents, children, distances, losses in self._neighbor_links(working):
-            # Of equal routes, the one with the shorter hops wins.
-            costs = self.adaptation.cost(losses, parents != FUSION_CENTER, self.bits)
-            costs *= 1 + 1e-6 * distances / (distances + 100)
-            graph.add_weighted_edges_from(
-                zip(parents.tolist(), children.tolist(), costs.tolist(), strict=True)
-            )
-        before, outward = nx.dijkstra_predecessor_and_distance(graph, FUSION_CENTER)
+        count = len(working)  # also the fusion center's place in the graph
+        batches = zip(*self._neighbor_links(working), strict=True)
+        parents, children, distances, losses = map(np.concatenate, batches)
+        costs = self.adaptation.cost(losses, parents != FUSION_CENTER, self.bits)
+        # Of equal routes, the one with the shorter hops wins.
+        costs *= 1 + 1e-6 * distances / (distances + 100)
+        parents[parents == FUSION_CENTER] = count
+        # A sparse matrix would add up the costs of a link that is listed twice.
+        _, once = np.unique(parents * count + children, return_index=True)
+        graph = csr_array((costs[once], (parents[once], children[once])), (count + 1, count + 1))
+        before = csgraph.dijkstra(graph, indices=count, return_predecessors=True)[1]
+        routed = np.flatnonzero(before >= 0)
+        tree = csr_array((np.ones(len(routed)), (before[routed], routed)), graph.shape)
+        depths = np.nan_to_num(csgraph.dijkstra(tree, indices=count), posinf=0.0)
 
-        parent_of = [NO_ROUTE] * len(working)
-        depth_of = [0] * (len(working) + 1)  # the last is the fusion center's
-        for node in sorted(outward, key=outward.__getitem__)[1:]:
-            parent_of[node] = before[node][0]
-            depth_of[node] = depth_of[parent_of[node]] + 1
-        parents, losses = np.array(parent_of), self.uplink_loss.copy()
+        parents, losses = np.full(count, NO_ROUTE), self.uplink_loss.copy()
+        parents[routed] = np.where(before[routed] == count, FUSION_CENTER, before[routed])
         relayed = np.flatnonzero(parents >= 0)
         distances = np.hypot(*(self.positions[relayed] - self.positions[parents[relayed]]).T)
         losses[relayed] = self._loss(relayed, parents[relayed], distances)
-        return Routes(parents, np.array(depth_of[:-1]), losses)
+        return Routes(parents, depths[:-1].astype(np.int64), losses)
 
     def _neighbor_links(self, working: Array) -> Iterator[tuple[Array, Array, Array, Array]]:
         """Batches of the links in the nodes' tables: parents, children, distances and losses."""
@@ -126,7 +127,7 @@ class Router:
         for most_loss in self.hop_losses:
             yield from self._inward_links(working, most_loss)
         if len(everyone := np.flatnonzero(working)):
-            yield self._nearest(everyone, everyone, self.tolerable_loss)
+            yield self._nearest(everyone, everyone, self.tolerable_loss, _NEAREST)
 
     def _inward_links(
         self, working: Array, most_loss: float
@@ -143,17 +144,17 @@ class Router:
         while len(ring) and waiting.any():
             near = waiting & (x >= x[ring].min() - reach) & (x <= x[ring].max() + reach)
             near &= (y >= y[ring].min() - reach) & (y <= y[ring].max() + reach)
-            yield (links := self._nearest(ring, np.flatnonzero(near), most_loss))
+            yield (links := self._nearest(ring, np.flatnonzero(near), most_loss, _NEAREST_INWARD))
             ring = np.unique(links[1])
             waiting[ring] = False
 
     def _nearest(
-        self, parents: Array, children: Array, most_loss: float
+        self, parents: Array, children: Array, most_loss: float, count: int
     ) -> tuple[Array, Array, Array, Array]:
         from scipy.spatial import KDTree
 
         distances, found = KDTree(self.positions[parents]).query(
-            self.positions[children], _NEIGHBORS, distance_upper_bound=self._reach(most_loss)
+            self.positions[children], count, distance_upper_bound=self._reach(most_loss)
         )
         rows, columns = np.nonzero(found < len(parents))
         parents, children = parents[found[rows, columns]], children[rows]

@@ -95,3 +95,10 @@ def test_without_a_period_the_sleep_of_the_others_is_a_reason_to_hurry():
         return play_one(world, "tdma").metrics["channel_uses"]
 
     assert (slots(), slots(round_period=1.0)) == (80, 640)
+
+
+def test_neighbor_tables_hold_the_long_links_that_shadowing_favors(monkeypatch):
+    world = make_world(150, positions=SCATTERED, shadowing_std_db=4.0, **OUTDOORS)
+    energy = play_one(world, "tree").metrics["energy"]
+    monkeypatch.setattr("ensemble_sim.radio.routing._NEAREST", 150)
+    assert energy == pytest.approx(play_one(world, "tree").metrics["energy"], rel=0.02)
