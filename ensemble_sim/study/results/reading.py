@@ -36,7 +36,8 @@ def read_tables(store: Store, manifest: Manifest) -> tuple[pd.DataFrame, pd.Data
     for index, (case, count) in enumerate(zip(cases, counts, strict=True)):
         # A run that is still going may have stored more since they were counted.
         stored = itertools.islice(store.trials(case["key"], case["trials"]), count)
-        while batch := list(itertools.islice(stored, _ROWS_AT_ONCE)):
+        at_once = max(1, _ROWS_AT_ONCE // case["settings"]["rounds"])
+        while batch := list(itertools.islice(stored, at_once)):
             rows = [{"trial": trial, **row, "error": error} for trial, error, row, _ in batch]
             names = dict.fromkeys(itertools.chain.from_iterable(rows))
             trials.add(index, {name: [row.get(name) for row in rows] for name in names})
