@@ -11,6 +11,7 @@ from ensemble_sim.recovery.amp.decoder import Amp
 from ensemble_sim.recovery.amp.race import decode_blind
 from ensemble_sim.recovery.base import DecoderSettings
 from ensemble_sim.recovery.catalog import DECODERS
+from ensemble_sim.recovery.cells import through_cells
 from ensemble_sim.recovery.credibility import credible
 
 
@@ -65,6 +66,8 @@ class Settled(DecoderSettings):
 def untrained(observation: Observation) -> Estimate:
     """The best estimate that uses no training data."""
     projections = observation.projections
+    if projections.shared_by_cells is not None:
+        return through_cells(untrained, observation)
     if projections.sampled_nodes is not None:
         return DECODERS.build("kriging")(observation)
     if projections.basis_functions is not None:

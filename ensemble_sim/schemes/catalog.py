@@ -8,6 +8,7 @@ SCHEMES = Catalog(
     {
         "rademacher": "chips:RademacherScheme",
         "walsh": "chips:WalshScheme",
+        "cells": "cells:Cells",
         "matched": "matched:Matched",
         "points": "points:PointSampling",
         "placed": "placed:Placed",

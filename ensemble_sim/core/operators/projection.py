@@ -13,6 +13,7 @@ from scipy.sparse.linalg import LinearOperator
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
+from ensemble_sim.core.partition import Partition
 
 _FLOATS = frozenset(map(np.dtype, (np.float32, np.float64)))
 
@@ -35,6 +36,13 @@ class BasisFunctions(NamedTuple):
     scales: Array
 
 
+class SharedByCells(NamedTuple):
+    """The nodes of cell c of `partition` all send the signs in column c of `by_cell`."""
+
+    by_cell: "Projection"
+    partition: Partition
+
+
 class Projection(LinearOperator, ABC):
     """A slots × nodes matrix of weights, as a SciPy `LinearOperator`.
 
@@ -55,6 +63,8 @@ class Projection(LinearOperator, ABC):
         The weight on that node's reading.
     basis_functions : (basis, indices, scales), or None
         If each slot holds a multiple of one function of an orthonormal basis, which and how much.
+    shared_by_cells : (by_cell, partition), or None
+        If the nodes of a cell share their chips, the cells' chips and which node is in which cell.
     chip_size : float or None
         If all weights have the same magnitude, that magnitude. `chips` then gives their signs.
     matrix : ndarray of shape (slots, nodes), or None
@@ -71,6 +81,7 @@ class Projection(LinearOperator, ABC):
     sampled_nodes: Array | None = None
     sample_scales: Array | float = 1.0
     basis_functions: BasisFunctions | None = None
+    shared_by_cells: SharedByCells | None = None
     chip_size: float | None = None
     matrix: Array | None = None
 

@@ -16,6 +16,7 @@ from ensemble_sim.recovery.amp.passing import Denoiser, MessagePassing
 from ensemble_sim.recovery.amp.problem import Problem
 from ensemble_sim.recovery.amp.rows import check_factorable
 from ensemble_sim.recovery.base import DecoderSettings
+from ensemble_sim.recovery.cells import through_cells
 from ensemble_sim.recovery.credibility import credible
 
 
@@ -32,6 +33,8 @@ class Amp(DecoderSettings):
     )
 
     def __call__(self, observation: Observation, /) -> Estimate:
+        if observation.projections.shared_by_cells is not None:
+            return through_cells(self, observation)
         basis = self.basis or ("dct" if observation.layout.positions.shape[1] == 2 else "haar")
         decode: Decode = partial(self.decode_in, basis=basis)
         if basis == "pixel":

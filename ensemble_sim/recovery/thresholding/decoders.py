@@ -17,6 +17,7 @@ from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.protocols import Briefing, Sampling
 from ensemble_sim.model.settings import setting
 from ensemble_sim.recovery.base import DecoderSettings
+from ensemble_sim.recovery.cells import through_cells
 from ensemble_sim.recovery.credibility import credible
 from ensemble_sim.recovery.slot_noise import audible, slot_weights
 from ensemble_sim.recovery.thresholding.solvers import BoundSteps, Solver, Sweeps, WeightedRows
@@ -53,6 +54,8 @@ class _Thresholding(DecoderSettings):
         check_basis(self.basis, briefing.deployment)
 
     def __call__(self, observation: Observation, /) -> Estimate:
+        if observation.projections.shared_by_cells is not None:
+            return through_cells(self, observation)
         estimate = self._minimize(observation)
         # A stated τ is obeyed at any SNR, unless it was stated for slots that have since vanished.
         if self.tau is not None and audible(observation).all():

@@ -24,6 +24,7 @@ _MOST_PANELS = 12
 _THEORY = {
     "rademacher": {"total": 0.0, "peak_node": -1.0},
     "walsh": {"total": 0.0, "peak_node": -1.0},
+    "cells": {"total": -1.0, "peak_node": -2.0},
     "matched": {"total": -1.0, "peak_node": -2.0},
     "points": {"total": 0.0, "peak_node": 0.0},
 }

@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+
+import ensemble_sim as es
+
+RNG = np.random.default_rng(0)
+DISC = np.hypot(*(np.indices((40, 48)) - 20)) < 19
+
+
+def wave(x, y):
+    return np.sin(x / 17) * np.cos(y / 23)
+
+
+DEPLOYMENTS = {
+    "line": ("heavisine", {"nodes": 1500}),
+    "random line": ("heavisine", {"nodes": 1500, "layout": "random"}),
+    "grid": ({"function": wave}, {"grid": [37, 53]}),
+    "short last row": ({"function": wave}, {"nodes": 1511}),
+    "scattered": ({"function": wave}, {"nodes": 3000, "layout": "random"}),
+    "mask": (np.where(DISC, wave(*np.indices(DISC.shape) * 2.0), np.nan), {}),
+}
+
+
+def load(field, network, slots=64, **scheme):
+    schemes = {"cells": {"kind": "cells", **scheme}}
+    return es.load({"slots": slots, "field": field, "network": network, "schemes": schemes})
+
+
+def nmse(scenario, decoder=None, trials=1):
+    played = [es.simulate(scenario, trial=trial) for trial in range(trials)]
+    errors = [
+        np.mean((p.reconstruct(decoder).field - p.truth) ** 2) / p.truth.var() for p in played
+    ]
+    return np.mean(errors)
+
+
+def test_a_node_derives_its_chips_from_the_seed_and_its_position():
+    played = es.simulate(load("terrain", {"grid": [12, 20]}, cells=[3, 4], chips="rademacher"))
+    chips = played.observation.projections
+    for node, (x, y) in enumerate(played.deployment.positions):
+        key = np.array([chips.seed, int(y / 20) * 4 + int(x / 25)], np.uint64)
+        word = int(np.random.Philox(key=key).random_raw())
+        assert chips.chips()[:, node].tolist() == [1 - 2 * (word >> j & 1) for j in range(64)]
+
+
+@pytest.mark.parametrize("chips", ["rademacher", "walsh"])
+@pytest.mark.parametrize("name", DEPLOYMENTS)
+def test_the_fast_products_are_those_of_the_matrix(name, chips):
+    weights = es.simulate(load(*DEPLOYMENTS[name], cells=45, chips=chips)).observation.projections
+    matrix, x, y = weights.toarray(), RNG.normal(size=weights.nodes), RNG.normal(size=64)
+    np.testing.assert_allclose(np.abs(matrix), weights.nodes**-0.5)
+    np.testing.assert_allclose(weights @ x, matrix @ x, atol=1e-12)
+    np.testing.assert_allclose(weights.T @ y, matrix.T @ y, atol=1e-12)
+    np.testing.assert_allclose(weights.gram(x**2), matrix * x**2 @ matrix.T, atol=1e-10)
+
+
+@pytest.mark.parametrize("chips", ["rademacher", "walsh"])
+@pytest.mark.parametrize(("nodes", "cells"), [(1024, 64), (4096, 64), (4096, 256)])
+def test_the_received_power_is_nodes_over_cells_times_the_radiated(nodes, cells, chips):
+    level = {"function": lambda x, y: 2.0, "offset": 0.0}
+    played = es.simulate(load(level, {"nodes": nodes}, slots=8192, cells=cells, chips=chips))
+    gain = np.mean(played.received**2) / played.metrics["radiated_power"]
+    assert gain == pytest.approx(nodes / cells, rel=0.05)
+
+
+@pytest.mark.parametrize("decoder", ["auto", "amp", "iht"])
+@pytest.mark.parametrize("name", DEPLOYMENTS)
+def test_a_smooth_field_is_recovered_on_every_deployment(name, decoder):
+    assert nmse(load(*DEPLOYMENTS[name], slots=128, cells=128), decoder) < 0.04
+
+
+def test_the_error_stays_level_as_a_nodes_power_falls_with_the_square_of_density():
+    power = {"power.per_node": 2e-16, "power.exponent": -2.0, "channel.noise_power": 1e-12}
+    sparse, dense = (
+        nmse(load("blocks", {"nodes": nodes}, slots=200).replace(power), trials=8)
+        for nodes in (1024, 65_536)
+    )
+    assert dense < 0.3
+    assert dense == pytest.approx(sparse, rel=0.15)
+
+
+def test_a_radian_of_phase_error_averages_out_within_the_cells():
+    scenario = load("blocks", {"nodes": 16_384}, slots=200)
+    scenario = scenario.replace({"channel.noise_power": 1e-3, "channel.phase_error_std": 1.0})
+    assert nmse(scenario, trials=3) < 0.2 * nmse(scenario.replace({"schemes.cells": "walsh"}))
+
+
+def test_a_lower_snr_gets_fewer_cells():
+    scenario = load("terrain", {"grid": [128, 128]}, slots=256)
+    counts = [
+        len(np.unique(played.observation.projections.chips().T, axis=0))
+        for noise in (0.0, 1e-3, 1.0)
+        for played in [es.simulate(scenario.replace({"channel.noise_power": noise}))]
+    ]
+    assert 2 * 256 >= counts[0] > counts[1] > counts[2]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [([4, 4], "lie on a line; write cells = 16"), (10**9, "nearly all cells empty"), (0, "cells")],
+)
+def test_cells_that_cannot_be_cut_are_refused(cells, message):
+    with pytest.raises(es.InputError, match=message):
+        es.run(load("blocks", {"nodes": 64}, cells=cells))
