@@ -31,6 +31,7 @@ def measure(data: Path | None) -> Iterator[Finding]:
         return
     molene = {"positions": data / "molene/stations.csv", "missing": "mq"}
     noaa = {"positions": data / "noaa_tmax/Stationinfo.dat", "missing": -9999}
+    noaa["position_columns"] = ["station", "latitude", "longitude"]
     for name, slots, unit, file, keys in (
         ("era5_uk", 16, "K²", "t2m.nc", {}),
         ("molene", 3, "K²", "readings.csv", molene),

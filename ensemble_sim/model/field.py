@@ -6,19 +6,48 @@ from dataclasses import KW_ONLY, dataclass, field
 
 import numpy as np
 
-from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.arrays import Array, with_gaps
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.layout import Layout
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Field:
-    """`values` is snapshots × nodes in time order, with NaN for a gap.
+    """Snapshots of a recorded field, and where its nodes are. `read_field` makes one from a file.
 
-    `positions` is nodes × 2 in meters, x first, or nodes × 1 on a line. `shape` and `cells` are as
-    in `Layout`. Where the source gave no positions, cells are one unit apart and `to_scale` is
-    false. `times` holds datetime64, numbers, or ISO text for a model calendar. `dropped` counts
-    what was left out, by reason, and `notes` says what else the reader did or assumed.
+    Parameters
+    ----------
+    values : array of shape (snapshots, nodes)
+        The readings in time order. NaN or a masked cell is a gap.
+    positions : array of shape (nodes, 2), or (nodes,) on a line
+        x and y in meters.
+    shape : (rows, columns) or (nodes,), optional
+        The grid or line that the nodes lie on, in row-major order. Unset, they are scattered.
+    cells : array of shape (nodes,), optional
+        Each node's flat index into the grid, where some cells have no node.
+    to_scale : bool
+        False where the source gave no positions. Cells are then one unit apart, and a study
+        stretches them to `network.size`.
+    times : array of shape (snapshots,), optional
+        datetime64 in UTC, plain numbers, or ISO text for a climate model's calendar.
+    names : tuple of str, optional
+        The stations' names, one for each node.
+    longitude, latitude : arrays of shape (nodes,), optional
+        In degrees.
+    variable, units : str
+        What was measured and in what units, for labels.
+    dropped : dict
+        How many stations, cells or snapshots the reader left out, by reason.
+    notes : tuple of str
+        What else the reader did or assumed.
+    rows_may_be_snapshots : bool
+        True for a bare matrix that was read as one image. A study that sets `train` reads its
+        rows as snapshots.
+
+    Examples
+    --------
+    >>> Field(np.zeros((10, 3)), [[0, 0], [10, 0], [0, 20]], units="K")
+    Field(10 snapshots × 3 nodes, scattered)
     """
 
     values: Array
@@ -35,11 +64,11 @@ class Field:
     units: str = ""
     dropped: Mapping[str, int] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
-    rows_may_be_snapshots: bool = False  # a bare matrix, taken for one image
+    rows_may_be_snapshots: bool = False
 
     def __post_init__(self) -> None:
-        values = np.atleast_2d(np.ma.asarray(self.values, np.float64).filled(np.nan))
-        positions = np.asarray(self.positions, np.float64)
+        values = np.atleast_2d(with_gaps(self.values))
+        positions = with_gaps(self.positions)
         positions = positions[:, None] if positions.ndim == 1 else positions
         object.__setattr__(self, "values", values)
         object.__setattr__(self, "positions", positions)
@@ -58,18 +87,22 @@ class Field:
 
     @property
     def snapshots(self) -> int:
+        """The number of snapshots."""
         return self.values.shape[0]
 
     @property
     def nodes(self) -> int:
+        """The number of nodes."""
         return self.values.shape[1]
 
     @property
     def layout(self) -> Layout:
+        """The positions and the grid, as decoders take them."""
         return Layout(self.positions, self.shape, self.cells)
 
     @property
     def value_range(self) -> tuple[float, float]:
+        """The lowest and the highest reading."""
         low, high = (extreme.reduce(self.values, axis=None) for extreme in (np.fmin, np.fmax))
         return float(low), float(high)
 
@@ -80,7 +113,18 @@ class Field:
         return (*counts, *self.notes)
 
     def describe(self) -> dict[str, str]:
-        """The main facts, as plain text under headings."""
+        """The main facts, as `ensemble-sim inspect` prints them.
+
+        Returns
+        -------
+        dict
+            Plain text under headings such as "nodes", "extent", "range" and "gaps".
+
+        Examples
+        --------
+        >>> Field([[1.0, 4.0]], [[0, 0], [30, 40]], units="K").describe()["range"]
+        '1 to 4 K'
+        """
         gaps = np.isnan(self.values)
         whole = self.nodes - np.count_nonzero(gaps.any(axis=0))
         facts = {

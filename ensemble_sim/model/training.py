@@ -8,7 +8,7 @@ import numpy as np
 from cachetools import LRUCache
 from numpy.typing import ArrayLike
 
-from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.arrays import Array, with_gaps
 from ensemble_sim.core.errors import InputError
 
 Fitted = TypeVar("Fitted")
@@ -59,7 +59,7 @@ class Training:
         self.count = count
         self.nodes = nodes
         self.sequential = sequential
-        self.times: Array = np.asarray(np.arange(count) if times is None else times, dtype=float)
+        self.times: Array = with_gaps(np.arange(count) if times is None else times)
         if self.times.shape != (count,) or not (np.diff(self.times) >= 0).all():
             raise InputError(f"times must be {count:,} numbers in time order, one a snapshot")
         self._fits: LRUCache[Hashable, Any] = LRUCache(_REMEMBERED_FITS)
@@ -73,7 +73,8 @@ class Training:
 
     @cached_property
     def snapshots(self) -> Array:
-        return self._load()
+        loaded = self._load()
+        return with_gaps(loaded) if np.ma.isMaskedArray(loaded) else loaded
 
     @cached_property
     def step(self) -> float:

@@ -1,4 +1,4 @@
-"""Numbers that stand for no reading: those the user named, and those that look the part."""
+"""Numbers that are no readings: fill values, named or not, and values outside the valid range."""
 
 import math
 
@@ -7,12 +7,18 @@ import numpy as np
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.readers.keys import ReadKeys
+from ensemble_sim.readers.recording import Recording
 
 _NINES = [(10**digits - 1) / 10**places for places in range(4) for digits in range(2 + places, 11)]
 _INTEGER_ENDS = [-(2**15), 1 - 2**15, 2**15 - 1, 2**16 - 1, -(2**31), 1 - 2**31, 2**31 - 1]
-_SUSPECTS = np.array([*_NINES, *np.negative(_NINES), -8888, -7777, -6999, *_INTEGER_ENDS])
+_LOGGER_MARKS = [-8888, -7999, -7777, -6999, 6999, 7999]
+_SUSPECTS = np.array([*_NINES, *np.negative(_NINES), *_LOGGER_MARKS, *_INTEGER_ENDS])
 _HUGE = 9e19  # 1e20, NetCDF's 9.97e36 and GRIB's 3.4e38 are all in use
-_SURELY_FILL = -999.0  # and below: when far from all other values, never a reading
+_SURELY_FILL = -999.0  # a suspect this low that is far from all other values is never a reading
+_MOST_SUSPECTS = 20  # no file has this many different fill values, so beyond it the reader asks
+# A value this many interquartile ranges outside the quartiles earns a remark. A lower number
+# would notice milder faults, but would also remark on every field with long tails.
+_FAR_OFF = 10
 
 
 def same(values: Array, number: float) -> Array:
@@ -27,32 +33,59 @@ def is_fill_coordinate(values: Array) -> Array:
     )
 
 
-def blank_fill_values(values: Array, keys: ReadKeys) -> list[str]:
-    """Overwrite them with NaN, and return a note for each that the user had not named."""
+def mark_gaps(recording: Recording, keys: ReadKeys) -> None:
+    """Overwrite what is no reading with NaN, before it can enter a mean of duplicates."""
+    values = recording.values
     for number in missing_numbers(keys):
         values[same(values, number)] = np.nan
-    ends = _ends(values)
-    if np.isinf(ends).any():
-        snapshot, node = np.argwhere(np.isinf(values))[0] + 1
+    if keys.valid_range:
+        low, high = keys.valid_range
+        outside = (values < low) & ~same(values, low) | (values > high) & ~same(values, high)
+        values[outside] = np.nan
+        if count := np.count_nonzero(outside):
+            recording.notes.append(f"readings outside valid_range: {count:,} made gaps")
+        return
+    if (is_infinite := np.isinf(values).any(axis=1)).any():
         raise InputError(
-            f"has an infinite value (snapshot {snapshot}, node {node}); "
+            f"has an infinite value ({recording.where(int(is_infinite.argmax()))}); "
             'if that means no reading, set missing = "inf"'
         )
-    if not any(_is_suspect(end, keys) for end in ends):
-        return []
+    recording.notes += _blank_fill_values(values, keys) + _remarks_on_far_values(recording)
 
-    # Peel suspects off both ends, then judge each by its distance from what is left.
+
+def _remarks_on_far_values(recording: Recording) -> list[str]:
+    """A failing sensor reports numbers that are no fill value, and only the user can judge them."""
+    values = recording.values
+    sample = values.flat[np.linspace(0, values.size - 1, min(values.size, 10**5)).astype(int)]
+    if len(sample := sample[~np.isnan(sample)]) < 8:
+        return []
+    low, middle, high = np.percentile(sample, [25, 50, 75], method="nearest")
+    is_far = (values < low - _FAR_OFF * (high - low)) | (values > high + _FAR_OFF * (high - low))
+    if low == high or not is_far.any():
+        return []
+    farthest = max(_ends(values), key=lambda end: abs(end - middle))
+    return [
+        f"readings far from the usual {low:.4g} to {high:.4g}: {np.count_nonzero(is_far):,}, such "
+        f"as {farthest:.7g} ({recording.where(int((values == farthest).any(axis=1).argmax()))}); "
+        "if they are faults, valid_range = [lowest, highest] makes them gaps"
+    ]
+
+
+def _blank_fill_values(values: Array, keys: ReadKeys) -> list[str]:
+    """Find fill values that nobody declared, and return a note for each."""
+    ends = _ends(values)
+    # Set aside the extremes that look like fill values, then compare each with the values left.
     rest, suspects = values, []
     while found := {end for end in ends if _is_suspect(end, keys)}:
         suspects += sorted(found)
         rest = rest[(rest != min(found)) & (rest != max(found))]
-        if np.isnan(ends := _ends(rest)).all() or len(suspects) > 20:
+        if np.isnan(ends := _ends(rest)).all() or len(suspects) > _MOST_SUSPECTS:
             break
     notes = []
     for suspect in suspects:
         if not _stands_apart(suspect, *ends):
             continue
-        if _SURELY_FILL < suspect < _HUGE or len(suspects) > 20:
+        if _SURELY_FILL < suspect < _HUGE or len(suspects) > _MOST_SUSPECTS:
             raise InputError(
                 f"holds {suspect:.7g}, far from its other values ({ends[0]:.6g} to {ends[1]:.6g}); "
                 f"set missing = {suspect:.7g} if it is a fill value, or genuine = {suspect:.7g}"
@@ -83,6 +116,7 @@ def _is_suspect(value: float, keys: ReadKeys) -> bool:
 
 
 def _stands_apart(suspect: float, low: float, high: float) -> bool:
+    """Whether a suspect is too far from the other values, `low` to `high`, to be one of them."""
     if np.isnan(low):
         return not -100 < suspect < 1000  # nothing to compare with
     if suspect > 0:

@@ -1,12 +1,52 @@
-"""Longitude and latitude, and the meters that they become."""
+"""Longitude and latitude: checking them, and turning them into meters with pyproj."""
 
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
+from ensemble_sim.readers.recording import Where
 
-EARTH_RADIUS = 6_371_008.8
-_REGIONAL = np.cos(np.radians(60))  # how far from their middle nodes may lie on an azimuthal map
+EARTH_RADIUS = 6_371_008.8  # meters, the mean radius
+# An azimuthal map stretches distances at its rim, by a fifth at this angle from its middle.
+_WIDEST_REGION = np.radians(60)
+
+
+def check_degrees(degrees: Array, where: Where, turns: int = 1) -> None:
+    """Refuse a latitude beyond a pole, or a longitude beyond `turns` whole turns."""
+    if (wrong := (np.abs(degrees) > (360 * turns, 90.001)).any(axis=1)).any():
+        longitude, latitude = degrees[wrong.argmax()]
+        raise InputError(
+            f"has longitude {longitude:.10g} and latitude {latitude:.10g} "
+            f"({where(int(wrong.argmax()))}), which is no place on Earth; mend it or, if the "
+            "columns are swapped or in meters, name them with position_columns"
+        )
+
+
+def missing_fixes(degrees: Array) -> Array:
+    """Which places are (0, 0), as a receiver with no GPS fix reports, when that point is farther
+    from the other stations than they are from one another."""
+    is_zero = (degrees == 0).all(axis=1)
+    others = degrees[~is_zero & np.isfinite(degrees).all(axis=1)]
+    if not (is_zero.any() and len(others)):
+        return np.zeros_like(is_zero)
+    nearest = np.hypot((others[:, 0] + 180) % 360 - 180, others[:, 1]).min()
+    width = max(np.ptp(unwrap(others[:, 0])), np.ptp(others[:, 1]), 1.0)
+    return is_zero & (nearest > width)
+
+
+def remarks_on_meters(points: Array) -> list[str]:
+    """A remark if x and y, in no stated unit, look like degrees: small fractional numbers that
+    lie well away from the origin, as a site's own coordinates seldom do."""
+    points = points[np.isfinite(points).all(axis=1)]
+    if points.shape[1] != 2 or not (points % 1).any() or (np.abs(points) > (360, 90)).any():
+        return []
+    width = np.ptp(points, axis=0).max()
+    if np.abs(np.clip(0, points.min(axis=0), points.max(axis=0))).max() <= width / 2:
+        return []
+    return [
+        f"x and y are read as meters, so the network is {width:.3g} m wide; if they are degrees, "
+        'set position_columns = { longitude = "x", latitude = "y" }'
+    ]
 
 
 def unwrap(longitudes: Array) -> Array:
@@ -26,28 +66,32 @@ def unwrap(longitudes: Array) -> Array:
     return longitudes - 360 * (0 if is_global else np.ceil((middle - 180) / 360))
 
 
+def axis_order(coordinates: Array, is_longitude: bool) -> Array | slice:
+    """The index that makes an axis ascend, eastward across any seam."""
+    along = unwrap(coordinates) if is_longitude else coordinates
+    steps = np.diff(along)
+    if (steps > 0).all() or (steps < 0).all():
+        return slice(None, None, 1 if (steps > 0).all() else -1)
+    return np.argsort(along, kind="stable")
+
+
 def project(degrees: Array) -> Array:
     """Meters east and north of the nodes' middle, from unwrapped longitudes and latitudes.
 
-    A region gets the azimuthal equidistant projection; anything wider the equirectangular.
+    A region gets the azimuthal equidistant projection, and anything wider the equirectangular.
     """
-    if np.abs(degrees[:, 1]).max() > 90.001 or np.abs(degrees[:, 0]).max() > 720:
-        raise InputError(
-            f"has latitudes up to {np.abs(degrees[:, 1]).max():.6g} and longitudes up to "
-            f"{np.abs(degrees[:, 0]).max():.6g}, which are not degrees; if the columns are "
-            "swapped or in meters, name them with position_columns"
-        )
+    import pyproj
+
     longitude, latitude = np.radians(degrees.T)
     across = np.cos(latitude)
     points = np.array([across * np.cos(longitude), across * np.sin(longitude), np.sin(latitude)])
-    x, y, z = points.mean(axis=1)
-    east, north = np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))
-    forward = across * np.cos(longitude - east)
-    cosine = np.sin(north) * points[2] + np.cos(north) * forward
-    if cosine.min() < _REGIONAL:
-        east, north = ((angles.min() + angles.max()) / 2 for angles in (longitude, latitude))
-        return EARTH_RADIUS * np.c_[np.cos(north) * (longitude - east), latitude - north]
-    sideways = across * np.sin(longitude - east)
-    upward = np.cos(north) * points[2] - np.sin(north) * forward
-    angle = np.arctan2(np.hypot(sideways, upward), cosine)
-    return EARTH_RADIUS * np.c_[sideways, upward] / np.sinc(angle / np.pi)[:, None]
+    x, y, z = middle = points.mean(axis=1)
+    if (middle @ points).min() > np.cos(_WIDEST_REGION) * np.linalg.norm(middle):
+        east, north = np.degrees([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))])
+        to_map = pyproj.Proj(proj="aeqd", lon_0=east, lat_0=north, R=EARTH_RADIUS)
+    else:
+        east, north = (degrees.min(axis=0) + degrees.max(axis=0)) / 2
+        to_map = pyproj.Proj(
+            proj="eqc", lon_0=east, lat_0=north, lat_ts=north, R=EARTH_RADIUS, over=True
+        )
+    return np.column_stack(to_map(degrees[:, 0], degrees[:, 1].clip(-90, 90)))

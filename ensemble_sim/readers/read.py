@@ -1,32 +1,104 @@
-"""Reading a field from a file, or from an array or a frame in memory."""
+"""Reading a field from files, or from an array or a frame in memory."""
 
+import filecmp
 import os
-import sys
-from typing import Any
+from pathlib import Path
+from typing import Any, Unpack
 
-import numpy as np
-import pandas as pd
-
-from ensemble_sim.core.errors import InputError
 from ensemble_sim.model.field import Field
 from ensemble_sim.model.messages import explained
-from ensemble_sim.readers.arrays import from_array, from_npz
-from ensemble_sim.readers.files import about, file_format, load_npy, recording_files
-from ensemble_sim.readers.keys import ReadKeys
-from ensemble_sim.readers.recording import Places, Recording, finish
-from ensemble_sim.readers.tables.stations import Stations, read_stations
-from ensemble_sim.readers.tables.table import Table
-from ensemble_sim.readers.tables.tabular import from_table
-from ensemble_sim.readers.tables.text import read_table
+from ensemble_sim.readers.arrange import arrange
+from ensemble_sim.readers.files import about, recording_files
+from ensemble_sim.readers.fills import mark_gaps
+from ensemble_sim.readers.finish import finish
+from ensemble_sim.readers.keys import ReadArguments, ReadKeys
+from ensemble_sim.readers.sources import from_files, from_memory
+from ensemble_sim.readers.tables.stations import read_stations
 
 
-def read_field(path: Any, **keys: Any) -> Field:
-    """Read NetCDF, .npy, .npz or a table of readings, with the keys of a scenario's file field.
+def read_field(path: Any, **keys: Unpack[ReadArguments]) -> Field:
+    """Read a recorded field, with the keys of a scenario's file field.
 
-    In place of a path, a NumPy array, a pandas frame or an xarray array is read the same way.
+    Every key is optional. Where a file is ambiguous, the error names the key that settles it.
+    A column is named by its heading or by its place, counted from 1.
 
-    >>> read_field(np.zeros((10, 4, 6))).values.shape
-    (10, 24)
+    Parameters
+    ----------
+    path : str, Path, list of those, array, DataFrame, Series, DataArray, Dataset or Field
+        A file, a folder, a pattern such as "logs/*.csv", a list of files, or values in memory.
+        Files may be text tables (compressed or not), Excel, Parquet, NetCDF, .npy, .npz, MATLAB,
+        GeoTIFF or ESRI grids. Several files are read as one recording.
+    variable : str or int
+        The variable or column that holds the readings.
+    positions : str, Path, DataFrame, dict, or array of shape (nodes, 2)
+        A table with the stations' names and either longitude and latitude or x and y; or
+        [x, y] in meters for each name, or for each node in order.
+    missing : float, str or list of those
+        Numbers or words that mean no reading.
+    genuine : float or list of float
+        Numbers that look like fill values, such as 999, but are readings.
+    valid_range : (float, float)
+        The lowest and highest true reading, in the readings' units. Any other becomes a gap.
+    max_gaps : float, default 1
+        Drop the nodes that miss more than this share of the snapshots.
+    select : dict
+        Keep one level of a dimension, or the cells or rows where a variable or a column has
+        the given value, as in {"depth": 5} or {3: "TMAX"}.
+    units : str
+        The readings' units, for labels.
+    shape : (rows, columns) or (nodes,)
+        The grid or line of one snapshot, where there are no positions.
+    time : str, int or list of those
+        The dimension, column or columns that tell the time.
+    station : str or int
+        The column that names the station in a long table; 0 if the table is wide.
+    position_columns : list of str, or dict
+        A heading for every column, as in ["station", "lat", "lon"], or a column for each role,
+        as in {"x": "E", "y": "N"}. It describes `positions` if that is given, and otherwise the
+        table of readings.
+    duplicates : {"mean", "first", "last"}
+        Which to keep of differing readings of one station at one time.
+    interval : float
+        Round times down to this many seconds, where stations keep their own clocks.
+    time_unit : {"ns", "us", "ms", "s", "min", "h", "d"}
+        The unit of times that are plain numbers, which `interval` needs.
+    zone_offsets : dict
+        Hours east of UTC for each name of a time zone, as in {"CST": -6}.
+    day_first : bool
+        Whether 01/02/2024 is the first of February.
+    time_format : str
+        How times are spelled, in the codes of `datetime.strptime`.
+    decimal : {".", ","}
+        The decimal mark of a table of readings.
+    delimiter : str
+        The character between its cells; " " is any run of blanks.
+    header : int
+        The line of its headings; 0 if it has none.
+    short_rows : {"refuse", "skip"}, default "refuse"
+        What to do with a row that has too few cells. Skipped rows are counted in a note.
+    sheet : str or int
+        The sheet of readings in a workbook.
+    encoding : str, default "utf-8"
+        The text encoding of the tables.
+
+    Returns
+    -------
+    Field
+        Its `values` are snapshots × nodes in time order, with NaN for a gap, and its `positions`
+        are in meters. Its `remarks` say what was dropped or assumed.
+
+    Raises
+    ------
+    InputError
+        If the input is damaged or ambiguous, or a key is unknown.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> readings = pd.DataFrame({"a": [20.5, 21.0], "b": [21.5, 122.0]})
+    >>> field = read_field(readings, positions={"a": [0, 0], "b": [10, 0]}, valid_range=[-30, 60])
+    >>> field.values.tolist()
+    [[20.5, 21.5], [21.0, nan]]
     """
     with explained():
         settings = ReadKeys.model_validate(keys)
@@ -34,63 +106,27 @@ def read_field(path: Any, **keys: Any) -> Field:
 
 
 def read_source(source: Any, keys: ReadKeys) -> Field:
+    """`read_field` with its keys already validated."""
     first = source[0] if isinstance(source, list | tuple) and source else source
-    if not isinstance(first, str | os.PathLike):
-        stations = read_stations(keys)
-        with about(f"the {type(source).__name__}"):
-            return finish(_from_memory(source, stations, keys), keys)
-    path, *others = recording_files(source)
-    if others:
-        raise InputError(f"{source} names several files; name one")
+    files = _without_positions(source, keys) if isinstance(first, str | os.PathLike) else []
     stations = read_stations(keys)
-    with about(path.name):
-        match file_format(path):
-            case "netcdf":
-                from ensemble_sim.readers.netcdf.file import from_netcdf
-
-                recording = from_netcdf(path, stations, keys)
-            case "npy":
-                recording = _from_memory(load_npy(path), stations, keys)
-            case "npz":
-                recording = from_npz(path, stations, keys)
-            case "text":
-                recording = from_table(read_table(path, keys), stations, keys)
+    name = files[0].name if files else f"the {type(source).__name__}"
+    with about(f"the recording in {name} to {files[-1].name}" if len(files) > 1 else name):
+        if files:
+            recording = from_files(files, stations, keys)
+        else:
+            recording = from_memory(source, stations, keys)
+        mark_gaps(recording, keys)
+        arrange(recording, keys)
+        if stations:
+            stations.place(recording)
         return finish(recording, keys)
 
 
-def _from_memory(source: Any, stations: Stations | None, keys: ReadKeys) -> Recording:
-    if isinstance(source, Field):
-        return _from_field(source, stations)
-    if isinstance(source, pd.Series):
-        source = source.to_frame(source.name or "value")
-    if isinstance(source, pd.DataFrame):
-        return from_table(Table.of(source, keys.missing), stations, keys)
-    xarray = sys.modules.get("xarray")  # if it was never imported, this is none of its objects
-    if xarray and isinstance(source, xarray.DataArray | xarray.Dataset):
-        from ensemble_sim.readers.netcdf.labeled import from_data_array, from_dataset
-
-        read = from_dataset if isinstance(source, xarray.Dataset) else from_data_array
-        return read(source, stations, keys)
-    try:
-        array = np.asanyarray(source)
-    except ValueError:
-        raise InputError("has rows of different lengths; mark gaps with NaN") from None
-    recording = from_array(array, stations.places if stations else None, keys)
-    recording.names = stations.names() if stations else None
-    return recording
-
-
-def _from_field(field: Field, stations: Stations | None) -> Recording:
-    degrees = None if field.longitude is None else np.c_[field.longitude, field.latitude]
-    own = Places(field.positions, degrees) if field.to_scale or field.shape is None else None
-    return Recording(
-        field.values.copy(),
-        stations.in_order(field.nodes) if stations else own,
-        field.shape,
-        field.cells,
-        field.times,
-        list(field.names) if field.names else None,
-        field.variable,
-        field.units,
-        list(field.remarks),
-    )
+def _without_positions(source: Any, keys: ReadKeys) -> list[Path]:
+    """A folder may hold the table of positions too. It is known by its bytes, since a run may
+    read copies of the files."""
+    files = recording_files(source)
+    if isinstance(keys.positions, str) and (table := Path(keys.positions).expanduser()).is_file():
+        return [file for file in files if not filecmp.cmp(file, table, shallow=False)] or files
+    return files

@@ -1,30 +1,33 @@
-"""What a reader found, and the steps that make a `Field` of it whatever the format."""
+"""What a reader found in a file, before any of it is sorted or dropped."""
 
+import bisect
+import itertools
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.arrays import Array, with_gaps
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.core.layout import MAX_NODES, grid_positions
-from ensemble_sim.model.field import Field
-from ensemble_sim.readers.fills import blank_fill_values
-from ensemble_sim.readers.geography import project, unwrap
-from ensemble_sim.readers.keys import ReadKeys
 
 MAX_VALUES = 2**28
 NO_POSITIONS = (
     'does not say where its stations are; name a table of them with positions = "stations.csv", '
-    "or, if they form a grid, set shape = [rows, columns]"
+    "name its own columns of coordinates with position_columns or, if the stations form a grid, "
+    "set shape = [rows, columns]"
 )
+
+Where = Callable[[int], str]  # names a row for a message, as in "line 12"
 
 
 @dataclass
 class Places:
     """Where nodes are, with NaN for unknown: in meters, as longitude and latitude, or both.
 
-    Degrees about a rotated pole give distances, but are no use on a map.
+    `rotated` degrees are measured about another pole. They give distances, but no place on a map.
     """
 
     meters: Array | None = None
@@ -37,6 +40,10 @@ class Places:
         assert known is not None
         return known
 
+    @property
+    def located(self) -> Array:
+        return np.asarray(np.isfinite(self.coordinates).all(axis=1))
+
     def take(self, indices: Array) -> "Places":
         """The places at `indices`; −1 gives an unknown place."""
         meters, degrees = (
@@ -45,11 +52,38 @@ class Places:
         )
         return Places(meters, degrees, self.rotated)
 
+    def numbered(self) -> Array:
+        """A node for each row, where nodes have no names: south to north, then west to east."""
+        nodes = np.zeros(len(self.coordinates), np.int64)
+        for axis in np.nan_to_num(self.coordinates, nan=np.inf).T[::-1]:
+            codes, distinct = pd.factorize(axis, sort=True)
+            nodes = nodes * len(distinct) + codes
+        return pd.factorize(nodes, sort=True)[0]
+
+    def one_for_each(self, nodes: Array, where: Where) -> "Places":
+        """Each node's place, given the node of each row. A node's rows must agree."""
+        located = np.flatnonzero(self.located)
+        rows = np.full(nodes.max() + 1, -1)
+        rows[nodes[located]] = located
+        moved = (self.coordinates[located] != self.coordinates[rows[nodes[located]]]).any(axis=1)
+        if moved.any():
+            row = located[moved.argmax()]
+            raise InputError(
+                f"gives one station two positions ({where(row)} and {where(rows[nodes[row]])}); "
+                "give positions a table with one for each"
+            )
+        return self.take(rows)
+
 
 @dataclass
 class Recording:
-    """`values` is snapshots × nodes, in float64, and may be overwritten. A grid has a node in
-    every cell unless `cells` is set."""
+    """`values` is a float64 matrix, which later steps may overwrite.
+
+    `snapshot_of` and `node_of` broadcast to its shape, and give each value its index into `times`
+    and into `names` and `places`. Left unset, each row is a snapshot and each column a node.
+    `times` may be in any order and may repeat. Where they are plain numbers, `time_unit` is their
+    unit if the file states one. A grid has a node in every cell unless `cells` is set.
+    """
 
     values: Array
     places: Places | None = None
@@ -60,7 +94,51 @@ class Recording:
     variable: str = ""
     units: str = ""
     notes: list[str] = field(default_factory=list)
+    snapshot_of: Array | None = None
+    node_of: Array | None = None
+    time_unit: str = ""
+    station_heading: str | None = None  # set where the names come from a column of a long table
+    where: Where = lambda row: f"snapshot {row + 1}"
     rows_may_be_snapshots: bool = False
+
+    @property
+    def indices(self) -> tuple[Array, Array]:
+        """`snapshot_of` and `node_of`, with their defaults filled in."""
+        rows, columns = self.values.shape
+        return (
+            np.arange(rows)[:, None] if self.snapshot_of is None else self.snapshot_of,
+            np.arange(columns) if self.node_of is None else self.node_of,
+        )
+
+
+def in_meters(positions: Any) -> Places:
+    """Places from a caller's [x, y] for each node, or x alone on a line."""
+    try:
+        meters = with_gaps(positions)
+    except (TypeError, ValueError):
+        meters = np.empty((0, 0))
+    meters = meters[:, None] if meters.ndim == 1 else meters
+    if meters.ndim != 2 or meters.shape[1] not in (1, 2):
+        raise InputError("positions must be a file's path, or [x, y] in meters for each node")
+    return Places(meters=meters)
+
+
+def end_to_end(wheres: Sequence[Where], counts: Sequence[int]) -> Where:
+    """Names the rows of several parts, of `counts` rows each, that were put one after another."""
+    starts = [0, *itertools.accumulate(counts)]
+
+    def where(row: int) -> str:
+        part = bisect.bisect_right(starts, row) - 1
+        return wheres[part](row - starts[part])
+
+    return where
+
+
+def as_float(values: Array) -> Array:
+    """A new float64 array in row-major order, with NaN where `values` is masked."""
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"holds values of type {values.dtype}, not real numbers")
+    return np.array(with_gaps(values) if np.ma.is_masked(values) else values, np.float64, order="C")
 
 
 def check_size(shape: tuple[int, ...]) -> None:
@@ -70,88 +148,3 @@ def check_size(shape: tuple[int, ...]) -> None:
             f"has {' × '.join(f'{side:,}' for side in shape)} values, past the limit of "
             f"{MAX_VALUES:,}; cut it to a smaller region or period first"
         )
-
-
-def finish(recording: Recording, keys: ReadKeys) -> Field:
-    """Turn fill values into gaps, drop what is empty or nowhere, and convert degrees to meters."""
-    if not recording.values.size:
-        raise InputError("holds no readings")
-    shape = _shape(recording, keys)
-    notes = recording.notes + blank_fill_values(recording.values, keys)
-    cells = np.arange(recording.values.shape[1]) if recording.cells is None else recording.cells
-    places = recording.places or Places(meters=grid_positions(shape or (1,))[cells])
-    snapshots, nodes, dropped = _worth_keeping(recording.values, places, shape, keys)
-    if recording.names:
-        lost = ~np.isfinite(places.coordinates).all(axis=1) & ~np.isnan(recording.values).all(
-            axis=0
-        )
-        if names := [recording.names[node] for node in np.flatnonzero(lost)]:
-            notes.append(f"no position for {', '.join(names[:8])}{', …' * (len(names) > 8)}")
-    values = recording.values
-    if len(nodes) < values.shape[1]:
-        values = values[:, nodes] if values.flags.f_contiguous else values.take(nodes, axis=1)
-    if len(snapshots) < len(values):
-        values = values[snapshots]
-
-    places = places.take(nodes)
-    degrees = places.degrees
-    if degrees is not None:
-        degrees[:, 0] = unwrap(degrees[:, 0])
-    mapped = None if places.rotated else degrees
-    return Field(
-        values,
-        project(places.coordinates) if places.meters is None else places.meters,
-        shape=shape,
-        cells=cells[nodes] if shape and len(nodes) < math.prod(shape) else None,
-        to_scale=recording.places is not None,
-        times=None if recording.times is None else recording.times[snapshots],
-        names=tuple(recording.names[node] for node in nodes) if recording.names else None,
-        longitude=None if mapped is None else mapped[:, 0],
-        latitude=None if mapped is None else mapped[:, 1],
-        variable=recording.variable,
-        units=keys.units or recording.units,
-        dropped=dropped,
-        notes=tuple(notes),
-        rows_may_be_snapshots=recording.rows_may_be_snapshots,
-    )
-
-
-def _shape(recording: Recording, keys: ReadKeys) -> tuple[int, ...] | None:
-    nodes = recording.values.shape[1]
-    if keys.shape and recording.cells is None and math.prod(keys.shape) != nodes:
-        raise InputError(f"has {nodes:,} nodes, which shape = {list(keys.shape)} does not hold")
-    shape = recording.shape or keys.shape
-    if shape is None and recording.places is None and nodes > 1:
-        raise InputError(NO_POSITIONS)
-    return shape
-
-
-def _worth_keeping(
-    values: Array, places: Places, shape: tuple[int, ...] | None, keys: ReadKeys
-) -> tuple[Array, Array, dict[str, int]]:
-    """The indices of snapshots and of nodes, and a count for each reason to drop one."""
-    present = ~np.isnan(values)
-    readings = present.sum(axis=0)
-    located = np.isfinite(places.coordinates).all(axis=1)
-    kept = located & (readings > 0)
-    if not kept.any():
-        raise InputError("holds no readings" + (" with a position" if readings.any() else ""))
-    recorded = np.count_nonzero(present.any(axis=1, where=kept))
-    gappy = kept & (recorded - readings > keys.max_gaps * recorded + 1e-9)
-    kept &= ~gappy
-    if not kept.any():
-        fewest = 1 - readings[gappy].max() / recorded
-        raise InputError(f"has no node with gaps under {fewest:.3g} of the time; raise max_gaps")
-    if np.count_nonzero(kept) > MAX_NODES:
-        raise InputError(f"has more nodes than the limit of {MAX_NODES:,}")
-    filled = present.any(axis=1, where=kept)
-
-    noun = "cells" if shape else "stations"
-    reasons = {
-        f"{noun} with no data": readings == 0,
-        f"{noun} with no position": ~located & (readings > 0),
-        f"{noun} with too many gaps": gappy,
-        "snapshots with no data": ~filled,
-    }
-    dropped = {reason: int(which.sum()) for reason, which in reasons.items() if which.any()}
-    return np.flatnonzero(filled), np.flatnonzero(kept), dropped

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse.linalg import LinearOperator
 
-from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.arrays import Array, with_gaps
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.layout import Layout, grid_positions
 from ensemble_sim.core.operators.points import projection_of
@@ -98,6 +98,8 @@ def as_projection(matrix: Any) -> Projection:
 
 
 def _finite(name: str, values: Any) -> Array:
+    if isinstance(values, list | tuple):  # whose rows may be masked arrays
+        values = np.ma.asarray(values)
     array = np.asarray(values)
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} must be an array of real numbers, not of {array.dtype}")
@@ -122,7 +124,7 @@ def _training(snapshots: ArrayLike | Training | None, nodes: int) -> Training | 
     if snapshots is None:
         return None
     if not isinstance(snapshots, Training):
-        values = np.atleast_2d(np.asarray(snapshots, dtype=np.float64))
+        values = np.atleast_2d(with_gaps(snapshots))
         snapshots = Training.of(values.reshape(len(values), -1))
     if snapshots.nodes != nodes:
         raise InputError(f"training must be snapshots × {nodes} nodes, not × {snapshots.nodes}")
@@ -138,7 +140,7 @@ def _layout(nodes: int, shape: Any, positions: ArrayLike | None, mask: ArrayLike
             raise InputError(f"positions has shape {places.shape}; give {nodes} rows, one a node")
         return Layout(places.reshape(nodes, -1))
     if mask is not None:
-        present = np.asarray(mask, dtype=bool)
+        present: Array = np.ma.asarray(mask, dtype=bool).filled(False)
         cells = np.flatnonzero(present)
         if present.ndim != 2 or len(cells) != nodes:
             raise InputError(f"mask must be a 2-D grid with {nodes} True cells, not {len(cells)}")

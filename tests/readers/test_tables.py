@@ -170,7 +170,11 @@ def test_numbers_as_station_names(read):
 
 def test_a_bare_matrix_takes_its_positions_in_order(read):
     stations = "7 39.3 -81.4\n3 36.0 -99.4\n5 35.7 -88.3\n"
-    field = read("35 -9999 55\n36 -9999 -9999\n31 -9999 50\n", stations)
+    field = read(
+        "35 -9999 55\n36 -9999 -9999\n31 -9999 50\n",
+        stations,
+        position_columns=["id", "lat", "lon"],
+    )
     np.testing.assert_array_equal(field.values, [[35, 55], [36, np.nan], [31, 50]])
     assert (field.names, field.longitude.tolist()) == (("7", "5"), [-81.4, -88.3])
     assert field.dropped == {"stations with no data": 1}
@@ -278,7 +282,7 @@ LONG = "station,time,t\n" + "".join(f"s1,{time},28{time}.15\n" for time in range
         ("\n\n", "no rows"),
         ("time,s1,s2\n", "no rows"),
         ("Dear colleague,\nthe data will follow.\n", "no rows"),
-        (b"\x89PNG\r\n\x1a\n\0\0", "is not NetCDF"),
+        (b"\x89PNG\r\n\x1a\n\0\0", "PNG format, which is not read"),
         (LONG[:-8], "2 cells on line 11"),
         (LONG[:-8].replace(",", " "), "2 cells on line 11"),
         (LONG[:-5], r"cut short \(line 11\)"),

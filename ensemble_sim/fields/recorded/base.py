@@ -57,7 +57,7 @@ class RecordedField(FieldSettings):
             return field
         rows, columns = field.shape
         node_a_column = network.count == columns
-        if self.train:
+        if self.train is not None:
             grid = network.grid if node_a_column else None
             return _rows_as_snapshots(field, grid or (columns,))
         if node_a_column and rows != columns:
@@ -154,6 +154,7 @@ class RecordedField(FieldSettings):
 
 @functools.lru_cache(maxsize=1)
 def _rows_as_snapshots(image: Field, shape: tuple[int, ...]) -> Field:
+    from ensemble_sim.readers.arrays.layouts import IMAGE_NOTE
     from ensemble_sim.readers.read import read_field
 
     matrix = np.full(image.shape or (), np.nan)
@@ -161,4 +162,5 @@ def _rows_as_snapshots(image: Field, shape: tuple[int, ...]) -> Field:
     # Fill values are gaps by now, so the extremes that are left must not be suspected again.
     field = read_field(matrix, shape=shape, units=image.units, genuine=image.value_range)
     note = "with no positions, the columns are laid out in order, as evenly spaced nodes"
-    return dataclasses.replace(field, variable=image.variable, notes=(note,))
+    notes = tuple(note if earlier == IMAGE_NOTE else earlier for earlier in image.notes)
+    return dataclasses.replace(field, variable=image.variable, notes=notes)

@@ -1,23 +1,25 @@
-"""The field of a user's file."""
+"""The field of a user's files."""
 
-import os
 import pickle
-from collections import OrderedDict
+from collections.abc import Hashable
+from pathlib import Path
 from typing import ClassVar
+
+from cachetools import LRUCache, cached
 
 from ensemble_sim.fields.recorded.base import RecordedField
 from ensemble_sim.model.field import Field
 from ensemble_sim.model.settings import REQUIRED, setting
-from ensemble_sim.readers.files import recording_files
+from ensemble_sim.readers.files import existing, recording_files
 from ensemble_sim.readers.keys import ReadKeys
-from ensemble_sim.readers.packaged import resolve
 
-_REMEMBERED_FILES = 4
-_remembered: OrderedDict[object, Field] = OrderedDict()
+# More spares a sweep over files from reading them again, and holds more recordings in memory.
+_REMEMBERED_RECORDINGS = 4
 
 
 class FileField(ReadKeys, RecordedField):
-    """NetCDF, .npy, .npz, or a table of readings."""
+    """Readings in one file or several: text tables, Excel, Parquet, NetCDF, NumPy, MATLAB, GeoTIFF
+    or ESRI grids."""
 
     path_keys: ClassVar[tuple[str, ...]] = ("path", "positions")
 
@@ -29,22 +31,27 @@ class FileField(ReadKeys, RecordedField):
     )
 
     def recording(self) -> Field:
-        """Read once for each version of the files, since every sweep point asks."""
-        from ensemble_sim.readers.read import read_source
-
-        # Only a fingerprint, which is never loaded: positions may be an array or a frame.
-        keys = pickle.dumps([getattr(self, key) for key in ReadKeys.model_fields])
-        versions = tuple(_version(str(file)) for file in recording_files(self.path))
-        key = (self.path, versions, _version(self.positions), keys)
-        if key not in _remembered:
-            _remembered[key] = read_source(self.path, self)
-            if len(_remembered) > _REMEMBERED_FILES:
-                _remembered.popitem(last=False)
-        return _remembered[key]
+        return _read(self)
 
 
-def _version(path: object) -> object:
-    if not isinstance(path, str) or not os.path.isfile(file := resolve(path).expanduser()):
-        return None
-    status = os.stat(file)
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+@cached(
+    LRUCache(_REMEMBERED_RECORDINGS),
+    key=lambda field: (*map(_version, recording_files(field.path)), reading_key(field)),
+)
+def _read(field: FileField) -> Field:
+    """Every sweep point asks, so the files are read again only if they have changed."""
+    from ensemble_sim.readers.read import read_source
+
+    return read_source(field.path, field)
+
+
+def reading_key(keys: ReadKeys) -> Hashable:
+    """Equal where two sets of keys read a source alike."""
+    # The pickle is never loaded. It only makes an array or a frame of positions hashable.
+    values = pickle.dumps([getattr(keys, name) for name in ReadKeys.model_fields])
+    return values, isinstance(keys.positions, str) and _version(existing(Path(keys.positions)))
+
+
+def _version(file: Path) -> Hashable:
+    status = file.stat()
+    return file, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

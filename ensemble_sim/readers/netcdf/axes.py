@@ -1,59 +1,66 @@
-"""Which variables of an xarray dataset tell place, time and name, and which hold a field."""
+"""Which variables of an xarray dataset tell place, time and name, and which hold a field.
+
+cf_xarray reads the attributes of the CF conventions. A variable with none is known by its name.
+"""
 
 import re
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 
+import cf_xarray  # noqa: F401  (importing it gives datasets their .cf)
 import xarray as xr
 
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.readers.grids import as_float
-from ensemble_sim.readers.headings import meters_in, plain, role_of
+from ensemble_sim.readers.headings import is_degrees, meters_in, plain, role_of
+from ensemble_sim.readers.recording import as_float
 
 Pair = tuple[xr.DataArray, xr.DataArray]
+Roles = dict[Hashable, str]
 
-_STANDARD_NAMES = {
-    "longitude": "longitude",
-    "latitude": "latitude",
-    "grid_longitude": "rotated longitude",
-    "grid_latitude": "rotated latitude",
-    "projection_x_coordinate": "x",
-    "projection_y_coordinate": "y",
-    "time": "time",
-}
-_VERTICAL = re.compile(r"depth\w?|height|altitude|z|p?lev(el)?|pressure\w*|\w*level\w*|isobaric\w*")
-_ENSEMBLE = re.compile(r"number|member|realization|ensemble\w*|expver|band|channel")
+_LEVEL = re.compile(
+    r"depth\w?|height|altitude|z|p?lev(el)?|pressure\w*|\w*level\w*|isobaric\w*|"
+    r"number|member|realization|ensemble\w*|expver|band|channel"
+)
 _DESCRIBERS = ("bounds", "climatology", "ancillary_variables")
 _BOOKKEEPING = {"cf_role", "instance_dimension", "sample_dimension", "flag_meanings"}
 
 
-def role(array: xr.DataArray) -> str:
-    """As `role_of`, but attributes count for more than the name."""
-    units, standard = (str(array.attrs.get(key, "")).lower() for key in ("units", "standard_name"))
-    if standard in _STANDARD_NAMES:
-        return _STANDARD_NAMES[standard]
-    if match := re.fullmatch(r"degrees?_?(e|n)(ast|orth)?", units):
-        return "longitude" if match[1] == "e" else "latitude"
-    if " since " in units or array.dtype.kind == "M" or array.attrs.get("axis") == "T":
-        return "time"
-    if str(array.attrs.get("cf_role")).endswith("_id"):
-        return "station"
-    found = role_of(str(array.name)) or {"X": "x", "Y": "y"}.get(str(array.attrs.get("axis")), "")
-    if found in ("x", "y") and units.startswith("deg"):
-        return "longitude" if found == "x" else "latitude"
-    return found
+def roles_in(dataset: xr.Dataset) -> Roles:
+    """A role for each variable and dimension: one that `role_of` gives, "rotated longitude",
+    "rotated latitude", or "level" for heights and ensemble members, which are not snapshots."""
+    # cf_xarray looks only at coordinates, which many files do not declare, and may load their
+    # values. So it is shown every variable as a coordinate with its attributes and no data.
+    cf = xr.Dataset(coords={name: ((), 0, v.attrs) for name, v in dataset.variables.items()}).cf
+    axes, coordinates, standard = cf.axes, cf.coordinates, cf.standard_names
+    roles = {name: role_of(str(name)) for name in (*dataset.dims, *dataset.variables)}
+    levels = [name for name in roles if _LEVEL.fullmatch(plain(str(name)))]
+    levels += axes.get("Z", []) + coordinates.get("vertical", [])
+    dated = [
+        name
+        for name, variable in dataset.variables.items()
+        if variable.dtype.kind == "M" or " since " in str(variable.attrs.get("units"))
+    ]
+    by_rising_priority = {
+        "level": [name for name in levels if name in dataset.dims],
+        "x": [name for name in axes.get("X", []) if roles[name] != "longitude"],
+        "y": [name for name in axes.get("Y", []) if roles[name] != "latitude"],
+        "station": [n for key, names in cf.cf_roles.items() if key.endswith("_id") for n in names],
+        "time": coordinates.get("time", []) + dated,
+        "longitude": coordinates.get("longitude"),
+        "latitude": coordinates.get("latitude"),
+        "rotated longitude": standard.get("grid_longitude"),
+        "rotated latitude": standard.get("grid_latitude"),
+    }
+    for role, names in by_rising_priority.items():
+        roles |= dict.fromkeys(names or (), role)
+    for name, variable in dataset.variables.items():
+        if roles[name] in ("x", "y") and is_degrees(str(variable.attrs.get("units"))):
+            roles[name] = "longitude" if roles[name] == "x" else "latitude"
+    return roles
 
 
-def is_level(dataset: xr.Dataset, dimension: Hashable) -> bool:
-    """Whether a dimension runs over heights or ensemble members, which are not snapshots."""
-    attributes = dataset[dimension].attrs
-    name = plain(str(dimension))
-    is_named = _VERTICAL.fullmatch(name) or _ENSEMBLE.fullmatch(name)
-    return bool(is_named or attributes.get("axis") == "Z" or "positive" in attributes)
-
-
-def field_candidates(dataset: xr.Dataset) -> list[str]:
+def field_candidates(dataset: xr.Dataset, roles: Roles) -> list[str]:
     """Numeric variables that describe no other, less the fixed ones if any vary in time."""
     describers = {
         name
@@ -68,14 +75,10 @@ def field_candidates(dataset: xr.Dataset) -> list[str]:
         and array.dtype.kind in "biuf"
         and name not in describers
         and not _BOOKKEEPING & array.attrs.keys()
-        and role(array) in ("", "hour", "day")
+        and roles[name] in ("", "hour", "day")
     }
-    timed = [name for name, array in found.items() if "time" in map(role, _axes(array))]
+    timed = [name for name, array in found.items() if "time" in map(roles.get, array.dims)]
     return timed or list(found)
-
-
-def _axes(array: xr.DataArray) -> list[xr.DataArray]:
-    return [array[dimension] for dimension in array.dims]
 
 
 @dataclass
@@ -83,15 +86,17 @@ class Axes:
     """The coordinates that go with one variable, by role."""
 
     found: dict[str, xr.DataArray]
+    roles: Roles
 
     @classmethod
-    def of(cls, dataset: xr.Dataset, array: xr.DataArray) -> "Axes":
+    def of(cls, dataset: xr.Dataset, array: xr.DataArray, roles: Roles) -> "Axes":
         fitting = [
             dataset[name]
             for name, other in dataset.variables.items()
             if name != array.name and set(other.dims) <= set(array.dims)
         ]
-        # A dimension's own coordinate comes first, and a scalar last.
+        # Of several with one role, a scalar comes last. The time at which a forecast is valid comes
+        # before other times, and a dimension's own coordinate before other variables.
         fitting.sort(
             key=lambda other: (
                 other.size == 1,
@@ -100,7 +105,7 @@ class Axes:
                 other.name not in array.dims,
             )
         )
-        return cls({role(other): other for other in reversed(fitting)})
+        return cls({roles[other.name]: other for other in reversed(fitting)}, roles)
 
     def get(self, wanted: str) -> xr.DataArray | None:
         return self.found.get(wanted)

@@ -1,41 +1,35 @@
-"""The parts of the CF conventions that xarray leaves to its user."""
+"""The parts of the CF conventions that xarray leaves to its user: valid ranges, ragged arrays
+of stations, and times that it cannot decode."""
 
-import netCDF4
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.readers.grids import as_float
+from ensemble_sim.core.errors import InputError
 from ensemble_sim.readers.keys import ReadKeys
+from ensemble_sim.readers.recording import as_float
 from ensemble_sim.readers.tables.times import read_times
 
 
-def declare_fill_values(variable: xr.Variable, missing: list[float]) -> None:
-    """Before unpacking hides them: NetCDF's default, and the user's own among packed integers."""
-    attributes, dtype = variable.attrs, variable.dtype
-    if dtype.kind not in "iuf":
-        return
-    is_packed = "scale_factor" in attributes or "add_offset" in attributes
-    if (is_packed or variable.ndim > 1) and dtype.itemsize > 1 and "_Unsigned" not in attributes:
-        attributes.setdefault("_FillValue", dtype.type(netCDF4.default_fillvals[dtype.str[1:]]))
-    if is_packed and missing:
-        attributes["missing_value"] = np.append(attributes.get("missing_value", []), missing)
-
-
 def valid_values(values: Array, array: xr.DataArray) -> Array:
-    """Some of the array's values as floats, with those outside its valid range made gaps."""
-    values = as_float(values)
-    packing = array.encoding
-    scale, offset = packing.get("scale_factor", 1), packing.get("add_offset", 0)
+    """Values that xarray has unpacked, as floats, with those outside the valid range made gaps."""
+    values, packing = as_float(values), array.encoding
+    stored = np.dtype(packing.get("dtype", array.dtype))
     limits = dict(zip((-1, 1), np.ravel(array.attrs.get("valid_range", ())), strict=False))
     for side, name in ((-1, "valid_min"), (1, "valid_max")):
         limit = np.ravel(limits.get(side, array.attrs.get(name, "")))[:1]
-        if limit.dtype.kind == "i" and packing.get("_Unsigned") == "true":
+        if limit.dtype.kind not in "iuf":
+            continue
+        if limit.dtype.kind == "i" and str(packing.get("_Unsigned")).lower() == "true":
             limit = limit.view(limit.dtype.str.replace("i", "u"))
-        if limit.dtype.kind in "iu" and (scale, offset) != (1, 0):  # a limit on the packed integers
-            values[side * ((values - offset) / scale - limit) > 0.5] = np.nan
-        elif limit.dtype.kind in "iuf":
-            values[side * (values - limit) > 1e-6 * np.abs(limit, dtype=float)] = np.nan
+        # Limits apply to the stored numbers, unless they are floats and those are integers.
+        packed = values
+        if stored.kind == "f" or limit.dtype.kind != "f":
+            packed = (values - packing.get("add_offset", 0)) / packing.get("scale_factor", 1)
+        is_whole = stored.kind != "f" and limit.dtype.kind != "f"
+        rounding = 0.5 if is_whole else 1e-6 * np.abs(limit, dtype=float)
+        values[side * (packed - limit) > rounding] = np.nan
     return values
 
 
@@ -60,7 +54,12 @@ def texts(labels: Array) -> list[str]:
 
 
 def decoded_times(values: Array, time: xr.DataArray, keys: ReadKeys) -> Array:
-    """Some of the times as datetime64; as ISO text on a model's calendar; else as numbers."""
+    """Some of the times as datetime64; as cftime's dates on a model's calendar; else as numbers."""
+    if (unset := pd.isna(values)).any():
+        raise InputError(
+            f"has times that are unset ({unset.sum():,} of {len(values):,} in {time.name}); "
+            "write them into the file, or remove that variable to read the snapshots in order"
+        )
     if " since " in str(time.attrs.get("units")):
         attributes = {key: time.attrs[key] for key in ("units", "calendar") if key in time.attrs}
         try:
@@ -70,5 +69,5 @@ def decoded_times(values: Array, time: xr.DataArray, keys: ReadKeys) -> Array:
             return values
         values = (decoded.dt.round("ms") if decoded.dtype.kind == "M" else decoded).values
     if values.dtype.kind == "O" and hasattr(values[0], "calendar"):
-        return np.array([moment.isoformat() for moment in values])
+        return values
     return read_times(np.array(texts(values)) if values.dtype.kind == "S" else values, keys)

@@ -11,16 +11,14 @@ import xarray as xr
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.readers.arrange import put_in_time_order
-from ensemble_sim.readers.files import choose_variable
 from ensemble_sim.readers.fills import is_fill_coordinate
-from ensemble_sim.readers.grids import as_float, axis_order
+from ensemble_sim.readers.geography import axis_order
 from ensemble_sim.readers.headings import CALENDAR_PARTS
-from ensemble_sim.readers.keys import ReadKeys
-from ensemble_sim.readers.netcdf.axes import Axes, Pair, field_candidates, in_meters, is_level, role
+from ensemble_sim.readers.keys import ReadKeys, choose_variable
+from ensemble_sim.readers.netcdf.axes import Axes, Pair, field_candidates, in_meters, roles_in
 from ensemble_sim.readers.netcdf.conventions import decoded_times, texts, unragged, valid_values
 from ensemble_sim.readers.netcdf.selection import listed, look_up, selected
-from ensemble_sim.readers.recording import Places, Recording
+from ensemble_sim.readers.recording import Places, Recording, as_float
 from ensemble_sim.readers.tables.stations import Stations
 from ensemble_sim.readers.tables.table import Table
 from ensemble_sim.readers.tables.tabular import from_table
@@ -33,13 +31,16 @@ def from_data_array(array: xr.DataArray, stations: Stations | None, keys: ReadKe
 
 
 def from_dataset(dataset: xr.Dataset, stations: Stations | None, keys: ReadKeys) -> Recording:
-    candidates = [name for name in field_candidates(dataset) if name not in (keys.select or {})]
+    roles = roles_in(dataset)
+    candidates = [
+        name for name in field_candidates(dataset, roles) if name not in (keys.select or {})
+    ]
     name = choose_variable(keys, candidates, list(map(str, dataset.variables)))
-    dataset = selected(unragged(dataset, name), name, keys)
+    dataset = selected(unragged(dataset, name), name, roles, keys)
     array = dataset[name]
     if not array.size:
         raise InputError(f"holds no readings in {name}")
-    axes = Axes.of(dataset, array)
+    axes = Axes.of(dataset, array, roles)
     if keys.time:
         axes.found["time"] = look_up(dataset, str(keys.time[0]), "time")
         if not set(axes.found["time"].dims) <= set(array.dims):
@@ -62,7 +63,7 @@ def _split_dimensions(
 ) -> tuple[list[Hashable], list[Hashable]]:
     """The dimension of the snapshots, if there is one, and those of the nodes, rows first."""
     time, pair = axes.get("time"), axes.horizontal
-    roles = {dim: role(dataset[dim]) for dim in array.dims if array.sizes[dim] > 1}
+    roles = {dim: axes.roles[dim] for dim in array.dims if array.sizes[dim] > 1}
     timed = [dim for dim in roles if time is not None and dim in time.dims]
     timed = timed or [dim for dim in roles if roles[dim] in ("time", *CALENDAR_PARTS)][:1]
     others = [dim for dim in roles if dim not in timed]
@@ -71,7 +72,7 @@ def _split_dimensions(
         located = dict.fromkeys((*pair[1].dims, *pair[0].dims))
         spatial = [dim for dim in located if dim in others or is_grid]
     else:
-        spatial = [dim for dim in others if not is_level(dataset, dim)][-2:]
+        spatial = [dim for dim in others if roles[dim] != "level"][-2:]
         count = stations.count if stations else None
         listing = [dim for dim in spatial if roles[dim] == "station" or array.sizes[dim] == count]
         spatial = listing[-1:] or spatial
@@ -80,7 +81,7 @@ def _split_dimensions(
         raise InputError(f"has positions that vary along {spatial}; keep two with select")
 
     for dim in (dim for dim in others if dim not in spatial):
-        if timed or is_level(dataset, dim):
+        if timed or roles[dim] == "level":
             levels = dataset[dim]
             mend = "" if timed else f', or read them as snapshots with time = "{dim}"'
             raise InputError(
@@ -106,11 +107,7 @@ class _Cube:
         recording = Recording(values.reshape(-1, math.prod(shape)), names=self._names())
         recording.shape = shape if len(shape) == 2 else None
         line = self.axes.get("x")
-        if stations and stations.labels and recording.names:
-            recording.places = stations.locate(recording.names)
-        elif stations:
-            recording.places = stations.in_order(math.prod(shape))
-        elif pair := self.axes.horizontal:
+        if not stations and (pair := self.axes.horizontal):
             planar, geographic = self.axes.planar, self.axes.geographic
             angles = geographic or (None if planar else pair)
             recording.places = Places(
@@ -118,17 +115,23 @@ class _Cube:
                 self._points(angles) if angles else None,
                 rotated=not geographic,
             )
-        elif line is not None and line.dims == tuple(self.spatial):
+        elif not stations and line is not None and line.dims == tuple(self.spatial):
             recording.places, recording.names = Places(in_meters(line).values[:, None]), None
             steps = np.diff(line.values)
             recording.shape = shape if np.allclose(steps, steps[:1], rtol=1e-3) else None
-
-        elif len(shape) == 1 and role(self.array[self.spatial[0]]) in ("x", "y"):
+        elif not stations and len(shape) == 1 and self.axes.roles[self.spatial[0]] in ("x", "y"):
             recording.shape = shape
 
         time = self.axes.get("time")
-        if time is not None and time.size == len(recording.values):
-            put_in_time_order(recording, decoded_times(time.values.ravel(), time, keys), keys)
+        if time is None or time.size != len(recording.values):
+            return recording
+        if time.size > 1 and (time.values == time.values[0]).all():
+            raise InputError(f"has one time for all its snapshots, so {time.name} seems unset")
+        if time.size > 1 or time.notnull().all():
+            recording.times = decoded_times(time.values.ravel(), time, keys)
+            recording.time_unit = (
+                "s" if time.dtype.kind == "m" else str(time.attrs.get("units", ""))
+            )
         return recording
 
     @cached_property
@@ -138,11 +141,14 @@ class _Cube:
         if not pair or len(self.spatial) != 2 or any(axis.ndim != 1 for axis in pair):
             return {}
         return {
-            axis.dims[0]: axis_order(as_float(axis.values), "longitude" in role(axis))
+            axis.dims[0]: axis_order(
+                as_float(axis.values), "longitude" in self.axes.roles[axis.name]
+            )
             for axis in pair
         }
 
     def _arranged(self, other: xr.DataArray, leading: list[Hashable]) -> Array:
+        """The values of `other`, spread over the `leading` dimensions and then the nodes'."""
         variable = other.variable.compute().isel(self._order, missing_dims="ignore")
         sizes = {dim: self.array.sizes[dim] for dim in (*leading, *self.spatial)}
         unused = [dim for dim in variable.dims if dim not in sizes]
@@ -153,13 +159,14 @@ class _Cube:
         return np.where(is_fill_coordinate(points), np.nan, points)
 
     def _names(self) -> list[str] | None:
-        if len(self.spatial) != 1:
+        if len(self.spatial) > 1:
             return None
         names = self.axes.get("station")
-        if names is None and not self.axes.horizontal:
+        if names is None and self.spatial and not self.axes.horizontal:
             names = self.array.coords.get(self.spatial[0])
-        is_fitting = names is not None and names.dims == tuple(self.spatial)
-        return texts(np.asarray(names)) if is_fitting else None
+        if names is None or names.squeeze().dims != tuple(self.spatial):
+            return None
+        return texts(np.ravel(names))
 
 
 def _from_observations(
@@ -174,7 +181,12 @@ def _from_observations(
             continue
         axis = in_meters(axis) if wanted in ("x", "y") else axis
         cells = axis.variable.set_dims(array.sizes).values.ravel()[present]
-        cells = decoded_times(cells, axis, ReadKeys()) if wanted == "time" else cells
+        if wanted == "time":
+            # The table gets only an index into the times, which may be on a model's calendar.
+            cells, coded = pd.factorize(cells, use_na_sentinel=False)
+            times = decoded_times(coded, axis, keys)
         columns[wanted] = np.array(texts(cells)) if cells.dtype.kind in "SO" else cells
-    named = keys.model_copy(update={"variable": "value", "select": None, "time": ("time",)})
-    return from_table(Table.of(pd.DataFrame(columns)), stations, named)
+    own = ReadKeys(variable="value", time=("time",))
+    recording = from_table(Table.of(pd.DataFrame(columns), own), stations)
+    recording.times = times[recording.times]
+    return recording

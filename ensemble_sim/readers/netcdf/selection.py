@@ -7,7 +7,7 @@ import xarray as xr
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.model.catalog import suggest
 from ensemble_sim.readers.keys import ReadKeys
-from ensemble_sim.readers.netcdf.axes import is_level
+from ensemble_sim.readers.netcdf.axes import Roles
 from ensemble_sim.readers.recording import check_size
 
 
@@ -18,12 +18,12 @@ def look_up(dataset: xr.Dataset, name: str, key: str) -> xr.DataArray:
     return dataset[name]
 
 
-def selected(dataset: xr.Dataset, variable: str, keys: ReadKeys) -> xr.Dataset:
+def selected(dataset: xr.Dataset, variable: str, roles: Roles, keys: ReadKeys) -> xr.Dataset:
     """`select` on a dimension picks a level. On another variable, it masks where that differs."""
     masks = {}
     for name, wanted in (keys.select or {}).items():
         labels = look_up(dataset, name, "select")
-        if labels.ndim == 1 and (name in dataset.dims or is_level(dataset, labels.dims[0])):
+        if labels.ndim == 1 and (name in dataset.dims or roles[labels.dims[0]] == "level"):
             dataset = dataset.isel({labels.dims[0]: _matches(labels, wanted).values.argmax()})
         else:
             masks[name] = wanted

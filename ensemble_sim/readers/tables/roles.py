@@ -5,11 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.readers.headings import CALENDAR_PARTS, kind_of, plain, role_of, split_unit
-from ensemble_sim.readers.keys import ReadKeys
-from ensemble_sim.readers.tables.stations import COORDINATES, Stations
+from ensemble_sim.readers.headings import (
+    CALENDAR_PARTS,
+    COORDINATES,
+    is_index,
+    kind_of,
+    plain,
+    split_unit,
+)
+from ensemble_sim.readers.tables.dates import from_numbers
+from ensemble_sim.readers.tables.stations import Stations
 from ensemble_sim.readers.tables.table import Table
-from ensemble_sim.readers.tables.times import from_numbers
 
 _MOST_LONG_COLUMNS = 8  # beyond these, a column of stations must be known by its heading
 
@@ -22,24 +28,33 @@ class Roles:
     is_wide: bool
 
 
-def assign_roles(table: Table, stations: Stations | None, keys: ReadKeys, used: list[int]) -> Roles:
-    """The user's keys decide first, then the names in the table of positions, then headings."""
-    if table.headings is None and stations:
+def assign_roles(table: Table, stations: Stations | None, used: list[int]) -> Roles:
+    """The user's keys decide first, then the names in the table of positions, then headings.
+
+    `used` lists the columns that `select` has taken.
+    """
+    keys = table.keys
+    if table.headings is None and stations and keys.header != 0:
         _promote_names(table, stations)
     time = [table.find(name, "time") for name in keys.time]
-    station = None if keys.station is None else table.find(keys.station, "station")
+    station = table.find(keys.station, "station") if keys.station else None
     value = None if keys.variable is None else table.find(keys.variable, "variable")
-    used = [column for column in used if role_of(table.heading(column)) != "station"]
+    used = [column for column in used if table.role(column) != "station"]
     taken = {*used, *time, station, value}
     free = [column for column in table.columns if column not in taken]
 
     # Columns that a station heads are readings, even if it is called "T" or "Day".
     names = {column: split_unit(table.heading(column))[0] for column in free}
     known = stations.known(list(names.values())) if stations else set()
-    headed = {column for column in free if names[column] in known} if len(known) > 1 else set()
-    if station is None and not headed:
+    is_headed = len(known) > 1 or not all(map(str.isdecimal, known))
+    headed = {column for column in free if is_headed and names[column] in known}
+    placed = [] if len(headed) > 1 else _find_coordinates(table, free)
+    if keys.station is None and len(headed) <= 1:
         station = _find_station(table, free, stations)
-    placed = [] if headed else _find_coordinates(table, free)
+    if station is not None or placed:
+        headed = set()
+    elif keys.station is None and not known:
+        station = _station_from_file_names(table, free, stations)
     is_wide = station is None and (not placed or stations is not None)
     free = [column for column in free if column != station and column not in placed]
 
@@ -49,9 +64,12 @@ def assign_roles(table: Table, stations: Stations | None, keys: ReadKeys, used: 
         if not time and len(free) > (value is None):
             time = _guess_time(table, candidates, is_wide)
     free = [column for column in free if column not in time]
-    if table.headings and 0 in free and not table.heading(0):  # an index, as pandas and R write it
-        time = time or ([0] if is_wide else [])
-        free.remove(0)
+    # pandas and R write an index in front, and another each time that a table is saved again.
+    indices = [c for c in free[:3] if table.headings and c not in headed and _is_index(table, c)]
+    if indices and is_wide and not time:
+        # An index that starts again shows files that were joined, and does not tell the time.
+        time = [c for c in indices[-1:] if len(table.distinct(c)[1]) == len(table)]
+    free = [column for column in free if column not in indices]
     if is_wide:
         if value is not None:
             raise InputError(
@@ -67,8 +85,32 @@ def assign_roles(table: Table, stations: Stations | None, keys: ReadKeys, used: 
     return Roles(time, station, values, False)
 
 
+def _is_index(table: Table, column: int) -> bool:
+    heading = table.heading(column)
+    if column == 0 and not heading:
+        return True
+    # A column called "N" or "NO" may be a measurement, so it must also count upward.
+    counts = table.labels(column)[1] if is_index(heading) and table.is_whole(column) else []
+    return bool(counts) and (len(plain(heading)) > 2 or set(np.diff(list(map(int, counts)))) <= {1})
+
+
+def _station_from_file_names(
+    table: Table, free: list[int], stations: Stations | None
+) -> int | None:
+    """Where each station has a file with no column that names it, the file's name becomes one."""
+    if table.file_names is None or not stations or not stations.known(list(set(table.file_names))):
+        return None
+    readings = [c for c in free if not table.role(c) and table.kind(c) == "number"]
+    if table.keys.variable is None and len(readings) == stations.count > 1:
+        return None  # a column for each position makes it wide
+    table.cells.append(table.file_names)
+    table.headings = table.headings and [*table.headings, ""]
+    table.notes.append("the files' names are taken for the stations' names")
+    return table.columns[-1]
+
+
 def _find_coordinates(table: Table, free: list[int]) -> list[int]:
-    roles = {column: role_of(table.heading(column)) for column in free}
+    roles = {column: table.role(column) for column in free}
     is_pair = any(pair <= set(roles.values()) for pair in ({"longitude", "latitude"}, {"x", "y"}))
     return [column for column in free if is_pair and roles[column] in COORDINATES]
 
@@ -77,7 +119,7 @@ def _is_remark(table: Table, column: int, stations: Stations | None) -> bool:
     """Whether a column of a wide table is no station's: it has no heading and no cells, or only
     words and no position."""
     if not table.heading(column):
-        return bool(table.frame[column].isna().all())
+        return table.kind(column) == "empty"
     if table.kind(column) != "word" or not (stations and stations.labels):
         return False
     return not stations.known([table.heading(column)])
@@ -85,12 +127,12 @@ def _is_remark(table: Table, column: int, stations: Stations | None) -> bool:
 
 def _promote_names(table: Table, stations: Stations) -> None:
     """A first row of numbers is a header after all, if they are the stations' names."""
-    first = table.frame.iloc[0].tolist()
-    names = [str(cell) for cell in first]
+    names = [str(column[0]).removesuffix(".0") for column in table.cells]
     is_distinct = len(set(names)) == len(names) > 1
-    if len(table.frame) > 1 and is_distinct and stations.share_known(names) > 0.9:
-        table.headings = [name.removesuffix(".0") for name in names]
-        table.keep_rows(slice(1, None))
+    if len(table) > 1 and is_distinct and stations.share_known(names) > 0.9:
+        table.headings = names
+        # Files that were joined repeat that row.
+        table.keep_rows(np.any([column != column[0] for column in table.cells], axis=0))
         table.notes.append("the first row is taken for the stations' names")
 
 
@@ -100,53 +142,70 @@ def _find_station(table: Table, free: list[int], stations: Stations | None) -> i
     spare = len(free) - stations.count if stations and not table.headings else None
     fits_positions = spare == 0 or (spare == 1 and len(free) > 3)
     readings = free[spare or 0 : _MOST_LONG_COLUMNS] if fits_positions else []
-    if readings and all(table.kind(c) == "number" and not _is_stamped(table, c) for c in readings):
+    if stations and readings and not any(_is_label(table, column) for column in readings):
+        for column in free if len(free) <= _MOST_LONG_COLUMNS else []:
+            names = table.labels(column)[1]
+            if len(names) > 1 and stations.share_known(names) == 1:
+                raise InputError(
+                    f"has no headings, and column {column + 1} may name the stations or hold "
+                    "readings; for a long table give the columns' numbers in station, time and "
+                    "variable, and for a wide one set station = 0"
+                )
         return None
-    known = stations.labels.keys() - {""} if stations else set()
+    known = {plain(column.heading) for column in stations.labels} if stations else set()
+    known = {heading for heading in known if not is_index(heading)}
     headed = [
         column
         for column in free
-        if role_of(table.heading(column)) == "station" or plain(table.heading(column)) in known
+        if table.role(column) == "station" or plain(table.heading(column)) in known
     ]
     unnamed = [
         column
         for column in (free if len(free) <= _MOST_LONG_COLUMNS else [])
-        if not role_of(table.heading(column)) and table.kind(column) != "time"
+        if not table.role(column)
+        and table.kind(column) != "time"
+        and not (table.headings and _is_index(table, column))
     ]
     if len(headed) == 1 and plain(table.heading(headed[0])) in known:
         return headed[0]
     if stations and stations.labels:
         for candidates in (headed, unnamed):
-            shares = {c: stations.share_known(table.sample(c)) for c in candidates}
+            shares = {c: stations.share_known(table.labels(c)[1][:1000]) for c in candidates}
             best = [column for column in shares if shares[column] == max(shares.values()) > 0]
             if best and (candidates is headed or (len(best) == 1 and shares[best[0]] > 0.5)):
                 return best[0]
-    headed = [column for column in headed if role_of(table.heading(column)) == "station"]
+    headed = [column for column in headed if table.role(column) == "station"]
     # A plain "id" may only count the rows.
     headed.sort(key=lambda column: plain(table.heading(column)) == "id")
     words = [column for column in unnamed if table.kind(column) == "word"]
-    repeating = [column for column in words if table.frame[column].nunique() > 1]
+    repeating = [column for column in words if len(table.distinct(column)[1]) > 1]
     return next(iter(headed + repeating), None)
+
+
+def _is_label(table: Table, column: int) -> bool:
+    return table.kind(column) in ("word", "time") or _is_stamped(table, column)
 
 
 def _find_time(table: Table, free: list[int]) -> list[int]:
     """A date, a date and a time of day, the parts of a date, or a column headed as a time."""
-    roles = {column: role_of(table.heading(column)) for column in free}
+    roles = {column: table.role(column) for column in free}
     dated = [column for column in free if table.kind(column) == "time"]
     named = [column for column in free if roles[column] == "time"]
     parts = [column for column in free if roles[column] in CALENDAR_PARTS]
     if dated:
-        clock = [c for c in parts if roles[c] in CALENDAR_PARTS[3:]]
+        clock = [c for c in parts if roles[c] in CALENDAR_PARTS[-3:]]
         beside = [
             c for c in named if c not in dated and plain(table.heading(c)) in ("date", "time")
         ]
         found = [c for c in beside if plain(table.heading(c)) == "date"] + dated
-        if len(found) == 1 and ":" not in table.first(found[0]).removesuffix(" 00:00:00"):
+        if len(found) == 1 and ":" not in table.labels(found[0])[1][0].removesuffix(" 00:00:00"):
             found += clock or beside
         if len(dated) <= 2 and sum(_has_date(table, column) for column in dated) <= 1:
             return found
         named = dated
     elif parts and "year" in roles.values():
+        if {"month", "day"} <= set(roles.values()):  # then the day of the year adds nothing
+            return [column for column in parts if roles[column] != "day of year"]
         return parts
     elif sorted(plain(table.heading(column)) for column in named) == ["date", "time"]:
         return sorted(named, key=lambda column: plain(table.heading(column)))
@@ -162,9 +221,9 @@ def _guess_time(table: Table, free: list[int], is_wide: bool) -> list[int]:
     """Digits that spell dates, or else "t", unless it varies as a temperature would."""
     found = [column for column in free[:3] if _is_stamped(table, column)]
     for column in (column for column in free if table.heading(column) in ("t", "T")):
-        times = table.frame[column]
-        steps = np.diff(np.unique(times)) if times.dtype.kind in "if" else np.empty(0)
-        if is_wide or (steps.size and np.allclose(steps, steps[0]) and times.duplicated().any()):
+        times = table.numbers([column]) if table.kind(column) == "number" else np.empty(0)
+        steps = np.diff(np.unique(times))
+        if is_wide or (0 < len(steps) < len(times) - 1 and np.allclose(steps, steps[0])):
             found.append(column)
     if found:
         table.notes.append(f"column {table.label(found[0])} is taken for the time")
@@ -173,22 +232,23 @@ def _guess_time(table: Table, free: list[int], is_wide: bool) -> list[int]:
 
 def _is_stamped(table: Table, column: int) -> bool:
     """Whether a column of numbers starts with dates such as 20140131."""
-    first = table.frame[column].iloc[:100]
-    return first.dtype.kind in "if" and from_numbers(first.to_numpy()).dtype.kind == "M"
+    first = table.labels(column)[1][:100] if table.kind(column) == "number" else []
+    is_digits = bool(first) and all(map(str.isdecimal, first))
+    return is_digits and from_numbers(np.array(first, float)).dtype.kind == "M"
 
 
 def _has_date(table: Table, column: int) -> bool:
-    return any(mark in table.first(column).partition(":")[0] for mark in "-/. ")
+    return any(mark in table.labels(column)[1][0].partition(":")[0] for mark in "-/. ")
 
 
 def _find_values(table: Table, free: list[int], time: list[int]) -> list[int]:
     dated = [column for column in free if kind_of(table.heading(column)) == "time"]
     if dated and not time:
         return dated
-    free = [column for column in free if role_of(table.heading(column)) != "station"]
+    free = [column for column in free if table.role(column) != "station"]
     if len(free) == 1:
         return free
-    numeric = [c for c in free if table.kind(c) == "number" and table.frame[c].notna().any()]
+    numeric = [c for c in free if table.kind(c) == "number"]
     found = numeric or free
     if len(found) == 1:
         return found

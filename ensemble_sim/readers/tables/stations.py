@@ -1,35 +1,70 @@
 """The table of positions, and matching its rows to the stations that have readings."""
 
 import functools
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.readers.files import about, existing, file_format, load_npy
-from ensemble_sim.readers.fills import is_fill_coordinate, missing_numbers
-from ensemble_sim.readers.headings import meters_in, plain, role_of, split_unit, station_key
+from ensemble_sim.readers.arrays.files import load_npy
+from ensemble_sim.readers.files import about, existing
+from ensemble_sim.readers.formats import TABLES, file_format
+from ensemble_sim.readers.geography import check_degrees
+from ensemble_sim.readers.headings import COORDINATES, is_index, plain, role_of, station_key
 from ensemble_sim.readers.keys import ReadKeys
-from ensemble_sim.readers.recording import Places
+from ensemble_sim.readers.recording import Places, Recording, Where, in_meters
+from ensemble_sim.readers.tables.coordinates import places_in
+from ensemble_sim.readers.tables.files import read_tables
 from ensemble_sim.readers.tables.table import Table
-from ensemble_sim.readers.tables.text import read_table
 
-COORDINATES = ("longitude", "latitude", "x", "y")
 _EXAMPLE = 'position_columns = ["station", "latitude", "longitude"] or ["station", "x", "y"]'
+
+
+@dataclass(eq=False)
+class Labels:
+    """A column of the table of positions that could name the stations."""
+
+    heading: str
+    names: list[str]
+
+    @functools.cached_property
+    def keys(self) -> list[str]:
+        return list(map(station_key, self.names))
+
+    @functools.cached_property
+    def held(self) -> set[str]:
+        return set(self.keys) - {""}
+
+    @functools.cached_property
+    def is_row_counter(self) -> bool:
+        """As pandas or R writes it. Sorting or filtering the table may have shuffled it."""
+        return is_index(self.heading) and all(map(str.isdecimal, self.keys))
+
+    def merit(self, station_heading: str) -> tuple[bool, ...]:
+        """Ranks columns that all hold the stations' names; `station_heading` is the readings'."""
+        counts_up = self.keys in ([str(n + k) for n in range(len(self.keys))] for k in (0, 1))
+        return (
+            not self.is_row_counter,
+            plain(self.heading) == plain(station_heading) != "",
+            not (plain(self.heading) == "id" and counts_up),
+            role_of(self.heading) == "station",
+        )
 
 
 @dataclass
 class Stations:
-    """`labels` holds each column that could name the stations, by its heading."""
+    """The rows of `positions`. `source` and `where` name the table and its rows in messages."""
 
     places: Places
-    labels: dict[str, list[str]] = field(default_factory=dict)
+    labels: list[Labels] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    source: str = "positions"
+    where: Where = lambda row: f"row {row}"
 
     @property
     def count(self) -> int:
@@ -38,53 +73,77 @@ class Stations:
     def known(self, names: Sequence[str]) -> set[str]:
         """Those of `names` that the best of its columns holds."""
         keys = {name: station_key(name) for name in names}
-        held = self._best_column(set(keys.values()))[1]
-        return {name for name, key in keys.items() if key in held}
+        found = ({name for name in keys if keys[name] in column.held} for column in self.labels)
+        return max(found, key=len, default=set())
 
     def share_known(self, names: Sequence[str]) -> float:
         return len(self.known(names)) / max(len(set(names)), 1)
 
-    def locate(self, names: Sequence[str]) -> Places:
-        """The place of each name, unknown where the table lacks it."""
-        wanted = list(map(station_key, names))
-        column, known = self._best_column(set(wanted))
-        if not known:
-            theirs = next(iter(self.labels.values()), None)
-            mend = f'its names are like "{theirs[0]}"' if theirs else "it needs a column of names"
-            raise InputError(
-                f'has stations like "{names[0]}", none of them in positions ({mend}); if a column '
-                "of the readings names the stations, give its heading with station"
-            )
-        rows: dict[str, int] = {}
-        coordinates = self.places.coordinates
-        for row in np.flatnonzero(np.isfinite(coordinates).all(axis=1)).tolist():
-            first = rows.setdefault(column[row], row)
-            if (
-                first != row
-                and column[row] in known
-                and (coordinates[first] != coordinates[row]).any()
-            ):
-                raise InputError(f'has a station "{column[row]}" with two positions; delete one')
-        return self.places.take(np.array([rows.get(key, -1) for key in wanted]))
+    def matches_by_name(self, names: Sequence[str]) -> bool:
+        """Whether nodes with these names are looked up. If not, they follow the table's order."""
+        return any(not column.is_row_counter for column in self.labels) or bool(self.known(names))
 
-    def in_order(self, nodes: int) -> Places:
-        if self.count != nodes:
+    def place(self, recording: Recording) -> None:
+        """Give each node of an arranged recording its position."""
+        names, nodes = recording.names, recording.values.shape[1]
+        if names and (recording.station_heading is not None or self.matches_by_name(names)):
+            rows = self._rows_of(names, recording.station_heading or "")
+        elif nodes == self.count:
+            rows = np.arange(nodes)
+            recording.names = names or next((column.names for column in self.labels), None)
+        else:
             raise InputError(
                 f"has {nodes:,} nodes with no names to match, but there are {self.count:,} "
                 "positions; give one for each, in order, and name any column of times with time"
             )
-        return self.places
+        recording.places = self.places.take(rows)
+        recording.notes += self.notes
+        if recording.places.degrees is not None:
+            with about(self.source):
+                check_degrees(recording.places.degrees, lambda node: self.where(rows[node]))
 
-    def names(self) -> list[str] | None:
-        return next(iter(self.labels.values()), None)
+    def _rows_of(self, names: list[str], station_heading: str) -> Array:
+        """The row of each name, or −1 where the table lacks it."""
+        wanted = list(map(station_key, names))
+        counts = {column: len(column.held.intersection(wanted)) for column in self.labels}
+        # A column of heights or floors can hold a few of the names by chance.
+        rivals = [column for column in counts if 2 * counts[column] >= max(counts.values()) > 0]
+        if not rivals:
+            theirs = next((column.names[0] for column in self.labels), None)
+            mend = f'its names are like "{theirs}"' if theirs else "it needs a column of names"
+            raise InputError(
+                f'has stations like "{names[0]}", none of them in positions ({mend}); if a column '
+                "of the readings names the stations, give its heading with station"
+            )
+        merits = {column: column.merit(station_heading) for column in rivals}
+        best = [column for column in rivals if merits[column] == max(merits.values())]
+        best.sort(key=lambda column: -counts[column])
+        rows, *others = (self._rows_in(column, wanted) for column in best)
+        if any(((other != rows) & (other >= 0)).any() for other in others):
+            raise InputError(
+                f'has stations that match both "{best[0].heading}" and "{best[1].heading}" in '
+                f'positions; choose as in position_columns = {{ station = "{best[0].heading}" }}'
+            )
+        is_small = best[0].is_row_counter and min(map(int, best[0].keys)) < self.count
+        if is_small and best[0].held != set(wanted):
+            raise InputError(
+                "has stations that match only a row counter in positions; add a column of names "
+                "or, if that is one, set position_columns = { station = 1 }"
+            )
+        return rows
 
-    @functools.cached_property
-    def _keys(self) -> list[list[str]]:
-        return [list(map(station_key, labels)) for labels in self.labels.values()]
-
-    def _best_column(self, wanted: set[str]) -> tuple[list[str], set[str]]:
-        matches = [(column, wanted.intersection(column) - {""}) for column in self._keys]
-        return max(matches, key=lambda match: len(match[1]), default=([], set()))
+    def _rows_in(self, column: Labels, wanted: list[str]) -> Array:
+        rows = dict.fromkeys(wanted, -1)
+        coordinates = self.places.coordinates
+        for row in np.flatnonzero(self.places.located).tolist():
+            if (first := rows.get(key := column.keys[row])) == -1:
+                rows[key] = row
+            elif first is not None and (coordinates[first] != coordinates[row]).any():
+                raise InputError(
+                    f'has a station "{column.names[row]}" with two positions ({self.where(first)} '
+                    f"and {self.where(row)} of {self.source}); delete one"
+                )
+        return np.array([rows[key] for key in wanted])
 
 
 def read_stations(keys: ReadKeys) -> Stations | None:
@@ -92,101 +151,51 @@ def read_stations(keys: ReadKeys) -> Stations | None:
     source = keys.positions
     if source is None:
         return None
+    # The readings' delimiter, header and decimal mark say nothing of this table.
+    own = ReadKeys(
+        missing=keys.missing, encoding=keys.encoding, position_columns=keys.position_columns
+    )
     if isinstance(source, pd.DataFrame):
         with about("positions"):
-            return _from_table(Table.of(source), keys)
+            return _from_table(Table.of(source, own), "positions")
     if isinstance(source, Mapping):
-        return Stations(in_meters(list(source.values())), {"": list(map(str, source))})
+        labels = Labels("station", list(map(str, source)))
+        return Stations(in_meters(list(source.values())), [labels])
     if not isinstance(source, str):
         return Stations(in_meters(source))
     path = existing(Path(source))
     with about(path.name):
-        if file_format(path) == "npy":
+        if (found := file_format(path)) == ".npy":
             return Stations(in_meters(load_npy(path)))
-        # The readings' delimiter and header say nothing of this file.
-        shared = ReadKeys(missing=keys.missing, encoding=keys.encoding)
-        try:
-            return _from_table(read_table(path, shared), keys)
-        except InputError:
-            if keys.decimal is None:
-                raise
-            told = shared.model_copy(update={"decimal": keys.decimal})
-            return _from_table(read_table(path, told), keys)
+        if found not in TABLES:
+            raise InputError(f"is in the {found} format, but positions takes a table or .npy")
+        skipped: Counter[str] = Counter()
+        # A workbook of stations often has further sheets of notes.
+        tables = read_tables(path, found, own.model_copy(update={"sheet": 1}), skipped)
+        table, *others = Table.stacked(tables)
+        if others:
+            raise InputError(f"changes its headings ({others[0].where(0)}); keep one table")
+        if keys.decimal and not table.decimal:
+            table.keys, table.decimal = keys, keys.decimal
+        return _from_table(table, path.name)
 
 
-def in_meters(positions: Any) -> Places:
-    try:
-        meters = np.array(positions, float)
-    except (TypeError, ValueError):
-        meters = np.empty((0, 0))
-    meters = meters[:, None] if meters.ndim == 1 else meters
-    if meters.ndim != 2 or meters.shape[1] not in (1, 2):
-        raise InputError("positions must be a file's path, or [x, y] in meters for each node")
-    return Places(meters=meters)
-
-
-def _from_table(table: Table, keys: ReadKeys) -> Stations:
-    if keys.position_columns:
-        if len(keys.position_columns) != len(table.columns):
-            raise InputError(
-                f"has {len(table.columns)} columns, but position_columns names "
-                f"{len(keys.position_columns)}"
-            )
-        table.headings = list(keys.position_columns)
+def _from_table(table: Table, source: str) -> Stations:
+    if table.keys.position_columns:
+        table.name_columns(table.keys.position_columns)
     elif table.headings is None:
-        table.headings = _headings_from_values(table)
-        table.notes.append(f"the positions' columns are taken for {', '.join(table.headings)}")
-    places = places_in(table, keys)
-    if places is None:
+        raise InputError(f"has no headings; name its columns in order, as in {_EXAMPLE}")
+    if (places := places_in(table)) is None:
+        headings = ", ".join(map(table.label, table.columns[:12]))
         raise InputError(
-            f"has no columns longitude and latitude, or x and y, among {table.headings[:12]}; "
+            f"has no columns longitude and latitude, or x and y, among {headings}; "
             f"name all its columns in order, as in {_EXAMPLE}"
         )
-    others = [c for c in table.columns if role_of(table.heading(c)) not in COORDINATES]
-    others.sort(key=lambda column: (role_of(table.heading(column)) != "station", column))
-    labels = {}
-    for column in others:
+    labels = []
+    for column in (column for column in table.columns if table.role(column) not in COORDINATES):
         codes, cells = table.labels(column)
-        labels[plain(table.heading(column))] = np.array([*cells, ""], object)[codes].tolist()
-    return Stations(places, labels, table.notes)
-
-
-def _headings_from_values(table: Table) -> list[str]:
-    """Only a region beyond 90° east or west shows which column is which, and that it is degrees."""
-    *names, first, second = [0, *table.columns] if len(table.columns) == 1 else table.columns
-    if len(names) <= 1 and table.kind(first) == table.kind(second) == "number":
-        sizes = np.abs(table.numbers([first, second]))
-        least, most = np.fmin.reduce(sizes), np.fmax.reduce(sizes)
-        east = int(np.argmax(most))
-        if 90 < most[east] <= 180 and most[1 - east] <= 90 and 2 * least[east] > most[east]:
-            order = ["longitude", "latitude"][:: -1 if east else 1]
-            return ["station"] * len(names) + order
-    raise InputError(f"has no headings; name its columns in order, as in {_EXAMPLE}")
-
-
-def places_in(table: Table, keys: ReadKeys) -> Places | None:
-    """The place in each row, if the table has columns for that."""
-    roles = {role_of(table.heading(column)): column for column in reversed(table.columns)}
-
-    def read(*wanted: str) -> Array:
-        values = table.numbers([roles[role] for role in wanted])
-        values[
-            is_fill_coordinate(values) | np.isin(values, missing_numbers(keys)) & (values != 0)
-        ] = np.nan
-        return values
-
-    if "longitude" in roles and "latitude" in roles:
-        return Places(degrees=read("longitude", "latitude"))
-    if "x" not in roles:
-        return None
-    axes = [axis for axis in "xy" if axis in roles]
-    headings = [table.heading(roles[axis]) for axis in axes]
-    units = [
-        split_unit(text)[1] or plain(text)[1:] * plain(text).endswith("km") for text in headings
-    ]
-    if len(axes) == 2 and all(unit.casefold().startswith(("deg", "°")) for unit in units):
-        return Places(degrees=read(*axes))
-    scales = [meters_in(unit) for unit in units]
-    if None in scales:
-        raise InputError(f"gives positions in unknown units, {headings}; use m, km or degrees")
-    return Places(meters=read(*axes) * np.array(scales))
+        labels.append(Labels(table.heading(column), np.array([*cells, ""], object)[codes].tolist()))
+    if any(role_of(column.heading) == "station" for column in labels):
+        labels = [column for column in labels if not column.is_row_counter]
+    labels.sort(key=lambda column: (role_of(column.heading) != "station", column.is_row_counter))
+    return Stations(places, labels, table.notes, source, table.where)

@@ -1,10 +1,10 @@
-"""A table of cells, from a text file or a pandas frame, whose columns convert on request."""
+"""A table of cells, from a file or a pandas frame, whose columns convert on request."""
 
 import functools
+import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,25 +12,39 @@ import pandas as pd
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.model.catalog import suggest
-from ensemble_sim.readers.headings import GROUPED, NO_READING, Kind, kind_of, plain
-from ensemble_sim.readers.keys import Column
+from ensemble_sim.readers.headings import (
+    COORDINATES,
+    NO_READING,
+    Kind,
+    kind_of,
+    plain,
+    role_of,
+    station_key,
+)
+from ensemble_sim.readers.keys import Column, ReadKeys
+from ensemble_sim.readers.recording import Where, end_to_end
+from ensemble_sim.readers.tables import numerals
 
 
 @dataclass
 class Table:
-    """`frame`'s columns are numbered from 0. `place` words a row's label for a message."""
+    """`cells` has an array for each column. A file's cells are text, with "" where one is empty.
 
-    frame: pd.DataFrame
+    `file_names` is set where the table comes from one of several files. It gives each row the
+    part of its file's name that may name a station.
+    """
+
+    cells: list[Array]
     headings: list[str] | None
-    place: Callable[[int], str]
-    decimal: str = "."
-    missing: frozenset[str] = frozenset(NO_READING)
-    is_decimal_sure: bool = False
+    where: Where
+    keys: ReadKeys
+    delimiter: str = ","
+    file_names: Array | None = None
     notes: list[str] = field(default_factory=list)
-    _factorized: dict[int, tuple[Array, pd.Index]] = field(default_factory=dict, init=False)
+    _factorized: dict[int, tuple[Array, Array]] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, missing: Sequence[Any] = ()) -> "Table":
+    def of(cls, frame: pd.DataFrame, keys: ReadKeys) -> "Table":
         """A frame's index becomes a column, unless it only counts the rows."""
         if isinstance(frame.columns, pd.MultiIndex):
             raise InputError("has headings on several levels; pick one variable, as in frame['t']")
@@ -39,32 +53,65 @@ class Table:
             frame = frame.reset_index(names=names, allow_duplicates=True)
         numbered = isinstance(frame.columns, pd.RangeIndex)
         headings = None if numbered else [str(heading).strip() for heading in frame.columns]
-        frame = frame.set_axis(range(frame.shape[1]), axis=1).reset_index(drop=True)
-        return cls(frame, headings, lambda row: f"row {row}", missing=missing_words(missing))
+        cells = [_plain_array(column) for _, column in frame.items()]
+        return cls(cells, headings, lambda row: f"row {row}", keys)
+
+    @classmethod
+    def stacked(cls, tables: list["Table"]) -> list["Table"]:
+        """Tables with the same headings as one, so that each helps to tell how to read the rest."""
+        groups: dict[tuple[str, ...], list[Table]] = {}
+        for table in tables:
+            headings = tuple(table.heading(column).casefold() for column in table.columns)
+            kinds = tuple(column.dtype.kind for column in table.cells)
+            groups.setdefault((*headings, *kinds), []).append(table)
+        for first, *rest in (group for group in groups.values() if len(group) > 1):
+            group = [first, *rest]
+            first.where = end_to_end([table.where for table in group], list(map(len, group)))
+            if first.file_names is not None:
+                first.file_names = np.concatenate([np.asarray(t.file_names) for t in group])
+            first.cells = list(map(np.concatenate, zip(*(t.cells for t in group), strict=True)))
+        return [group[0] for group in groups.values()]
+
+    def __len__(self) -> int:
+        return len(self.cells[0]) if self.cells else 0
 
     @property
     def columns(self) -> range:
-        return range(self.frame.shape[1])
+        return range(len(self.cells))
 
     def heading(self, column: int) -> str:
         return self.headings[column] if self.headings else ""
 
+    def role(self, column: int) -> str:
+        return role_of(self.heading(column))
+
     def label(self, column: int) -> str:
         return f'"{self.heading(column)}"' if self.heading(column) else str(column + 1)
 
-    def where(self, row: int) -> str:
-        return self.place(self.frame.index[row])
+    def name_columns(self, given: Sequence[str] | Mapping[str, Column]) -> None:
+        """Apply `position_columns`: a heading for every column, or a column for some roles."""
+        if isinstance(given, Mapping):
+            named = {self.find(column, "position_columns"): role for role, column in given.items()}
+            taken = set(map(role_of, given))
+            taken |= set(COORDINATES) if taken & set(COORDINATES) else set()
+            # A column loses its own role if the user gave that role to another.
+            kept = [self.heading(c) + " unused" * (self.role(c) in taken) for c in self.columns]
+            given = [named.get(column, kept[column]) for column in self.columns]
+        if len(given) != len(self.cells):
+            raise InputError(
+                f"has {len(self.cells)} columns, but position_columns names {len(given)}"
+            )
+        self.headings = list(given)
 
-    def keep_rows(self, rows: Array | slice) -> None:
-        self.frame = self.frame.iloc[rows]
+    def keep_rows(self, kept: Array) -> None:
+        rows, where = np.flatnonzero(kept), self.where
+        self.cells = [column[rows] for column in self.cells]
+        self.file_names = None if self.file_names is None else self.file_names[rows]
+        self.where = lambda row: where(rows[row])
         self._factorized.clear()
 
-    def first(self, column: int) -> str:
-        """The first cell that is not empty, as text."""
-        return str(self.distinct(column)[1][0]).strip()
-
     def find(self, wanted: Column, key: str) -> int:
-        """The column that the user's key names."""
+        """The column that the user's key names. Digits are a place if no heading has them."""
         if isinstance(wanted, int) and wanted - 1 in self.columns:
             return wanted - 1
         for spelling in (str.strip, plain):
@@ -72,107 +119,105 @@ class Table:
             found = [column for column in self.columns if spelling(self.heading(column)) == name]
             if len(found) == 1 and self.headings:
                 return found[0]
+        if isinstance(wanted, str) and wanted.isdecimal():
+            return self.find(int(wanted), key)
         mend = f"count its columns from 1 to {len(self.columns)}"
         if self.headings:
             mend = suggest(str(wanted), self.headings[:20])
         raise InputError(f"has no single column {wanted!r} for the key {key}; {mend}")
 
-    @functools.cached_property
-    def _numeric(self) -> set[int]:
-        return {column for column, dtype in self.frame.dtypes.items() if dtype.kind in "iuf"}
-
     def kind(self, column: int) -> Kind:
         """The kind of a column's cells; "number" if any is one."""
-        if column in self._numeric:
-            return "number"
-        cells = self.distinct(column)[1]
-        if cells.dtype.kind in "Mm":
+        if self.cells[column].dtype.kind in "Mm":
             return "time"
-        kinds = {kind_of(str(cell)) for cell in cells[:50].tolist()}
+        texts = [str(cell) for cell in self.distinct(column)[1][:50].tolist()]
+        kinds = {kind_of(text) for text in texts if text.casefold() not in self._missing}
         ranked: tuple[Kind, ...] = ("time", "number", "word")
         return next((kind for kind in ranked if kind in kinds), "empty")
 
-    def distinct(self, column: int) -> tuple[Array, pd.Index]:
+    def distinct(self, column: int) -> tuple[Array, Array]:
         """A code for each row, −1 where it is empty, and the cell that each code stands for."""
         if column not in self._factorized:
-            self._factorized[column] = self._factorize(self.frame[column])
+            cells = self.cells[column]
+            if cells.dtype == object:
+                cells = np.where(cells == "", np.nan, cells)
+            self._factorized[column] = pd.factorize(cells)
         return self._factorized[column]
-
-    @staticmethod
-    def _factorize(cells: pd.Series) -> tuple[Array, pd.Index]:
-        if cells.dtype != "category":
-            # Only a plain array heeds the hint, without which the hash table is as long as it.
-            is_plain = isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iuf"
-            codes, found = pd.factorize(cells.to_numpy() if is_plain else cells, size_hint=1024)
-            return codes, pd.Index(found)
-        codes, found = pd.factorize(cells.array.codes, size_hint=1024)
-        filled = found >= 0
-        renumbered = np.where(filled, np.cumsum(filled) - 1, -1)
-        return renumbered[codes], cells.cat.categories[found[filled]]
 
     def labels(self, column: int) -> tuple[Array, list[str]]:
         """As `distinct`, with the cells as text."""
         codes, cells = self.distinct(column)
-        return codes, list(map(_text, cells.tolist()))
+        return codes, [_text(cell) for cell in pd.Index(cells).tolist()]
 
-    def sample(self, column: int) -> list[str]:
-        """Some cells from all down a column, as text."""
-        rows = np.unique(np.linspace(0, len(self.frame) - 1, 64).astype(int))
-        return [_text(cell) for cell in set(self.frame[column].array[rows].dropna().tolist())]
+    def is_whole(self, column: int) -> bool:
+        """Whether a column holds only whole numbers, as a row counter does."""
+        return self.kind(column) == "number" and all(map(str.isdecimal, self.labels(column)[1]))
 
-    def numbers(self, columns: Sequence[int]) -> Array:
+    @functools.cached_property
+    def decimal(self) -> str | None:
+        """The decimal mark, if the user gave it or any number in the table shows it."""
+        columns = (c for c in self.columns if self.role(c) != "station")
+        texts = (self.distinct(c)[1] for c in columns if self.cells[c].dtype == object)
+        cells = itertools.chain.from_iterable(texts)
+        return self.keys.decimal or numerals.evident_decimal(cells, self.delimiter)
+
+    def numbers(self, columns: Sequence[int], are_angles: bool = False) -> Array:
         """A new float64 array of rows × columns, with NaN where there is no reading."""
-        frame = self.frame
-        if unparsed := [column for column in columns if column not in self._numeric]:
-            frame = frame.copy(deep=False)
-            for column in unparsed:
-                frame[column] = self._converted(column)
-        if len(columns) <= 2:
-            return np.column_stack([frame[column].to_numpy(float) for column in columns])
-        return frame[list(columns)].to_numpy(float, copy=True)
+        values = np.empty((len(self), len(columns)))
+        is_parsed = np.array([self.cells[column].dtype.kind in "iuf" for column in columns])
+        for index in np.flatnonzero(is_parsed).tolist():
+            values[:, index] = self.cells[columns[index]]
+        if unparsed := list(itertools.compress(columns, ~is_parsed)):
+            values[:, ~is_parsed] = self._parsed(unparsed, are_angles)
+        return values
 
-    def _converted(self, column: int) -> Array:
-        codes, cells = self.distinct(column)
-        numbers = np.full(len(cells) + 1, np.nan)
-        for code, cell in enumerate(cells.tolist()):
-            if isinstance(cell, int | float) and not isinstance(cell, bool):
-                numbers[code] = cell
-            elif (text := str(cell).strip()).casefold() not in self.missing:
-                number = parse_number(text, self.decimal)
-                may_be_decimal = self.decimal not in text and GROUPED.fullmatch(text)
-                if number is None or (may_be_decimal and not self.is_decimal_sure):
-                    raise self._not_a_number(text, int(np.argmax(codes == code)), column)
-                numbers[code] = number
-        return numbers[codes]
+    @functools.cached_property
+    def _missing(self) -> frozenset[str]:
+        return missing_words(self.keys)
 
-    def _not_a_number(self, text: str, row: int, column: int) -> InputError:
-        mend = f'if it means no reading, add it to missing, as in missing = "{text[:40]}"'
-        if kind_of(text) == "number":
-            mend = f'the decimal mark is taken to be "{self.decimal}"; mend the cell or set decimal'
-        return InputError(
-            f'has "{text[:40]}" where a number belongs ({self.where(row)}, column '
-            f"{self.label(column)}); {mend}"
-        )
+    def _parsed(self, columns: list[int], are_angles: bool) -> Array:
+        """Each distinct cell is parsed once."""
+        block = [self.cells[column].astype(object, copy=False) for column in columns]
+        codes, cells = pd.factorize(np.column_stack(block).ravel())
+        texts = [str(cell).strip() for cell in cells.tolist()]
+        decimal = self.decimal or numerals.usual_decimal(texts, self.delimiter)
+        numbers = np.full(len(texts) + 1, np.nan)
+        for code, text in enumerate(texts):
+            if text.casefold() in self._missing:
+                continue
+            number = numerals.parse_number(text, decimal)
+            if number is None and are_angles:
+                number = numerals.parse_angle(text)
+            # Among decimal points 1,234 may be a thousand, or may be a slip for 1.234.
+            may_be_slip = decimal not in text and numerals.GROUPED.fullmatch(text)
+            if number is None or (may_be_slip and not self.keys.decimal):
+                row, index = divmod(int(np.argmax(codes == code)), len(columns))
+                advice = numerals.advice_on(text, decimal, self.delimiter)
+                raise InputError(
+                    f'has "{text[:40]}" where a number belongs ({self.where(row)}, column '
+                    f"{self.label(columns[index])}); {'write decimal degrees or, ' * are_angles}"
+                    f"{advice}"
+                )
+            numbers[code] = number
+        return numbers[codes].reshape(-1, len(columns))
+
+
+def missing_words(keys: ReadKeys) -> frozenset[str]:
+    words = (mark.strip().casefold() for mark in keys.missing if isinstance(mark, str))
+    return frozenset((*NO_READING, *words))
+
+
+def _plain_array(column: pd.Series) -> Array:
+    """A column in one of NumPy's own types, with its times in UTC."""
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        column = column.dt.tz_convert(None)
+    cells = column.to_numpy()
+    return cells if cells.dtype.kind in "iufMm" else column.to_numpy(object, na_value=None)
 
 
 def _text(cell: object) -> str:
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
-
-
-def missing_words(missing: Sequence[Any]) -> frozenset[str]:
-    return frozenset(NO_READING) | {m.strip().casefold() for m in missing if isinstance(m, str)}
-
-
-@functools.cache
-def _number_pattern(decimal: str) -> re.Pattern[str]:
-    point, group = re.escape(decimal), rf"[{',' if decimal == '.' else '.'}'’\s]"
-    whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d{{3}})+)"
-    return re.compile(rf"[-+−]?({whole}({point}\d*)?|{point}\d+)([eE][-+−]?\d+)?")
-
-
-def parse_number(text: str, decimal: str) -> float | None:
-    """A number as people write it, with its thousands grouped or a typographic minus."""
-    if not _number_pattern(decimal).fullmatch(text):
-        return None
-    digits = re.sub(rf"[^-+\deE{decimal}]", "", text.replace("−", "-"))
-    return float(digits.replace(",", "."))
+    """A name that was stored as a number, such as 42.0 or 4.2e+01, is spelled 42."""
+    text = str(cell).strip()
+    return station_key(text) if re.fullmatch(r"\d+\.0+|\d\.\d+e\+\d+", text) else text

@@ -1,20 +1,18 @@
-"""Plain arrays: from Python, or in .npy and .npz files."""
+"""Which axes of an array are snapshots and nodes, and which named arrays go with the values."""
 
 import math
-from pathlib import Path
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.readers.arrange import put_in_time_order
-from ensemble_sim.readers.files import choose_variable, load_npz, npz_shapes
-from ensemble_sim.readers.grids import as_float, rectilinear
+from ensemble_sim.readers.geography import axis_order
 from ensemble_sim.readers.headings import plain, role_of
-from ensemble_sim.readers.keys import ReadKeys
-from ensemble_sim.readers.recording import Places, Recording, check_size
-from ensemble_sim.readers.tables.stations import Stations, in_meters
-from ensemble_sim.readers.tables.times import read_times
+from ensemble_sim.readers.keys import ReadKeys, choose_variable
+from ensemble_sim.readers.recording import Places, Recording, as_float, check_size, in_meters
+
+IMAGE_NOTE = "read as one snapshot on a grid; if its rows are snapshots, give positions or shape"
 
 
 def from_array(array: Array, places: Places | None, keys: ReadKeys) -> Recording:
@@ -27,61 +25,58 @@ def from_array(array: Array, places: Places | None, keys: ReadKeys) -> Recording
             "or snapshots × rows × columns"
         )
     nodes = len(places.coordinates) if places else math.prod(keys.shape or array.shape[-2:])
-    bare = array.ndim == 2 and not (places or keys.shape)
+    notes = []
     if array.shape[-1] == nodes and (places or keys.shape):
         shape = keys.shape
-    elif math.prod(array.shape[-2:]) == nodes and keys.shape in (None, array.shape[-2:]):
-        shape = array.shape[-2:]
     elif array.ndim == 2 and len(array) == nodes and places:
         array, shape = array.T, keys.shape
+        notes.append("there is a row for each position, so the columns are taken for snapshots")
+    elif math.prod(array.shape[-2:]) == nodes and keys.shape in (None, array.shape[-2:]):
+        shape = array.shape[-2:]
     else:
         given = "positions" if places else f"shape = {list(keys.shape or ())}"
         raise InputError(f"has the shape {array.shape}, but {given} has {nodes:,} nodes")
-    recording = Recording(as_float(array).reshape(-1, nodes), places, shape)
-    if bare:
+    recording = Recording(as_float(array).reshape(-1, nodes), places, shape, notes=notes)
+    if array.ndim == 2 and not (places or keys.shape):
         # max_gaps has no meaning for an image, and would be lost in reading it again as rows.
         recording.rows_may_be_snapshots = keys.max_gaps == 1
-        recording.notes.append(
-            f"read as one snapshot on a grid of {len(array):,} × {array.shape[1]:,}; if its rows "
-            "are snapshots, give positions or shape"
-        )
+        notes.append(IMAGE_NOTE)
     return recording
 
 
-def from_npz(path: Path, stations: Stations | None, keys: ReadKeys) -> Recording:
-    """Arrays named positions, x and y, lon and lat, times or names go with the values."""
-    shapes = npz_shapes(path)
+def from_named_arrays(
+    is_numeric: Mapping[str, bool],
+    load: Callable[[str], Array],
+    places: Places | None,
+    keys: ReadKeys,
+) -> tuple[Recording, Array | None]:
+    """Arrays named positions, x and y, lon and lat, times or names go with the values.
+
+    `is_numeric` lists a file's arrays, and `load` reads one. The times are returned undecoded.
+    """
     roles = {
         "positions"
         if plain(name) in ("positions", "position", "pos", "xy")
         else role_of(name): name
-        for name, (shape, _) in shapes.items()
-        if shape and name != keys.variable
+        for name in is_numeric
+        if name != keys.variable
     }
     roles.pop("", None)
-    candidates = [
-        name
-        for name, (shape, dtype) in shapes.items()
-        if shape and dtype.kind in "biufcO" and name not in roles.values()
-    ]
-    variable = choose_variable(keys, candidates, list(shapes))
-    loaded = load_npz(path, [variable, *roles.values()])
-    beside = {role: loaded[name] for role, name in roles.items()}
-
-    if stations:
-        recording = from_array(loaded[variable], stations.places, keys)
-    elif "positions" in beside:
-        recording = from_array(loaded[variable], in_meters(beside["positions"]), keys)
+    candidates = [name for name in is_numeric if is_numeric[name] and name not in roles.values()]
+    if not candidates and "x" in roles and "y" not in roles:  # a matrix is often called X
+        candidates = [roles.pop("x")]
+    variable = choose_variable(keys, candidates, list(is_numeric))
+    beside = {role: load(name) for role, name in roles.items() if name != variable}
+    if places is None and "positions" in beside:
+        places = in_meters(beside["positions"])
+    if places:
+        recording = from_array(load(variable), places, keys)
     else:
-        recording = _with_coordinates(loaded[variable], beside, keys)
+        recording = _with_coordinates(load(variable), beside, keys)
     recording.variable = variable
     if "station" in beside and beside["station"].shape == recording.values.shape[1:]:
-        recording.names = beside["station"].astype(str).tolist()
-        if stations and stations.labels:
-            recording.places = stations.locate(recording.names)
-    if "time" in beside:
-        put_in_time_order(recording, read_times(beside["time"].ravel(), keys), keys)
-    return recording
+        recording.names = [name.strip() for name in beside["station"].astype(str).tolist()]
+    return recording, beside.get("time")
 
 
 def _with_coordinates(array: Array, beside: dict[str, Array], keys: ReadKeys) -> Recording:
@@ -99,7 +94,7 @@ def _with_coordinates(array: Array, beside: dict[str, Array], keys: ReadKeys) ->
         grid = grid if in_order and "time" not in beside else ()
     if array.ndim <= 3 and len(grid) == 2 and grid in (array.shape[-2:], array.shape[:-3:-1]):
         array = array if array.shape[-2:] == grid else array.swapaxes(-1, -2)
-        return rectilinear(array.reshape(-1, *grid), x, y, in_degrees)
+        return _on_grid(array.reshape(-1, *grid), x, y, in_degrees)
     if x.shape != y.shape:
         raise InputError(
             f"has {axes[0]} {x.shape} and {axes[1]} {y.shape}, which do not fit values of the "
@@ -107,3 +102,12 @@ def _with_coordinates(array: Array, beside: dict[str, Array], keys: ReadKeys) ->
         )
     points = np.c_[x.ravel(), y.ravel()]
     return from_array(array, Places(degrees=points) if in_degrees else Places(meters=points), keys)
+
+
+def _on_grid(values: Array, x: Array, y: Array, in_degrees: bool) -> Recording:
+    """From snapshots × len(y) × len(x). Rows run northward and columns eastward."""
+    rows, columns = axis_order(y, False), axis_order(x, in_degrees)
+    values = as_float(values[:, rows][:, :, columns])
+    points = np.stack(np.meshgrid(x[columns], y[rows]), axis=-1).reshape(-1, 2)
+    places = Places(degrees=points) if in_degrees else Places(meters=points)
+    return Recording(values.reshape(len(values), -1), places, values.shape[1:])

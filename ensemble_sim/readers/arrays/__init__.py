@@ -1,0 +1,1 @@
+"""Arrays: from Python, in NumPy and MATLAB files, and in rasters."""
