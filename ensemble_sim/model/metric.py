@@ -27,6 +27,7 @@ def _of_known(combine: Combine) -> Combine:
 mean = _of_known(lambda values: sum(values) / len(values))
 total = _of_known(sum)
 largest = _of_known(max)
+smallest = _of_known(min)
 
 
 def last(values: Sequence[Any]) -> Any:
@@ -37,22 +38,32 @@ def commonest(values: Sequence[Any]) -> Any:
     return Counter(values).most_common(1)[0][0]
 
 
+COMBINATIONS = {"mean": mean, "sum": total, "max": largest, "min": smallest, "last": last}
+
+
 @dataclass(frozen=True)
 class Metric:
     """One column of the result tables.
 
     In `unit`, "field" stands for the field's own unit. `over_rounds` makes a trial's value from
-    its rounds' values. An interval is cut off at `bounds`. `label` is for a figure's axis, where
-    the name alone would say too little. A metric that `follows_field` depends on the snapshot, so
-    on a recording its interval allows for the recording's length as well as for the trials.
+    its rounds' values, and is None where a user's own function does that. An interval is cut off
+    at `bounds`. `label` is for a figure's axis, where the name alone would say too little. A
+    metric that `follows_field` depends on the snapshot, so on a recording its interval allows for
+    the recording's length as well as for the trials.
     """
 
     name: str
     unit: str = ""
-    over_rounds: Combine = mean
+    over_rounds: Combine | None = mean
     bounds: Bounds = NOT_NEGATIVE
     label: str = ""
     follows_field: bool = False
+    higher_is_better: bool = False
+    may_be_share: bool = False  # no bounds were stated, so values of only 0 and 1 make it a share
+
+    def loss(self, values: Any) -> Any:
+        """The values with their sign turned, if need be, so that lower is better."""
+        return -values if self.higher_is_better else values
 
     @property
     def is_share(self) -> bool:
@@ -66,18 +77,20 @@ RADIO_STATES = ("wake", "listen", "sensing", "transmit", "amplifier", "sleep")
 _BUILT_IN = (
     Metric("mse", "field²", label="mean squared error", follows_field=True),
     Metric("nmse", follows_field=True),
-    Metric("snr_db", "dB", bounds=SIGNED, follows_field=True),
+    Metric("snr_db", "dB", bounds=SIGNED, follows_field=True, higher_is_better=True),
     Metric("signal_power", "field²", follows_field=True),
-    Metric("channel_snr_db", "dB", bounds=SIGNED),
-    Metric("coverage", bounds=SHARE, follows_field=True),
+    Metric("channel_snr_db", "dB", bounds=SIGNED, higher_is_better=True),
+    Metric("coverage", bounds=SHARE, follows_field=True, higher_is_better=True),
     Metric("chosen", over_rounds=commonest),
     Metric("cycle"),
     Metric("water_filling", bounds=SHARE),
-    Metric("converged", bounds=SHARE),
+    Metric("converged", bounds=SHARE, higher_is_better=True),
     Metric("outage", bounds=SHARE),
-    Metric("met_goal", bounds=SHARE, label="share of trials that meet the goal"),
-    Metric("lifetime", "s"),
-    Metric("outlived_run", bounds=SHARE),
+    Metric(
+        "met_goal", bounds=SHARE, label="share of trials that meet the goal", higher_is_better=True
+    ),
+    Metric("lifetime", "s", higher_is_better=True),
+    Metric("outlived_run", bounds=SHARE, higher_is_better=True),
     Metric("energy", "J", total, follows_field=True),
     Metric("radiated_energy", "J", total, follows_field=True),
     *(Metric(f"{part}_energy", "J", total) for part in (*RADIO_STATES, "download", "routing")),
@@ -95,10 +108,11 @@ _BUILT_IN = (
     Metric("hops"),
     Metric("latency", "s"),
     Metric("time", "s", last),
-    Metric("alive_nodes", over_rounds=last),
-    Metric("first_death", "s", last),
+    Metric("alive_nodes", over_rounds=last, higher_is_better=True),
+    Metric("first_death", "s", last, higher_is_better=True),
 )
 METRICS = {metric.name: metric for metric in _BUILT_IN}
+GOAL_COLUMNS = ("met_goal", "lifetime", "outlived_run")  # only a [goal] gives these
 
 
 # The columns that say which run a row belongs to, or how it went, and the top-level keys that a

@@ -1,5 +1,6 @@
 """A mean and its interval, for each scheme, against something else."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -71,16 +72,24 @@ def interval_ends(axes: Axes, rows: pd.DataFrame, y: str) -> tuple[Array, Array]
 
 @styled()
 def curves(
-    table: pd.DataFrame, x: str, y: str, labels: Mapping[str, str], split: Sequence[str] = ()
+    table: pd.DataFrame,
+    x: str,
+    ys: Sequence[str],
+    labels: Mapping[str, str],
+    split: Sequence[str] = (),
 ) -> Figure:
-    """`y` against `x`, in a band from `y`_low to `y`_high; a panel for each value of `split`."""
+    """Each of `ys` against `x`, in a band from its _low column to its _high column.
+
+    There is a panel for each of `ys` and each value of `split`, and those of one y share a scale.
+    """
     parts = facets(table, split)
-    size = (5.6, 3.8) if len(parts) == 1 else (3.6, 3.0)
-    figure, all_axes = wrapped_panels(len(parts), size=size, sharey=True)
-    fit_y_axis(all_axes[0], table, y, 20)
+    count = len(ys) * len(parts)
+    size = (5.6, 3.8) if count == 1 else (3.6, 3.0)
+    figure, all_axes = wrapped_panels(count, size=size, sharey=len(ys) == 1)
     schemes = list(table["scheme"].unique())
     handles = {}
-    for axes, (title, part) in zip(all_axes, parts, strict=True):
+    for axes, (y, (title, part)) in zip(all_axes, itertools.product(ys, parts), strict=True):
+        fit_y_axis(axes, table, y, 20)
         for scheme, rows in part.groupby("scheme", sort=False):
             handles[scheme] = _curve(axes, rows, x, y, schemes.index(scheme))
         axes.set(title=title, xlabel=labels[x], ylabel=labels[y])

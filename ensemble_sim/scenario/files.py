@@ -16,6 +16,7 @@ from ensemble_sim.scenario.bundled import find_bundled
 from ensemble_sim.scenario.keys import key_by_key, leaves, look_up, split_key
 from ensemble_sim.scenario.paths import anchored
 from ensemble_sim.scenario.scenario import Scenario
+from ensemble_sim.scenario.sweep import swept_values
 
 MAX_FILE_BYTES = 2**22
 MAX_DEPTH = 32  # a swept table of schemes, the deepest real use, nests 6 deep
@@ -141,8 +142,7 @@ def _unset_keys_of_swept_kinds(scenario: Scenario) -> set[tuple[str, ...]]:
     """Written out, one kind's defaults would pass to the other kinds of a sweep as if chosen."""
     swept = {
         changed
-        for key, values in scenario.sweep.items()
-        for value in values
+        for key, value in swept_values(scenario.sweep)
         for changed, _ in key_by_key(scenario, key, value)
     }
     unset = set()

@@ -18,18 +18,48 @@ _RIVALS = {
     ("network", "grid"): "nodes",
     ("power", "total"): "per_node",
     ("power", "per_node"): "total",
+    ("search", "target"): "target_mse",
+    ("search", "target_mse"): "target",
+    ("goal", "target"): "mse",
+    ("goal", "mse"): "target",
 }
+_NAMED_TABLES = ("schemes", "metrics")  # their entries have names that the user chose
+TOP_LEVEL_KEYS = (
+    *("seed", "trials", "slots", "rounds", "field", "network", "channel", "power", "radio"),
+    *("schemes", "metrics", "sweep", "search", "goal", "processes"),
+)
+
+
+def joined_keys(name: str) -> list[str]:
+    """The keys in the name of a sweep's entry, which commas may join.
+
+    A scheme's own name may hold a comma, so one there joins only if a top-level key follows.
+    """
+    keys: list[str] = []
+    for piece in name.split(","):
+        head, _, rest = (keys[-1] if keys else "").partition(".")
+        in_name = key_name(head) == "schemes" and rest and "." not in rest
+        if in_name and key_name(piece.partition(".")[0]) not in TOP_LEVEL_KEYS:
+            keys[-1] += f",{piece}"
+        else:
+            keys.append(piece)
+    return [key.strip() for key in keys]
+
+
+def swept_name(name: str) -> str:
+    """The name of a sweep's entry in its usual spelling."""
+    return ", ".join(".".join(split_key(key)) for key in joined_keys(name))
 
 
 def split_key(key: str, scheme_names: Iterable[str] = ()) -> list[str]:
-    """A key's parts. A swept key stays whole, and a scheme's name stays as it was typed."""
+    """A key's parts. A swept key stays whole, and a name of the user's stays as it was typed."""
     head, _, rest = key.strip().partition(".")
     head = key_name(head)
     if not rest:
         return [head]
     if head == "sweep":
-        return [head, ".".join(split_key(rest.strip("\"'")))]
-    if head != "schemes":
+        return [head, swept_name(rest.strip("\"'"))]
+    if head not in _NAMED_TABLES:
         return [head, *map(key_name, rest.split("."))]
     known = [name for name in scheme_names if f"{rest}.".startswith(f"{name}.")]
     name = max(known, key=len, default=rest.partition(".")[0])
@@ -55,7 +85,7 @@ def changed(scenario: Any, changes: Mapping[str, Any]) -> dict[str, Any]:
             continue
         if rival and (*parents, rival) not in asked:
             table.pop(rival, None)
-        if last == "kind" and parents:
+        if last == "kind" and parents and parents[0] != "metrics":
             for key in _foreign_keys(table, parents, value):
                 if (*parents, key) not in asked:
                     del table[key]
@@ -72,6 +102,8 @@ def _opened(value: Any, key: str = "") -> dict[str, Any]:
         return dict(value)
     if isinstance(value, str) and key.rpartition(".")[2] in ("field", "decoder"):
         return {"kind": value}
+    if key.startswith("metrics.") and (isinstance(value, str) or callable(value)):
+        return {"function" if callable(value) else "kind": value}
     raise InputError(f"{key}: is a value, not a table; set it directly")
 
 
@@ -96,7 +128,7 @@ def key_by_key(scenario: Any, key: str, value: Any) -> Iterator[tuple[str, Any]]
     if isinstance(value, Mapping):
         current = look_up(scenario, key)[0]
         names = {key_name(str(name)) for name in value}
-        if key == "schemes" or (
+        if key in _NAMED_TABLES or (
             isinstance(current, Settings)
             and ("kind" in names or names <= type(current).model_fields.keys())
         ):
@@ -133,7 +165,7 @@ class Leaf(NamedTuple):
 def leaves(value: Any, prefix: tuple[str, ...] = ()) -> Iterator[Leaf]:
     """Every setting below `value` that has a value, defaults included."""
     for name, item in value if isinstance(value, Settings) else value.items():
-        if isinstance(item, Settings) or (not prefix and name == "schemes"):
+        if isinstance(item, Settings) or (not prefix and name in _NAMED_TABLES):
             yield from leaves(item, (*prefix, name))
         elif item is not None:
             is_file = name in getattr(value, "path_keys", ()) and is_path(item)

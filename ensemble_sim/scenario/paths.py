@@ -8,6 +8,7 @@ from typing import Any
 
 from ensemble_sim.scenario.keys import input_files, is_path, split_key
 from ensemble_sim.scenario.scenario import Scenario
+from ensemble_sim.scenario.sweep import settings_along
 
 # Swept values are not validated until their point runs, so their paths are known by these names.
 PATH_KEYS = ("path", "positions")
@@ -18,10 +19,15 @@ def anchored(scenario: Scenario, folder: Path) -> Scenario:
     changes = {key: _absolute(paths, folder) for key, paths in input_files(scenario).items()}
     if scenario.sweep:
         changes["sweep"] = {
-            key: [_anchored_value(scenario, key, value, folder) for value in values]
-            for key, values in scenario.sweep.items()
+            name: [_anchored_point(scenario, at, folder) for at in settings_along(name, values)]
+            for name, values in scenario.sweep.items()
         }
     return scenario.replace(changes) if changes else scenario
+
+
+def _anchored_point(scenario: Scenario, settings: Mapping[str, Any], folder: Path) -> Any:
+    row = [_anchored_value(scenario, key, value, folder) for key, value in settings.items()]
+    return row if len(row) > 1 else row[0]
 
 
 def _anchored_value(scenario: Scenario, key: str, value: Any, folder: Path) -> Any:

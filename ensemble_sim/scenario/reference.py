@@ -18,6 +18,7 @@ from ensemble_sim.model.settings import Settings
 from ensemble_sim.recovery.base import DecoderSettings
 from ensemble_sim.recovery.catalog import DECODERS
 from ensemble_sim.scenario.files import writable
+from ensemble_sim.scenario.metrics import MetricSettings
 from ensemble_sim.scenario.scenario import TABLES, Scenario
 from ensemble_sim.schemes.base import SchemeSettings
 from ensemble_sim.schemes.catalog import SCHEMES
@@ -45,6 +46,7 @@ def reference() -> str:
     lines += _kinds("`[field]`", FIELDS, FieldSettings)
     for name, table in TABLES.items():
         lines += [f"## `[{name}]`", _purpose(table), *_keys(table)]
+    lines += ["## `[metrics.NAME]`", _purpose(MetricSettings), *_keys(MetricSettings)]
     lines += _kinds("`[schemes.NAME]`", SCHEMES, SchemeSettings)
     lines += _kinds("Decoders", DECODERS, DecoderSettings)
     return "\n".join(lines)

@@ -1,49 +1,35 @@
 """A whole study's settings."""
 
-import itertools
-import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
-import numpy as np
 import pydantic
 
+from ensemble_sim.core.errors import InputError
 from ensemble_sim.fields.base import FieldSettings
 from ensemble_sim.fields.catalog import as_field
 from ensemble_sim.fields.network import Network
+from ensemble_sim.model.catalog import suggest
 from ensemble_sim.model.messages import explained
+from ensemble_sim.model.metric import GOAL_COLUMNS, METRICS, Metric
 from ensemble_sim.model.settings import REQUIRED, Settings, setting
 from ensemble_sim.radio.channel import Channel
 from ensemble_sim.radio.hardware import Radio
 from ensemble_sim.radio.power import Power
 from ensemble_sim.scenario.goals import Goal, Search
-from ensemble_sim.scenario.keys import changed, key_by_key, split_key
+from ensemble_sim.scenario.keys import changed, key_by_key
+from ensemble_sim.scenario.metrics import (
+    MetricSettings,
+    check_metric_names,
+    described_metric,
+    named_metrics,
+)
+from ensemble_sim.scenario.sweep import Sweep, checked_sweep, points_of, swept_values
 from ensemble_sim.schemes.base import MAX_SLOTS, SchemeSettings
 from ensemble_sim.schemes.own import as_scheme
 
 MAX_TRIALS = 10**7
 MAX_ROUNDS = 10**6
-MAX_SWEEP_POINTS = 10**4
-
-
-def _sweep_values(table: Any, prefix: str = "") -> dict[str, tuple[Any, ...]]:
-    """TOML reads an unquoted `network.nodes` as a nested table; both spellings mean one key."""
-    if not isinstance(table, Mapping):
-        raise ValueError('must be a table of lists, such as "network.nodes" = [256, 1024]')
-    sweep = {}
-    for name, values in table.items():
-        key = ".".join(split_key(f"{prefix}{name}"))
-        if isinstance(values, Mapping):
-            sweep.update(_sweep_values(values, f"{key}."))
-        elif key.split(".")[0] == "sweep":
-            raise ValueError("a sweep cannot sweep itself")
-        elif isinstance(values, np.ndarray | list | tuple | range) and len(values):
-            sweep[key] = tuple(values.tolist() if isinstance(values, np.ndarray) else values)
-        else:
-            raise ValueError(f'"{key}" needs a list of values, such as [1, 2]')
-    if (count := math.prod(map(len, sweep.values()))) > MAX_SWEEP_POINTS:
-        raise ValueError(f"has {count:,} points; the limit is {MAX_SWEEP_POINTS:,}")
-    return sweep
 
 
 class Scenario(Settings):
@@ -62,8 +48,10 @@ class Scenario(Settings):
         meters and times in seconds.
     schemes : dict
         Each scheme's settings, by its name.
+    metrics : dict
+        The settings of each further column of the results, by its name.
     sweep : dict
-        The values of each swept key.
+        The values of each swept key. Keys joined by commas have a row of values for each point.
     search, goal
         The tables of those names, or None.
     processes : tuple
@@ -92,8 +80,13 @@ class Scenario(Settings):
     power: Power = Power()
     radio: Radio = Radio()
     schemes: dict[str, Annotated[SchemeSettings, pydantic.PlainValidator(as_scheme)]]
-    sweep: Annotated[dict[str, tuple[Any, ...]], pydantic.PlainValidator(_sweep_values)] = setting(
-        {}, "Dotted keys, each with a list of values. Every combination is run."
+    metrics: Annotated[dict[str, MetricSettings], pydantic.BeforeValidator(named_metrics)] = (
+        setting({}, "Further columns of the results, by name, or a list of kinds.")
+    )
+    sweep: Annotated[Sweep, pydantic.PlainValidator(checked_sweep)] = setting(
+        {},
+        "Dotted keys, each with a list of values. Every combination is run, but keys joined by "
+        "commas move together.",
     )
     search: Search | None = None
     goal: Goal | None = None
@@ -108,6 +101,7 @@ class Scenario(Settings):
                 raise ValueError(f"schemes: the name {name!r} must be printable text")
         if not all(map(callable, self.processes)):
             raise ValueError("processes: must be generator functions, given from Python")
+        check_metric_names(self.metrics, type(self).model_fields)
         return self
 
     @classmethod
@@ -129,9 +123,12 @@ class Scenario(Settings):
         >>> Scenario.from_table({"slots": 8, "field": "terrain", "schemes": {"a": "walsh"}}).slots
         8
         """
-        sweep = table.get("sweep")
-        if isinstance(sweep, Mapping) and isinstance(sweep.get("slots"), list | tuple | np.ndarray):
-            table = {"slots": next(iter(sweep["slots"]), 1), **table}
+        if "sweep" in table and "slots" not in table:
+            try:
+                swept = swept_values(checked_sweep(table["sweep"]))
+            except ValueError as error:
+                raise InputError(f"sweep: {error}") from None
+            table = {**dict([item for item in swept if item[0] == "slots"][:1]), **table}
         with explained(homes=_HOMES):
             return cls.model_validate(table)
 
@@ -177,8 +174,7 @@ class Scenario(Settings):
         >>> es.load("blocks").replace({"sweep.slots": [50, 100]}).sweep_points()
         [{'slots': 50}, {'slots': 100}]
         """
-        combinations = itertools.product(*self.sweep.values())
-        return [dict(zip(self.sweep, values, strict=True)) for values in combinations]
+        return points_of(self.sweep)
 
     def at(self, point: Mapping[str, Any]) -> "Scenario":
         """Give the scenario at one sweep point, with no sweep.
@@ -205,6 +201,22 @@ class Scenario(Settings):
         return self.replace({**dict(changes), "sweep": None})
 
 
+def metric_of(scenario: Scenario, table: str) -> Metric:
+    """The metric that the scenario's "search" or "goal" aims at, or InputError."""
+    name = getattr(scenario, table).metric
+    if name in scenario.metrics:
+        return described_metric(name, scenario.metrics[name].description())
+    if name in GOAL_COLUMNS and (table == "goal" or not scenario.goal):
+        raise InputError(f'{table}.metric: "{name}" comes from a [goal] for another metric')
+    numbers = [column for column in METRICS if column != "chosen"]
+    if name not in numbers:
+        raise InputError(
+            f'{table}.metric: there is no column "{name}"; add it to [metrics], or '
+            f"{suggest(name, [*scenario.metrics, *numbers])}"
+        )
+    return METRICS[name]
+
+
 TABLES: dict[str, type[Settings]] = {
     "network": Network,
     "channel": Channel,
@@ -214,4 +226,5 @@ TABLES: dict[str, type[Settings]] = {
     "goal": Goal,
 }
 _HOMES = {key: f"under [{name}]" for name, table in TABLES.items() for key in table.model_fields}
+_HOMES |= dict.fromkeys(("metric", "target"), "under [search] or [goal]")
 _HOMES |= dict.fromkeys(("seed", "trials", "slots", "rounds"), "at the top, above the first table")

@@ -171,6 +171,8 @@ def _describe(
     for path, value, is_file, is_default in leaves(scenario):
         if path[0] in ("trials", "sweep", "search") or (path[0] == "schemes" and path[1] != scheme):
             continue
+        if path[0] == "metrics" and path[2] == "unit":
+            continue  # it only labels a column, so changing it must not stop a study resuming
         key = ".".join(path)
         if is_file:
             settings[key] = f"a file with digest {shared.files.fix(key, value)[1]}"

@@ -7,7 +7,7 @@ import psutil
 
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.recovery.base import DecoderSettings
-from ensemble_sim.scenario.scenario import Scenario
+from ensemble_sim.scenario.scenario import Scenario, metric_of
 from ensemble_sim.schemes.own import OwnScheme
 from ensemble_sim.study.cases import Case
 from ensemble_sim.study.trial import world_of
@@ -44,6 +44,12 @@ def check_case(case: Case) -> None:
     _check_size(case)
     scheme = case.scenario.schemes[case.scheme]
     world = world_of(case, 0)
+    for name, metric in case.scenario.metrics.items():
+        if metric.kind == "mse_of_mean" and world.knowledge.side_information.offset_reveals_mean:
+            raise InputError(
+                f"metrics.{name}: the offset was taken from the only snapshot that is scored, so "
+                "it gives the field's mean away; set field.offset, such as 0"
+            )
     try:
         scheme.check(world.knowledge.briefing)
         world.knowledge.check(scheme)
@@ -78,6 +84,9 @@ def _check_memory(needed: float, what: str, keys: str) -> None:
 
 
 def _check_search(case: Case) -> None:
+    for table in ("search", "goal"):
+        if getattr(case.scenario, table):
+            metric_of(case.scenario, table)
     search = case.scenario.search
     if search and search.vary == "power" and case.scenario.channel.noise_power == 0:
         raise InputError(

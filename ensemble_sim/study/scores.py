@@ -10,9 +10,11 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.ensemble.simulation import Round
 from ensemble_sim.ensemble.world import World
-from ensemble_sim.model.metric import check_name, metric_named
+from ensemble_sim.model.metric import Metric, check_name, mean, metric_named
 from ensemble_sim.model.observation import Estimate
 from ensemble_sim.scenario.goals import Goal
+from ensemble_sim.scenario.scenario import Scenario, metric_of
+from ensemble_sim.study import own_metrics
 from ensemble_sim.study.signal_power import SignalPower
 
 NINETY_PERCENT = 1.6448536269514722  # standard deviations on either side
@@ -21,9 +23,9 @@ NINETY_PERCENT = 1.6448536269514722  # standard deviations on either side
 class Scores:
     """Collects a trial's rounds. A node with no reading is left out of that round's error."""
 
-    def __init__(self, world: World, goal: Goal | None) -> None:
+    def __init__(self, world: World, scenario: Scenario) -> None:
         self._world = world
-        self._goal = goal
+        self._scenario = scenario
         self._rows: list[dict[str, Any]] = []
         self._signal = SignalPower(world.knowledge.side_information.training)
         self._node_energy: Array | float = 0.0  # J
@@ -40,9 +42,13 @@ class Scores:
             bars = NINETY_PERCENT * np.broadcast_to(estimate.std, present.shape)[scored]
             row["coverage"] = np.count_nonzero(np.abs(error) <= bars) / len(truth)
         row |= {"chosen": estimate.chosen, "converged": float(estimate.converged)}
-        row |= _details(estimate.details)
+        row |= _details(estimate.details, self._scenario.metrics)
         self._rows.append(row)
         self._node_energy = self._node_energy + played.node_energy
+
+    def add_own_metrics(self, played: Any, estimate: Estimate) -> None:
+        """The scenario's [metrics] for the round just added, as `simulate` gives that round."""
+        self._rows[-1] |= own_metrics.of_round(self._scenario.metrics, estimate, played)
 
     @property
     def rounds(self) -> dict[str, list[Any]]:
@@ -59,36 +65,53 @@ class Scores:
             row = self._rows[0] | _relative_errors(self._rows[0]["mse"], *self._signal.by_round())
         else:
             row = {
-                name: metric_named(name).over_rounds(values) for name, values in self.rounds.items()
+                name: (metric_named(name).over_rounds or mean)(values)
+                for name, values in self.rounds.items()
             }
             row |= _relative_errors(row["mse"], row["signal_power"])
             row["worst_node_energy"] = float(np.max(self._node_energy))
             row["energy_per_round"] = row["energy"] / len(self._rows)
         row["channel_snr_db"] = _decibels(self._world.knowledge.briefing.snr)
-        if self._goal:
-            row["met_goal"] = float(row["mse"] <= self._goal.mse)
+        for name, metric in self._scenario.metrics.items():
+            row[name] = own_metrics.of_trial(name, metric, [each[name] for each in self._rows])
+        if goal := self._scenario.goal:
+            aim = metric_of(self._scenario, "goal")
+            if aim.name not in row:
+                raise InputError(f'goal.metric: this trial has no column "{aim.name}"')
+            value = row[aim.name]
+            met = aim.loss(value) <= aim.loss(goal.level)
+            row["met_goal"] = math.nan if math.isnan(value) else float(met)
             if len(self._rows) > 1:
-                row |= self._lifetime(self._goal)
+                row |= _lifetime(self.rounds, aim, goal)
         return row
 
-    def _lifetime(self, goal: Goal) -> dict[str, float]:
-        """Seconds until the end of the last round before the goal is first missed."""
-        scored = [row for row in self._rows if not math.isnan(row["mse"])]
-        window = min(goal.window, len(scored))
-        totals = np.cumsum([0.0, *(row["mse"] for row in scored)])
-        missed = np.flatnonzero(totals[window:] - totals[:-window] > goal.mse * window)
-        if not len(missed):
-            return {"lifetime": self._rows[-1]["time"], "outlived_run": 1.0}
-        lasted = scored[missed[0] + window - 2]["time"] if missed[0] else 0.0
-        return {"lifetime": lasted, "outlived_run": 0.0}
+
+def _lifetime(rounds: dict[str, list[Any]], metric: Metric, goal: Goal) -> dict[str, float]:
+    """Seconds until the end of the last round before the goal is first missed."""
+    values, times = np.array(rounds.get(metric.name, []), float), np.array(rounds["time"])
+    scored = np.flatnonzero(~np.isnan(values))
+    if not len(scored):
+        return {}
+    window = min(goal.window, len(scored))
+    totals = np.cumsum([0.0, *metric.loss(values[scored])])
+    with np.errstate(invalid="ignore"):  # an infinite value has missed the goal already
+        missed = np.flatnonzero(
+            totals[window:] - totals[:-window] > metric.loss(goal.level) * window
+        )
+    if not len(missed):
+        return {"lifetime": times[-1], "outlived_run": 1.0}
+    lasted = times[scored[missed[0] + window - 2]] if missed[0] else 0.0
+    return {"lifetime": lasted, "outlived_run": 0.0}
 
 
-def _details(details: Mapping[str, Any]) -> dict[str, float]:
+def _details(details: Mapping[str, Any], metrics: Mapping[str, Any]) -> dict[str, float]:
     """A decoder's own figures, which must not take the place of another column."""
     numbers = {}
     for name, value in details.items():
         try:
-            check_name(name, details)
+            check_name(name, {*details, *metrics})
+            if clash := {name, f"{name}_low", f"{name}_high"} & metrics.keys():
+                raise ValueError(f'"{name}" clashes with metrics.{clash.pop()}; rename one of them')
         except ValueError as error:
             raise InputError(f"the decoder's details: {error}") from None
         try:

@@ -4,6 +4,8 @@ import functools
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
 
 import threadpoolctl
 
@@ -13,13 +15,15 @@ from ensemble_sim.ensemble.world import World
 from ensemble_sim.model.observation import Estimate
 from ensemble_sim.model.protocols import Decoder
 from ensemble_sim.model.streams import Streams
+from ensemble_sim.recovery.reconstruct import chosen_decoder
 from ensemble_sim.recovery.rounds import decode_round
 from ensemble_sim.schemes.base import SchemeSettings
 from ensemble_sim.study.cases import Case
 from ensemble_sim.study.example import example_of
 from ensemble_sim.study.scores import Scores
+from ensemble_sim.study.simulated import Simulated
 from ensemble_sim.study.storage.store import StoredTrial
-from ensemble_sim.study.tuning import Choice, choose
+from ensemble_sim.study.tuning import Choice, choose, tunes_itself
 
 
 def one_blas_thread() -> AbstractContextManager[object]:
@@ -74,6 +78,37 @@ def estimate_of(
     return decode_round(decoder, played.observation, played.field_time, offset, previous)
 
 
+@dataclass(frozen=True)
+class Decoding:
+    """How the rounds of one trial are decoded. `scheme` has the settings that were played."""
+
+    case: Case
+    scheme: SchemeSettings
+    knowledge: Knowledge
+
+    def decoder(self, named: Any) -> Decoder:
+        """The decoder that `run` would use, or a named one, tuned to the scheme as played."""
+        own = self.case.scenario.schemes[self.case.scheme].decoder
+        if named is None or (decoder := chosen_decoder(named)) == own:
+            return choice_of(self.case, self.knowledge).decoder or own
+        training = self.knowledge.side_information.training
+        if training is None or not tunes_itself(decoder):
+            return decoder
+        scheme = self.scheme.model_copy(update={"decoder": decoder})
+        choice = training.remember(
+            ("choice", self.case.key, repr(decoder)),
+            lambda: choose(scheme, self.knowledge, self.case.rounds, settings_are_fixed=True),
+        )
+        return choice.decoder or decoder
+
+    def simulated(self, played: Round) -> Simulated:
+        return Simulated(played, self.knowledge.deployment, self._estimate)
+
+    def _estimate(self, played: Round, named: Any, previous: Estimate | None) -> Estimate:
+        with one_blas_thread():
+            return estimate_of(played, self.knowledge, self.decoder(named), previous)
+
+
 def run_trial(
     case: Case, trial: int, keep_example: bool = False, choice: Choice | None = None
 ) -> StoredTrial:
@@ -81,11 +116,14 @@ def run_trial(
     world = world_of(case, trial)
     choice = choice or choice_of(case, world.knowledge)
     scheme = choice.applied_to(case.scenario.schemes[case.scheme])
-    scores = Scores(world, case.scenario.goal)
+    scores = Scores(world, case.scenario)
     estimate = example = None
     for played in play(case, scheme, world, trace=keep_example):
         estimate = estimate_of(played, world.knowledge, scheme.decoder, estimate)
         scores.add(played, estimate)
+        if case.scenario.metrics:
+            view = Decoding(case, scheme, world.knowledge).simulated(played)
+            scores.add_own_metrics(view, estimate)
         if keep_example and example is None:
             example = example_of(world.knowledge.deployment, played, estimate)
     rounds = scores.rounds if case.rounds > 1 else None

@@ -84,7 +84,7 @@ def test_a_band_is_the_tables_interval_even_far_below_the_mean():
 
 def test_a_band_that_reaches_zero_runs_off_a_logarithmic_axis():
     table = pd.DataFrame({"scheme": "a", "x": [1, 2], "y": [1, 1e-3], "y_low": [0.01, 0]})
-    (axes,) = curves(table.assign(y_high=[2, np.inf]), "x", "y", {"x": "x", "y": "y"}).axes
+    (axes,) = curves(table.assign(y_high=[2, np.inf]), "x", ["y"], {"x": "x", "y": "y"}).axes
     (first, second), (bottom, top) = band_of(axes), axes.get_ylim()
     assert first.tolist() == [0.01, 2]
     assert second[0] < bottom < 1e-3

@@ -1,6 +1,6 @@
 """Which figures suit a study, and which of its tables each one draws."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,18 @@ from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.files import OwnFiles
 from ensemble_sim.core.layout import Layout
 from ensemble_sim.model.catalog import suggest
-from ensemble_sim.model.metric import METRICS, metric_named
-from ensemble_sim.plots import curves, heatmap, maps, network, required
-from ensemble_sim.plots.style import with_unit
+from ensemble_sim.plots import curves, heatmap, maps, network, required, roc
+from ensemble_sim.plots.style import literal, with_unit
+from ensemble_sim.study.results.detection import detection_tables
 from ensemble_sim.study.results.intervals import column_intervals
-from ensemble_sim.study.results.reading import DENSITY_KEYS
-from ensemble_sim.study.results.summary import with_ends
+from ensemble_sim.study.results.reading import DENSITY_KEYS, keys_apart_from
+from ensemble_sim.study.results.summary import (
+    bounds_of,
+    metric_in,
+    metric_stored,
+    unit_in,
+    with_ends,
+)
 from ensemble_sim.study.results.tables import ResultTables
 
 Where = Mapping[str, Any] | None
@@ -31,22 +37,24 @@ _THEORY = {
 
 
 def _labels(results: ResultTables, *names: str) -> dict[str, str]:
-    field = results.manifest["field_units"]
-    squared = f"{field}²" if field.isalpha() or field[:1] == "°" else field and f"({field})²"
-    units = {name: metric.unit for name, metric in METRICS.items()} | results.manifest["swept"]
-    return {
-        name: with_unit(
-            metric_named(name).label or (name if "." in name else name.replace("_", " ")),
-            {"field²": squared, "field": field}.get(units.get(name, ""), units.get(name, "")),
-        )
-        for name in names
-    }
+    """Each column's words for an axis, with its unit."""
+    manifest, labels = results.manifest, {}
+    for name in names:
+        metric = metric_stored(manifest, name)
+        words = metric.label or (name if "." in name else name.replace("_", " "))
+        unit = manifest["swept"].get(name, metric.unit)
+        labels[name] = with_unit(words, unit_in(manifest, unit))
+    return labels
 
 
-def _varying(results: ResultTables, table: pd.DataFrame) -> list[str]:
-    """The swept keys that take several values, those with the most first."""
-    keys = [key for key in results.manifest["swept"] if table[key].nunique() > 1]
-    return sorted(keys, key=lambda key: -table[key].nunique())
+def _varying(results: ResultTables, table: pd.DataFrame, given: Sequence[str] = ()) -> list[str]:
+    """The swept keys that tell the table's rows apart beyond those `given`, the one with the most
+    values first. Of keys that sweep together, one is enough."""
+    swept = sorted(results.manifest["swept"], key=lambda key: -table[key].nunique())
+    keys: list[str] = []
+    while others := keys_apart_from(table, swept, [*given, *keys]):
+        keys.append(others[0])
+    return keys
 
 
 def _column(table: pd.DataFrame, name: str) -> str:
@@ -66,10 +74,12 @@ def _select(table: pd.DataFrame, where: Where) -> pd.DataFrame:
     return table
 
 
-def _split(table: pd.DataFrame, keys: list[str]) -> tuple[pd.DataFrame, list[str]]:
+def _split(
+    table: pd.DataFrame, keys: list[str], most: int = _MOST_PANELS
+) -> tuple[pd.DataFrame, list[str]]:
     """The keys that get panels, and the rows of as many panels as fit a page."""
     if keys:
-        table = table[table.groupby(keys, sort=False).ngroup() < _MOST_PANELS]
+        table = table[table.groupby(keys, sort=False).ngroup() < most]
     return table, keys
 
 
@@ -98,13 +108,49 @@ def _fields(results: ResultTables, examples: dict[str, Any]) -> Any:
     return maps.reconstructions(layout, first["truth"], estimates, results.manifest["field_units"])
 
 
-def _error(results: ResultTables, x: str | None = None, y: str = "mse", where: Where = None) -> Any:
+def _against(
+    results: ResultTables, x: str | None, where: Where
+) -> tuple[pd.DataFrame, str, list[str]]:
+    """The summary's rows to draw, the column for the x axis, and the keys that get panels."""
     table = _select(results.summary(), where)
     keys = _varying(results, table)
     x = _column(table, x or next(iter(keys), "scheme"))
-    _column(table, f"{y}_low")
-    table, split = _split(table, [key for key in keys if key != x] if x in keys else keys[1:])
-    return curves.curves(table, x, y, _labels(results, x, y), split)
+    is_key = x in results.manifest["swept"] or x in ("nodes", "slots")
+    table, split = _split(table, _varying(results, table, [x]) if is_key else keys[1:])
+    return table, x, split
+
+
+def _error(results: ResultTables, x: str | None = None, y: str = "mse", where: Where = None) -> Any:
+    table, x, split = _against(results, x, where)
+    metric_in(results.trials, results.manifest, y)
+    return curves.curves(table, x, [y], _labels(results, x, y), split)
+
+
+def _metrics(results: ResultTables, x: str | None = None, where: Where = None) -> Any:
+    if not (names := list(results.manifest.get("metrics", ()))[:_MOST_PANELS]):
+        raise InputError("this figure needs [metrics] in the scenario")
+    table, x, split = _against(results, x, where)
+    table, split = _split(table, split, _MOST_PANELS // len(names))
+    return curves.curves(table, x, names, _labels(results, x, *names), split)
+
+
+def _roc(
+    results: ResultTables,
+    score: str | None = None,
+    label: str | None = None,
+    per: str = "trial",
+    above: float | None = None,
+    where: Where = None,
+) -> Any:
+    if score is None or label is None:
+        raise InputError("this figure needs score= and label=, each the name of a column")
+    tables = detection_tables(
+        results.trials, results.rounds, results.manifest, score, label, per, above
+    )
+    points, areas = (_select(table, where) for table in tables)
+    keys = keys_apart_from(areas, [key for key in results.manifest["swept"] if key in areas], [])
+    points, split = _split(points, keys)
+    return roc.roc(points, areas, split)
 
 
 def _heatmap(
@@ -115,30 +161,33 @@ def _heatmap(
     where: Where = None,
     under: float | None = None,
 ) -> Any:
-    """`under` is a stated error: the map then shows the share of trials at or below it."""
+    """With `under`, the map shows the share of trials whose `value` is at or below that."""
     table = _select(results.summary(), where)
-    keys = [key for key in _varying(results, table) if key not in (x, y)]
+    keys = _varying(results, table, [_column(table, name) for name in (x, y) if name])
     if len(keys) < (x is None) + (y is None):
-        raise InputError("a heat map needs two swept keys")
+        raise InputError("a heat map needs two swept keys that do not move together")
     x, y = (_column(table, name or keys.pop(0)) for name in (x, y))
     labels = _labels(results, x, y, value)
     if under is not None:
-        trials = results.trials.dropna(subset="mse")
-        share = (trials["mse"] <= under).groupby([trials["point"], trials["scheme"]]).mean()
-        value, table = "share", table.join(share.rename("share"), on=["point", "scheme"])
-        labels[value] = f"share of trials with mse ≤ {under:g}"
+        name = metric_in(results.trials, results.manifest, value).name
+        trials = results.trials.dropna(subset=name)
+        share = (trials[name] <= under).groupby([trials["point"], trials["scheme"]]).mean()
+        value = "share.under"  # no metric's name has a point in it
+        table = table.join(share.rename(value), on=["point", "scheme"])
+        labels[value] = f"share of trials with {literal(name)} ≤ {under:g}"
     table, split = _split(table, keys)
-    limits = (0.0, 1.0) if value == "share" or metric_named(value).is_share else None
+    is_share = under is not None or metric_stored(results.manifest, value).is_share
+    limits = (0.0, 1.0) if is_share else None
     return heatmap.heatmap(table, x, y, _column(table, value), labels, split, limits)
 
 
 def _success(results: ResultTables, under: float | None = None, **options: Any) -> Any:
-    stated = under or results.manifest["cases"][0]["settings"].get("goal.mse")
-    if stated is None:
+    if under is not None:
+        return _heatmap(results, under=under, **options)
+    if "met_goal" not in results.trials:
         raise InputError("state the error with under=, or with [goal] mse in the scenario")
-    if under is None and "goal.mse" in results.manifest["swept"]:
-        return _heatmap(results, value="met_goal", **options)
-    return _heatmap(results, under=stated, **options)
+    options["value"] = "met_goal"
+    return _heatmap(results, **options)
 
 
 def _required(results: ResultTables, x: str | None = None, where: Where = None) -> Any:
@@ -146,11 +195,9 @@ def _required(results: ResultTables, x: str | None = None, where: Where = None) 
         raise InputError("this figure needs a finished [search]")
     table = _select(results.required, where)
     keys = _varying(results, table)
-    dense = [key for key in keys if key in DENSITY_KEYS]
+    dense = keys_apart_from(table, [key for key in DENSITY_KEYS if key in table], [])
     x = _column(table, x or ("nodes" if dense else next(iter(keys), "scheme")))
-    table, split = _split(
-        table, [key for key in keys if key not in ([x] if x != "nodes" else dense)]
-    )
+    table, split = _split(table, _varying(results, table, dense if x == "nodes" and dense else [x]))
     fixed = {key: value for key, value in (where or {}).items() if key in results.exponents}
     theory = {case["scheme"]: _THEORY.get(case["kind"], {}) for case in results.manifest["cases"]}
     label = _labels(results, x)[x]
@@ -167,11 +214,12 @@ def _time(results: ResultTables, x: str = "round", y: str = "mse", where: Where 
     parts = []
     for _, played in table.groupby(["point", "scheme"], sort=False):
         count = played["round"].max() + 1
-        found = column_intervals(played[y].to_numpy().reshape(-1, count), metric_named(y).bounds)
+        values = played[y].to_numpy().reshape(-1, count)
+        found = column_intervals(values, bounds_of(metric_stored(results.manifest, y), values))
         places = played.groupby("round")[_column(table, x)].mean().to_numpy()
         parts.append(played[:count].assign(**{x: places}, **with_ends(y, found)))
     rows = pd.concat(parts)
-    return curves.curves(rows, x, y, _labels(results, x, y), split)
+    return curves.curves(rows, x, [y], _labels(results, x, y), split)
 
 
 _KINDS: dict[str, Callable[..., Any]] = {
@@ -179,6 +227,8 @@ _KINDS: dict[str, Callable[..., Any]] = {
     "heatmap": _heatmap,
     "success": _success,
     "error": _error,
+    "metrics": _metrics,
+    "roc": _roc,
     "time": _time,
     "fields": _of_examples(_fields),
     "energy": lambda results, x="energy", **options: _error(results, x=x, **options),
@@ -206,13 +256,14 @@ def fitting_kinds(results: ResultTables) -> list[str]:
         "heatmap": swept > 1,
         "success": swept > 1 and "met_goal" in summary,
         "error": swept > 0 or not drawn,
+        "metrics": bool(results.manifest.get("metrics")),
         "time": not results.rounds.empty,
         "fields": bool(drawn) and not any(np.isnan(one["truth"]).all() for one in drawn),
         "energy": circuits or routed,
         "topology": bool(drawn) and (circuits or routed),
         "timeline": bool(drawn) and (circuits or routed),
     }
-    return [kind for kind in _KINDS if fits[kind]]
+    return [kind for kind in _KINDS if fits.get(kind)]
 
 
 def save_all(results: ResultTables, files: OwnFiles) -> None:

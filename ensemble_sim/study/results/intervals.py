@@ -19,11 +19,12 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.model.metric import NOT_NEGATIVE, SHARE, SIGNED, Bounds
 
 _UPPER_QUANTILE = 0.975
+NORMAL_QUANTILE = float(ndtri(_UPPER_QUANTILE))
 # More components narrow the interval, but let fast changes hide a slow drift.
-_SLOWEST_COMPONENTS = 32
+_SLOWEST_COMPONENTS = 24
 # The longest correlation time allowed for, in lengths of the series. A longer one protects more
 # against a recording that is too short to show its own drift, and widens every interval.
-_LONGEST_MEMORY = 2.0
+_LONGEST_MEMORY = 2.5
 _MEMORIES = 24  # correlation times tried; more take longer and hardly move the ends
 
 
@@ -71,15 +72,27 @@ def column_intervals(values: Array, bounds: Bounds = SIGNED) -> tuple[Array, Arr
         low, high = _lengthened(mean, width, growth, bounds)
         if bounds == SHARE:
             yes_or_no = ((values == 0) | (values == 1) | ~known).all(axis=0)
-            low, high = np.where(yes_or_no, _wilson(mean, count), (low, high))
+            low, high = np.where(yes_or_no, wilson(mean, count), (low, high))
     return mean, low, high
 
 
-def _wilson(share: Array, count: Array) -> tuple[Array, Array]:
-    pull = ndtri(_UPPER_QUANTILE) ** 2 / count
+def wilson(share: Array, count: Array) -> tuple[Array, Array]:
+    """The ends of Wilson's interval for a share of `count` independent trials."""
+    pull = NORMAL_QUANTILE**2 / count
     center = (share + pull / 2) / (1 + pull)
     width = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
     return np.where(share == 0, 0.0, center - width), np.where(share == 1, 1.0, center + width)
+
+
+def paired_shares_interval(differences: Array) -> Interval:
+    """For a difference of two shares, from each trial's −1, 0 or 1.
+
+    One trial is added on each side, so that schemes which never disagreed still have an interval
+    (Bonett and Price, Journal of Educational and Behavioral Statistics, 2012).
+    """
+    padded = np.append(differences, [-1.0, 1.0])
+    center, width = padded.mean(), NORMAL_QUANTILE * padded.std() / math.sqrt(len(padded))
+    return Interval(differences.mean(), max(center - width, -1.0), min(center + width, 1.0))
 
 
 def _lengthened(mean: Array, width: Array, growth: Array, bounds: Bounds) -> tuple[Array, Array]:

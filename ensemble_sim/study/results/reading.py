@@ -2,7 +2,7 @@
 
 import itertools
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,9 @@ from ensemble_sim.study.storage.store import Store
 
 DENSITY_KEYS = ("network.nodes", "network.grid")
 _ROWS_AT_ONCE = 500
-_FIRST_FIGURES = ("mse", "nmse", "snr_db", "energy", "radiated_energy", "peak_node_power")
+# These columns come first, with a scenario's own metrics between them.
+_ERRORS = ("mse", "nmse", "snr_db")
+_COSTS = ("energy", "radiated_energy", "peak_node_power")
 _TEXT = ("chosen", "error")
 
 
@@ -24,14 +26,34 @@ def labels_of(case: Manifest) -> dict[str, Any]:
     return {"scheme": case["scheme"], "point": case["point"], **case["values"], **sizes}
 
 
+def case_labels(manifest: Manifest) -> pd.DataFrame:
+    """Those columns, with a row for each case."""
+    return pd.DataFrame([labels_of(case) for case in manifest["cases"]])
+
+
+def keys_apart_from(table: pd.DataFrame, keys: Iterable[str], given: Sequence[str]) -> list[str]:
+    """Those of `keys` that take several values in rows where the columns `given` are the same.
+
+    That leaves out the keys that do not vary, and those that sweep together with a given one.
+    """
+    keys = [key for key in keys if key not in given]
+    if not given:
+        return [key for key in keys if table[key].nunique() > 1]
+    groups = table.groupby(list(given), sort=False)
+    return [key for key in keys if groups[key].nunique().max() > 1]
+
+
 def read_tables(store: Store, manifest: Manifest) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The table of trials, and that of rounds. A case's rows are next to each other."""
     cases = manifest["cases"]
     counts = [int(np.sum(store.stored_trials(c["key"]) < c["trials"])) for c in cases]
     lengths = [case["settings"]["rounds"] for case in cases]
-    trials = _TableBuilder(sum(counts), ("trial",), ("error",))
+    figures = (*_ERRORS, *manifest.get("metrics", ()), *_COSTS)
+    trials = _TableBuilder(sum(counts), figures, ("trial",), ("error",))
     rounds = _TableBuilder(
-        sum(n * r for n, r in zip(counts, lengths, strict=True) if r > 1), ("trial", "round")
+        sum(n * r for n, r in zip(counts, lengths, strict=True) if r > 1),
+        figures,
+        ("trial", "round"),
     )
     for index, (case, count) in enumerate(zip(cases, counts, strict=True)):
         # A run that is still going may have stored more since they were counted.
@@ -45,16 +67,20 @@ def read_tables(store: Store, manifest: Manifest) -> tuple[pd.DataFrame, pd.Data
                 if played:
                     steps = range(len(played["mse"]))
                     rounds.add(index, {"trial": [trial] * len(steps), "round": steps, **played})
-    labels = pd.DataFrame([labels_of(case) for case in cases])
+    labels = case_labels(manifest)
     return trials.frame(labels), rounds.frame(labels)
 
 
 class _TableBuilder:
-    def __init__(self, most: int, counters: Sequence[str], last: Sequence[str] = ()) -> None:
+    """Fills arrays of `most` rows. The columns named here are there even if no row has them."""
+
+    def __init__(
+        self, most: int, figures: Sequence[str], counters: Sequence[str], last: Sequence[str] = ()
+    ) -> None:
         self._most, self._filled, self._counters, self._last = most, 0, counters, last
         self._cases = np.zeros(most, np.int32)
         self._columns: dict[str, Array] = {name: np.zeros(most, np.int64) for name in counters}
-        for name in (*_FIRST_FIGURES, *last):
+        for name in (*figures, *last):
             self._column(name)
 
     def _column(self, name: str) -> Array:

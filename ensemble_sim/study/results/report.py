@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ensemble_sim.study.results.results import Results
+from ensemble_sim.study.results.summary import unit_in
 
 Row = Mapping[Any, Any]
 _NAMED_CAUSES = 5
@@ -21,6 +22,9 @@ def tables(results: Results) -> Iterator[Table]:
     keys = ["scheme", *results.manifest["swept"]]
     units = results.manifest["field_units"]
     columns = {f"mse ({units})²" if units else "mse": _interval("mse")}
+    for name, description in results.manifest.get("metrics", {}).items():
+        unit = unit_in(results.manifest, description["unit"])
+        columns[f"{name} ({unit})" if unit else name] = _interval(name)
     if "met_goal" in summary:
         columns["met goal"] = _cell("met_goal")
     if "lifetime" in summary:

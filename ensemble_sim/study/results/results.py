@@ -109,7 +109,7 @@ class Results(ResultTables):
             "trials": self.trials,
             "rounds": self.rounds,
             "summary": self._summary,
-            "comparisons": self.compare(),
+            "comparisons": self.compare("mse", *self.manifest.get("metrics", ())),
             "required": self.required,
             "exponents": self.exponents,
             "search": self.search,

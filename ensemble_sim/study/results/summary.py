@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +11,25 @@ import numpy as np
 import pandas as pd
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.model.metric import LABELS, SIGNED, Metric, mean, metric_named, total
+from ensemble_sim.core.errors import InputError
+from ensemble_sim.model.catalog import suggest
+from ensemble_sim.model.metric import (
+    LABELS,
+    SHARE,
+    SIGNED,
+    Bounds,
+    Metric,
+    mean,
+    metric_named,
+    total,
+)
+from ensemble_sim.scenario.metrics import described_metric
 from ensemble_sim.study.results.intervals import (
     UNKNOWN,
     Interval,
     column_intervals,
     mean_interval,
+    paired_shares_interval,
 )
 from ensemble_sim.study.results.reading import labels_of
 from ensemble_sim.study.storage.manifest import Manifest
@@ -50,6 +63,13 @@ class Measured:
             return self.trials[metric.name]
         return series
 
+    def samples_by_trial_number(self, metric: Metric) -> Array:
+        """The same, with NaN in the place of each trial that is missing or failed."""
+        samples, numbers = self.samples(metric), self.trials["trial"]
+        spaced = np.full((numbers.max(initial=-1) + 1, *samples.shape[1:]), math.nan)
+        spaced[numbers] = samples
+        return spaced
+
     def _ratio_over_time(self, rounds: Columns, name: str) -> Array:
         """A ratio of two means, to first order in what each round adds to either."""
         nmse, signal = (self.trials[column][:, None] for column in ("nmse", "signal_power"))
@@ -58,6 +78,15 @@ class Measured:
             if name == "snr_db":
                 change *= -10 / (math.log(10) * nmse)
         return self.trials[name][:, None] + np.where(np.isfinite(change), change, 0.0)
+
+
+def bounds_of(metric: Metric, values: Array) -> Bounds:
+    """The metric's bounds, or a share's if it states none and gave only yes or no."""
+    return SHARE if metric.may_be_share and _is_yes_or_no(values) else metric.bounds
+
+
+def _is_yes_or_no(values: Array) -> bool:
+    return bool(((values == 0) | (values == 1) | np.isnan(values)).all())
 
 
 def measured_cases(
@@ -95,7 +124,28 @@ def with_ends(name: str, interval: tuple[Any, Any, Any]) -> dict[str, Any]:
 def metrics_in(trials: pd.DataFrame, manifest: Manifest) -> dict[str, Metric]:
     """The columns of the trials that hold measured numbers."""
     others = (*LABELS, "chosen", *manifest["swept"])
-    return {name: metric_named(name) for name in trials if name not in others}
+    return {name: metric_stored(manifest, name) for name in trials if name not in others}
+
+
+def metric_stored(manifest: Manifest, name: str) -> Metric:
+    """A column of this study: one of its own metrics, a built-in one, or a decoder's detail."""
+    description = manifest.get("metrics", {}).get(name)
+    return described_metric(name, description) if description else metric_named(name)
+
+
+def unit_in(manifest: Manifest, unit: str) -> str:
+    """The unit with the field's own in the place of "field". Empty if the field states none."""
+    field = manifest["field_units"]
+    squared = f"{field}²" if field.isalpha() or field[:1] == "°" else field and f"({field})²"
+    return {"field²": squared, "field": field}.get(unit, unit)
+
+
+def metric_in(trials: pd.DataFrame, manifest: Manifest, name: str) -> Metric:
+    """The measured column that a user asks for, or InputError."""
+    metrics = metrics_in(trials, manifest)
+    if name not in metrics:
+        raise InputError(f'there is no measured column "{name}"; {suggest(str(name), metrics)}')
+    return metrics[name]
 
 
 def summarize(trials: pd.DataFrame, rounds: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
@@ -120,26 +170,31 @@ def _intervals(measured: Measured, metrics: dict[str, Metric]) -> dict[str, Inte
     alike: dict[Any, Columns] = defaultdict(dict)
     for name, metric in metrics.items():
         samples = measured.samples(metric)
+        bounds = bounds_of(metric, samples)
         if samples.ndim == 2:
-            intervals[name] = mean_interval(samples, metric.bounds)
+            intervals[name] = mean_interval(samples, bounds)
         else:
-            alike[metric.bounds][name] = samples
+            alike[bounds][name] = samples
     for bounds, columns in alike.items():
         found = column_intervals(np.array(list(columns.values())).T, bounds)
         intervals.update(zip(columns, map(Interval, *found), strict=True))
     return intervals
 
 
-def compare(trials: pd.DataFrame, rounds: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
-    """Each pair of schemes at each point: the mean of mse − the other's mse, on the same draws."""
-    metric = metric_named("mse")
+def compare(
+    trials: pd.DataFrame, rounds: pd.DataFrame, manifest: Manifest, names: Sequence[str]
+) -> pd.DataFrame:
+    """For each named metric and each pair of schemes at each point: the mean of the first
+    scheme's value less the second's, on the same draws."""
+    metrics = [metric_in(trials, manifest, name) for name in names]
     rows = []
     cases = measured_cases(trials, rounds, manifest)
     for _, at_point in itertools.groupby(cases, lambda entry: entry[0]["point"]):
         for (case, ours, _), (other, theirs, _) in itertools.combinations(at_point, 2):
-            if found := _paired(ours, theirs, metric):
-                names = {"scheme": case["scheme"], "versus": other["scheme"]}
-                rows.append(names | labels_of(case) | found)
+            pair = {"scheme": case["scheme"], "versus": other["scheme"], **labels_of(case)}
+            for metric in metrics:
+                if found := _paired(ours, theirs, metric):
+                    rows.append(pair | found | {"metric": metric.name})
     return pd.DataFrame(rows)
 
 
@@ -155,8 +210,12 @@ def _paired(first: Measured, second: Measured, metric: Metric) -> dict[str, floa
     ours, theirs = first.samples(metric)[left], second.samples(metric)[right]
     if ours.shape != theirs.shape or (np.isnan(ours) != np.isnan(theirs)).any():
         ours, theirs = first.trials[metric.name][left], second.trials[metric.name][right]
-    with np.errstate(invalid="ignore"):  # both may be infinite
-        difference = mean_interval(ours - theirs, SIGNED)
+    both = np.concatenate([ours, theirs])
+    if both.ndim == 1 and bounds_of(metric, both) == SHARE and _is_yes_or_no(both):
+        difference = paired_shares_interval(ours - theirs)
+    else:
+        with np.errstate(invalid="ignore"):  # both may be infinite
+            difference = mean_interval(ours - theirs, SIGNED)
     baseline = float(np.nanmean(theirs))
     ratio = 1 + difference.mean / baseline if baseline else math.nan
     return {"trials": len(left), **with_ends("difference", difference), "ratio": ratio}

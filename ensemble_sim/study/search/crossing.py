@@ -63,12 +63,14 @@ def is_cliff(fails: Probe, meets: Probe, floor: float) -> bool:
     return fails.error.mean - floor > _CLIFF * (meets.error.mean - floor)
 
 
-def crossing(probes: list[Probe], target: float, noiseless: Probe | None) -> Amount:
+def crossing(
+    probes: list[Probe], target: float, noiseless: Probe | None = None, whole: bool = False
+) -> Amount:
     """The least value that meets the target, from probes in ascending order of which one does.
 
     `noiseless` holds the same trials without channel noise, in a search for power. What power
     buys is the error above that floor, which falls as a power law and so is interpolated best.
-    Without it the values are slots, and are whole numbers.
+    `whole` is for slots, which are rounded up.
     """
     floor = noiseless.error.mean if noiseless else 0.0
     values = [probe.value for probe in probes]
@@ -81,9 +83,9 @@ def crossing(probes: list[Probe], target: float, noiseless: Probe | None) -> Amo
     if is_cliff(fails, meets, floor):
         value = meets.value  # nothing between the two is known to meet the target
     interval = Interval(value, low, max(high, value))
-    if not noiseless:
+    if whole:
         interval = Interval(*np.maximum(1.0, np.ceil(np.array(interval) - 1e-9)).tolist())
-    if not 0 < interval.low <= interval.high < math.inf:
+    if not (0 < interval.low <= interval.high < math.inf and math.isfinite(meets.error.mean)):
         return Amount(interval)
     share = _position(interval.mean, fails, meets)
     deviations = _deviations_between(fails, meets, share, target, noiseless)
@@ -125,6 +127,8 @@ def _deviations_between(
     at_floor = deviations_of(noiseless.errors) if noiseless else 0.0
     deviations = at_floor + np.zeros(meets.errors.shape)
     for probe, weight in ((fails, 1 - share), (meets, share)):
+        if probe.error.mean == math.inf:
+            continue
         if meets.error.mean > floor:
             weight *= (target - floor) / (probe.error.mean - floor)
         deviations += weight * (deviations_of(probe.errors) - at_floor)

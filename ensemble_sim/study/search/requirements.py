@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ensemble_sim.study.results.intervals import slope_interval
-from ensemble_sim.study.results.reading import DENSITY_KEYS, labels_of
+from ensemble_sim.study.results.reading import DENSITY_KEYS, case_labels, keys_apart_from, labels_of
 from ensemble_sim.study.results.summary import with_ends
 from ensemble_sim.study.search.crossing import Amount, Probe, Requirement
 from ensemble_sim.study.storage.manifest import Manifest
@@ -21,7 +21,7 @@ def search_tables(manifest: Manifest, found: list[Requirement]) -> dict[str, Row
     pairs = list(zip(manifest["cases"], found, strict=True))
     return {
         "required": [_required_row(case, needed) for case, needed in pairs],
-        "exponents": _exponents(pairs),
+        "exponents": _exponents(manifest, pairs),
         "search": [_probe_row(case, probe) for case, needed in pairs for probe in needed.probes],
     }
 
@@ -30,21 +30,27 @@ def _probe_row(case: Manifest, probe: Probe) -> dict[str, Any]:
     tried = {"slots": probe.value}
     if case["search"]["vary"] == "power":
         tried = {"total": probe.powers["radiated_power"].mean(), "budget": probe.value}
-    return labels_of(case) | tried | with_ends("mse", probe.error)
+    return labels_of(case) | tried | with_ends(case["search"]["metric"], probe.error)
 
 
 def _required_row(case: Manifest, needed: Requirement) -> dict[str, Any]:
-    row = labels_of(case) | {"target_mse": case["search"]["target_mse"], "status": needed.status}
+    metric, target = case["search"]["metric"], case["search"]["target"]
+    aim = {"target_mse": target} if metric == "mse" else {"metric": metric, "target": target}
+    row = labels_of(case) | aim | {"status": needed.status}
     for name in _AMOUNTS[case["search"]["vary"]]:
         row |= with_ends(name, needed.amounts.get(name, Amount()).interval)
     return row | {"floor": needed.floor}
 
 
-def _exponents(pairs: list[tuple[Manifest, Requirement]]) -> Rows:
-    """One fit for each scheme and each combination of the other swept keys."""
+def _exponents(manifest: Manifest, pairs: list[tuple[Manifest, Requirement]]) -> Rows:
+    """One fit for each scheme and each combination of the keys that do not move with density."""
+    labels = case_labels(manifest)
+    fixed = [key for key in manifest["swept"] if labels[key].nunique() == 1]
+    apart = keys_apart_from(labels, manifest["swept"], ["nodes"])
+    keys = [key for key in (*fixed, *apart) if key not in DENSITY_KEYS]
     curves = defaultdict(list)
     for case, needed in pairs:
-        others = tuple(item for item in case["values"].items() if item[0] not in DENSITY_KEYS)
+        others = tuple(item for item in case["values"].items() if item[0] in keys)
         curves[case["scheme"], others].append((case, needed))
     rows = []
     for (scheme, others), curve in curves.items():

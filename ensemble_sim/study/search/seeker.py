@@ -8,17 +8,18 @@ gives up.
 
 import math
 from collections.abc import Callable, Generator
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.model.metric import metric_named
 from ensemble_sim.scenario.goals import Search
+from ensemble_sim.scenario.scenario import metric_of
 from ensemble_sim.study.cases import Case
 from ensemble_sim.study.checks import check_case
-from ensemble_sim.study.results.intervals import mean_interval
-from ensemble_sim.study.results.summary import Measured
+from ensemble_sim.study.results.intervals import Interval, mean_interval
+from ensemble_sim.study.results.summary import Measured, bounds_of
 from ensemble_sim.study.search.crossing import Probe, Requirement, crossing, is_cliff, power_at
 from ensemble_sim.study.search.ladder import DECIBELS_A_RUNG, power_ladder, slot_ladder
 from ensemble_sim.study.storage.store import Store
@@ -42,12 +43,12 @@ class _TrialFailedError(Exception):
 
 
 class _Seeker:
-    """The search for one case."""
+    """The search for one case. Its errors are the metric, signed so that less is better."""
 
     def __init__(self, case: Case, search: Search, store: Store) -> None:
         self.case, self.store = case, store
-        self.metric = metric_named("mse")
-        self.target = search.target_mse
+        self.metric = metric_of(case.scenario, "search")
+        self.target = self.metric.loss(search.level)
         self.trials = case.scenario.trials
         self.pilots = min(_PILOT_TRIALS, self.trials)
         self.for_power = search.vary == "power"
@@ -55,12 +56,22 @@ class _Seeker:
         self.ladder = power_ladder(case) if self.for_power else slot_ladder(case, most_slots)
         self.values = list(self.ladder.values)
         self.probes: dict[float, Probe] = {}  # those with all trials, by their value
+        self.has_values = False
 
     def run(self) -> Steps[Requirement]:
         try:
-            return (yield from (self._least_power() if self.for_power else self._fewest_slots()))
+            found = yield from (self._least_power() if self.for_power else self._fewest_slots())
         except (_TrialFailedError, InputError) as failure:
             return Requirement(f"failed: {failure}")
+        if not self.has_values:
+            return Requirement(f'failed: search.metric: no trial has a "{self.metric.name}"')
+        probes = [replace(probe, error=self._turned(probe.error)) for probe in found.probes]
+        return replace(found, floor=self.metric.loss(found.floor), probes=probes)
+
+    def _turned(self, interval: Interval) -> Interval:
+        """The interval of the loss from that of the metric, or the other way round."""
+        mean, low, high = interval
+        return Interval(-mean, -high, -low) if self.metric.higher_is_better else interval
 
     def _fewest_slots(self) -> Steps[Requirement]:
         # Many slots are costly to decode, so the most are tried only if the search gets there.
@@ -69,7 +80,9 @@ class _Seeker:
             floor = self.probes[self.values[-1]].error.mean
             return Requirement("out of reach", floor=floor, probes=self._ascending())
         probes = yield from self._surround(rung, 0.0)
-        return Requirement("found", {"slots": crossing(probes, self.target, None)}, probes=probes)
+        return Requirement(
+            "found", {"slots": crossing(probes, self.target, whole=True)}, probes=probes
+        )
 
     def _least_power(self) -> Steps[Requirement]:
         quiet = {"channel.noise_power": 0.0}
@@ -91,8 +104,9 @@ class _Seeker:
         floor = noiseless.error.mean
         if rung == 0:
             return Requirement("met at any power", floor=floor)
-        probes = yield from self._surround(rung, floor)
-        budget = crossing(probes, self.target, noiseless)
+        finite = math.isfinite(floor)
+        probes = yield from self._surround(rung, floor if finite else 0.0)
+        budget = crossing(probes, self.target, noiseless if finite else None)
         amounts = {name: power_at(budget, probes, column) for name, column in _POWERS.items()}
         return Requirement("found", amounts | {"budget": budget}, floor, probes)
 
@@ -198,7 +212,12 @@ class _Seeker:
         measured = yield from self._rows(changes, trials)
         errors = measured.samples(self.metric)
         powers = {column: measured.trials[column] for column in _POWERS.values()}
-        return Probe(value, errors, mean_interval(errors, self.metric.bounds), powers)
+        error = self._turned(mean_interval(errors, bounds_of(self.metric, errors)))
+        if math.isnan(error.mean):  # a metric with no value, such as an event never seen, misses
+            error = Interval(math.inf, math.inf, math.inf)
+        else:
+            self.has_values = True
+        return Probe(value, self.metric.loss(errors), error, powers)
 
     def _rows(self, changes: dict[str, Any], trials: int) -> Steps[Measured]:
         case = self.case.varied(changes)

@@ -15,7 +15,7 @@ from ensemble_sim.study.storage.store import FILE_NAME, Store
 
 _OUR_NAMES = (
     *("trials", "rounds", "summary", "comparisons", "required", "exponents", "search", "scenario"),
-    *("fields", "error", "heatmap", "success", "energy", "time", "topology", "timeline"),
+    *("fields", "error", "heatmap", "success", "energy", "time", "topology", "timeline", "metrics"),
 )
 _TABLE_SUFFIXES, _FIGURE_SUFFIXES = (".csv", ".toml"), (".png", ".pdf")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")

@@ -28,7 +28,12 @@ def manifest_of(scenario: Scenario, cases: list[Case]) -> Manifest:
         "libraries": {name: versions_in_use()[name] for name in _LIBRARIES},
         "scenario": to_toml(scenario),
         "field_units": first.outline.units,
-        "swept": {key: look_up(first.scenario, key)[1] for key in scenario.sweep},
+        "swept": {key: look_up(first.scenario, key)[1] for key in points[0]},
+        "metrics": {
+            name: metric.description()
+            for case in cases
+            for name, metric in case.scenario.metrics.items()
+        },
         "cases": [
             {
                 "key": case.key,
@@ -41,7 +46,7 @@ def manifest_of(scenario: Scenario, cases: list[Case]) -> Manifest:
                 "shares_snapshots": case.shares_snapshots,
                 "values": {k: _cell(case, k, typed) for k, typed in points[case.point].items()},
                 "settings": case.settings,
-                "search": case.scenario.search and case.scenario.search.model_dump(),
+                "search": case.scenario.search and case.scenario.search.description(),
             }
             for case in cases
         ],

@@ -17,7 +17,8 @@ from ensemble_sim.study.storage.store import Store, StoredTrial
 _TOLERANCE = 1e-4
 # An exact recovery leaves an error of rounding alone, which differs wholly between processors.
 _ROUNDING = 1e-10  # as a share of the field's power
-# Other columns are left out because a decoder may report anything there, such as its run time.
+# A scenario's own metrics are compared too. Other columns are left out because a decoder may
+# report anything there, such as its run time.
 _COMPARED = ("mse", "energy", "coverage")
 
 
@@ -34,9 +35,13 @@ class Replay(NamedTuple):
         if again.error:
             return f"{what} had a result and now fails with {again.error}"
         row = json.loads(again.row)
-        for name in _COMPARED:
+        rounding = _ROUNDING * _number(row, "signal_power")
+        margins = {"mse": rounding}
+        if _number(row, "mse") <= rounding:  # a metric may then measure rounding alone too
+            margins |= dict.fromkeys(self.case.scenario.metrics, max(rounding, rounding**0.5))
+        for name in (*_COMPARED, *self.case.scenario.metrics):
             before, after = _number(self.row, name), _number(row, name)
-            margin = _ROUNDING * _number(row, "signal_power") if name == "mse" else 0.0
+            margin = margins.get(name, 0.0)
             same = math.isclose(before, after, rel_tol=_TOLERANCE) or abs(before - after) <= margin
             if not same and not (math.isnan(before) and math.isnan(after)):
                 return (
