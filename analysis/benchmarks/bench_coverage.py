@@ -145,7 +145,7 @@ def whole_searches() -> Iterator[Finding]:
     """Whole runs on many seeds, so that the error of interpolation counts too. With a linear
     decoder the error is floor + c/power, which gives the truth without a search."""
     densities, target = [256, 512, 1024], 0.8
-    matched = {"kind": "matched", "basis": "haar", "decoder": "linear"}
+    matched = {"kind": "matched", "basis": "haar", "decoder": "linear", "water_filling": False}
     scenario = es.load("power-vs-density").replace(
         {"schemes": {"matched": matched}, "sweep.network.nodes": densities, "trials": 10}
     )

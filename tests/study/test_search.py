@@ -137,7 +137,7 @@ def test_an_exponent_with_next_to_no_spread_is_still_covered():
     # Of k Haar coefficients sent at power P, each gets noise N·D/P, where D is their mean square.
     # All densities share that noise, so the slope is almost exact, and so must the search be.
     densities, slots, target = [64, 256, 1024], 32, 1.5
-    matched = {"kind": "matched", "basis": "haar", "decoder": "linear"}
+    matched = {"kind": "matched", "basis": "haar", "decoder": "linear", "water_filling": False}
     scenario = small({"schemes": {"matched": matched}, "slots": slots, "trials": 5})
     scenario = scenario.replace({"sweep.network.nodes": densities})
     quiet, noisy = (
