@@ -24,6 +24,7 @@ class Outline:
     notes: tuple[str, ...] = ()  # what the user should be told, such as stations dropped
     # Whether there are training snapshots, and all trials have the same ones at the same nodes.
     shares_training: bool = False
+    training_snapshots: int = 0
 
 
 class FieldSettings(Settings):

@@ -26,3 +26,7 @@ class DecoderSettings(Settings):
     def bytes_needed(self, nodes: int, slots: int) -> float:
         """Roughly the bytes that one decoding needs."""
         return 200.0 * (nodes + slots)
+
+    def learning_bytes(self, nodes: int, snapshots: int) -> float:
+        """The most bytes that learning from the training snapshots takes, besides the snapshots."""
+        return 0.0

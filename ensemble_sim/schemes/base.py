@@ -43,3 +43,7 @@ class SchemeSettings(Settings):
     def bytes_needed(self, nodes: int, slots: int) -> float:
         """Roughly the bytes that one round's weights need."""
         return 8.0 * nodes * slots
+
+    def learning_bytes(self, nodes: int, snapshots: int) -> float:
+        """The most bytes that learning from the training snapshots takes, besides the snapshots."""
+        return 0.0

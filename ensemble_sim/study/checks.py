@@ -1,47 +1,40 @@
 """Refusing, before any work starts, what cannot run."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 
-import psutil
-
 from ensemble_sim.core.errors import InputError
+from ensemble_sim.core.memory import Limit, process_limit
 from ensemble_sim.recovery.base import DecoderSettings
 from ensemble_sim.scenario.scenario import Scenario, metric_of
 from ensemble_sim.schemes.own import OwnScheme
 from ensemble_sim.study.cases import Case
+from ensemble_sim.study.sizes import Need, check_memory, kept_need, table_need, trial_needs
 from ensemble_sim.study.trial import world_of
-
-_ENGINE_BYTES_A_NODE = 200
-_BYTES_A_ROW = 600
-
-
-def trial_bytes(case: Case) -> float:
-    """Roughly the bytes that one trial needs."""
-    scheme, nodes = case.scenario.schemes[case.scheme], case.outline.nodes
-    needed = (
-        case.outline.bytes_needed
-        + _ENGINE_BYTES_A_NODE * nodes
-        + scheme.bytes_needed(nodes, case.slots)
-    )
-    if isinstance(scheme.decoder, DecoderSettings):
-        needed += scheme.decoder.bytes_needed(nodes, case.slots)
-    return needed
 
 
 def check_study(scenario: Scenario, cases: list[Case]) -> None:
-    """Sizes come first, since the other checks lay the field out."""
-    rows = sum(case.scenario.trials * case.rounds for case in cases)
-    _check_memory(rows * _BYTES_A_ROW, f"trials: a table of {rows:,} rows", "trials or rounds")
-    points = scenario.sweep_points()
-    for check in (_check_size, _check_search, check_case):
+    """Raise InputError if any case cannot run, or the results would not fit in memory."""
+    limit, points = process_limit(), scenario.sweep_points()
+    kept = kept_need(cases)
+    check_memory([table_need(cases), kept], limit)
+    check_size = functools.partial(_check_size, limit=limit, others=[kept])
+    # All sizes come first, since the last check lays the field out.
+    for check in (check_size, _check_search, _check_parts):
         for case in cases:
             with _located(points[case.point]):
                 check(case)
 
 
 def check_case(case: Case) -> None:
-    _check_size(case)
+    """Raise InputError if this case cannot run."""
+    _check_size(case, process_limit(), others=[])
+    _check_parts(case)
+
+
+def _check_parts(case: Case) -> None:
+    """The scheme, the decoder, the field and the radio must suit each other."""
     scheme = case.scenario.schemes[case.scheme]
     world = world_of(case, 0)
     for name, metric in case.scenario.metrics.items():
@@ -60,27 +53,14 @@ def check_case(case: Case) -> None:
         raise InputError(f"schemes.{case.scheme}: {error}") from None
 
 
-def _check_size(case: Case) -> None:
+def _check_size(case: Case, limit: Limit, others: list[Need]) -> None:
     recorded = case.outline.recorded_rounds
     if recorded is not None and case.rounds > recorded:
         raise InputError(
             f"rounds: the field has {recorded} held-out snapshots, not {case.rounds}; "
             "lower rounds or field.train"
         )
-    _check_memory(
-        trial_bytes(case),
-        f"schemes.{case.scheme}: a trial of {case.outline.nodes:,} nodes and {case.slots:,} slots",
-        'network.nodes or slots (the scheme "walsh" needs no matrix)',
-    )
-
-
-def _check_memory(needed: float, what: str, keys: str) -> None:
-    available = psutil.virtual_memory().total
-    if needed > available:
-        raise InputError(
-            f"{what} needs about {needed / 1e9:,.0f} GB of memory and this machine has "
-            f"{available / 1e9:,.0f} GB; lower {keys}"
-        )
+    check_memory(trial_needs(case) + others, limit)
 
 
 def _check_search(case: Case) -> None:
@@ -102,6 +82,7 @@ def _check_search(case: Case) -> None:
 
 @contextlib.contextmanager
 def _located(point: dict[str, object]) -> Iterator[None]:
+    """Add the sweep point to the message of an InputError."""
     try:
         yield
     except InputError as error:

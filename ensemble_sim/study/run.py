@@ -6,12 +6,10 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.scenario.files import Source, load
 from ensemble_sim.study.cases import Case, cases_of
-from ensemble_sim.study.checks import check_study, trial_bytes
+from ensemble_sim.study.checks import check_study
 from ensemble_sim.study.execution.dispatch import Dispatcher
 from ensemble_sim.study.execution.pools import LocalPool, Pool, borrowed_pool, connect
 from ensemble_sim.study.execution.progress import announce_compiling, progress_report, say
@@ -22,6 +20,7 @@ from ensemble_sim.study.inputs import copied_inputs
 from ensemble_sim.study.results.results import Results
 from ensemble_sim.study.search.requirements import search_tables
 from ensemble_sim.study.search.seeker import expected_probes, search_all
+from ensemble_sim.study.sizes import workers_that_fit
 from ensemble_sim.study.storage.folder import FolderTakenError, begin, claim
 from ensemble_sim.study.storage.manifest import manifest_of
 from ensemble_sim.study.storage.replay import replays
@@ -29,7 +28,6 @@ from ensemble_sim.study.storage.store import Store, StoredTrial
 from ensemble_sim.study.trial import one_blas_thread
 
 MAX_WORKERS = 1024
-_WORKER_BYTES = 3e8  # the interpreter and its libraries
 
 
 def run(
@@ -145,7 +143,7 @@ def _dispatcher(
     """Choose where trials run."""
     if executor is not None:
         return Dispatcher(borrowed_pool(executor, workers, study))
-    fitting = int(psutil.virtual_memory().total / (max(map(trial_bytes, cases)) + _WORKER_BYTES))
+    fitting = workers_that_fit(cases)
 
     def local_pool() -> Pool:
         import loky
@@ -155,6 +153,6 @@ def _dispatcher(
 
     if workers is None:
         return Dispatcher(ThisProcess(), larger_pool=local_pool)
-    if workers > max(fitting, 1):
-        raise InputError(f"workers: this machine's memory holds {max(fitting, 1)}, not {workers}")
+    if workers > fitting:
+        raise InputError(f"workers: the memory holds {fitting} for this study, not {workers}")
     return Dispatcher(local_pool())

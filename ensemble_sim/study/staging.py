@@ -5,24 +5,27 @@ from collections.abc import Callable
 
 from cachetools import LRUCache
 
+from ensemble_sim.core.memory import process_limit
 from ensemble_sim.model.scene import Scene
 
 Scenes = Callable[[int], Scene]  # gives the scene of a trial
 
-# More keeps the fits of a larger sweep, and leaves less memory to each worker's trials.
-KEPT_BYTES = 1e9
+# The most bytes that kept fields take, and their largest share of the memory. More keeps the fits
+# of a larger sweep, and leaves less to each worker's trials.
+_KEPT_BYTES, _KEPT_SHARE = 1e9, 1 / 8
 
 
 class StagedFields:
     """Keeps each field of a run, so that its fits are made once and end with the run.
 
-    When the fields would take over `KEPT_BYTES` in all, the one unused for longest is dropped.
+    When the fields would take over `capacity` bytes, the one unused for longest is dropped.
     That costs time and changes no number.
     """
 
     def __init__(self) -> None:
+        self.capacity = max(1.0, min(_KEPT_BYTES, _KEPT_SHARE * process_limit().size))
         self._kept: LRUCache[str, tuple[Scenes, float]] = LRUCache(
-            KEPT_BYTES, getsizeof=lambda entry: entry[1]
+            self.capacity, getsizeof=lambda entry: entry[1]
         )
         self._lock = threading.Lock()
 
@@ -31,5 +34,5 @@ class StagedFields:
         with self._lock:
             if key not in self._kept:
                 # The field in use is always kept, however large it is.
-                self._kept[key] = stage(), min(size, KEPT_BYTES)
+                self._kept[key] = stage(), min(size, self.capacity)
             return self._kept[key][0]

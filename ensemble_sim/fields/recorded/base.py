@@ -102,7 +102,9 @@ class RecordedField(FieldSettings):
         bytes_needed = field.values.nbytes + nodes * (250.0 + 26.0 * (count or field.snapshots))
         rounds = field.snapshots - count if field.snapshots > 1 else None
         shares_training = count > 0 and not resampling.varies
-        return Outline(nodes, bytes_needed, field.units, rounds, tuple(notes), shares_training)
+        return Outline(
+            nodes, bytes_needed, field.units, rounds, tuple(notes), shares_training, count
+        )
 
     def stage(self, network: Network, seed: int) -> Callable[[int], Scene]:
         field = self._recording_on(network)

@@ -68,7 +68,9 @@ class RandomField(FieldSettings):
         count = self.training_count(site.nodes)
         shares_training = count > 0 and not site.varies
         needed = site.nodes * (150.0 + 26.0 * count)
-        return Outline(site.nodes, needed, shares_training=shares_training)
+        return Outline(
+            site.nodes, needed, shares_training=shares_training, training_snapshots=count
+        )
 
     def stage(self, network: Network, seed: int) -> Callable[[int], Scene]:
         site = Site.area(network)

@@ -1,0 +1,71 @@
+"""The limits on memory, and the estimates that are held against them."""
+
+import resource
+
+import psutil
+import pytest
+
+import ensemble_sim as es
+from ensemble_sim.core import memory
+from tests.small import small
+
+# About 2.6 GB of training snapshots, which no test here gets as far as drawing.
+LARGE = {"field": {"kind": "spikes", "train": 100_000}, "network.nodes": 1024}
+
+
+@pytest.fixture
+def container(tmp_path, monkeypatch):
+    def limit(groups, files):
+        (tmp_path / "own").write_text(groups)
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text)
+        monkeypatch.setattr(memory, "_OWN_GROUPS", tmp_path / "own")
+        monkeypatch.setattr(memory, "_ALL_GROUPS", tmp_path)
+
+    return limit
+
+
+@pytest.mark.parametrize(
+    ("groups", "files"),
+    [
+        ("0::/\n", {"memory.max": "1500000000\n"}),
+        ("0::/job/step\n", {"job/memory.max": "1500000000\n", "job/step/memory.max": "max\n"}),
+        ("3:cpu:/\n2:memory:/docker/a1\n", {"memory/memory.limit_in_bytes": "1500000000\n"}),
+    ],
+)
+def test_a_containers_limit_refuses_a_trial_and_caps_the_workers(container, groups, files):
+    container(groups, files)
+    with pytest.raises(es.InputError, match=r"this container or job allows 1\.5 GB"):
+        es.run(small(LARGE))
+    with pytest.raises(es.InputError, match="the memory holds 2 for this study, not 3"):
+        es.run(small(), workers=3)
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="other systems do not enforce these limits")
+@pytest.mark.parametrize(("kind", "used"), [("RLIMIT_AS", "vms"), ("RLIMIT_DATA", "data")])
+def test_a_ulimit_refuses_what_would_pass_it(kind, used):
+    kind = getattr(resource, kind)
+    before = resource.getrlimit(kind)
+    resource.setrlimit(kind, (getattr(psutil.Process().memory_info(), used) + 2**30, before[1]))
+    try:
+        with pytest.raises(es.InputError, match="ulimit leaves"):
+            es.run(small(LARGE))
+        assert es.run(small(), workers=1).failures.empty
+    finally:
+        resource.setrlimit(kind, before)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        (LARGE | {"field.train": 1_000_000}, r"^field\.train: .*; lower field\.train"),
+        ({"network.nodes": 2**20, "slots": 2**16}, r"^schemes\.chips: .*lower network\.nodes or"),
+        ({"trials": 10**7}, "^trials: a table of 20,000,000 rows .*; lower trials or rounds"),
+        ({"trials": 1, "rounds": 10**6}, "^rounds: .*; lower rounds"),
+    ],
+)
+def test_a_refusal_blames_the_key_that_takes_the_memory(container, changes, message):
+    container("0::/\n", {"memory.max": "3000000000"})
+    with pytest.raises(es.InputError, match=message):
+        es.run(small(changes))
