@@ -45,6 +45,22 @@ def stored_run(trials: int, workers: int) -> tuple[float, float]:
         return time.perf_counter() - start, float(np.sum(results.trials.memory_usage(deep=True)))
 
 
+def sweep_seconds(points: int, workers: int) -> float:
+    """Seconds for a sweep whose points have one tiny trial each, so that the overhead shows."""
+    tiny = {"network.nodes": 32, "slots": 8, "schemes.paper.decoder": "linear"}
+    scenario = paper_blocks(1).replace({**tiny, "sweep.seed": range(points)})
+    start = time.perf_counter()
+    es.run(scenario, workers=workers)
+    return time.perf_counter() - start
+
+
+def sweep_findings() -> Iterator[Finding]:
+    for workers in (1, 2):
+        few, many = (sweep_seconds(points, workers) for points in (1_000, 5_000))
+        name = f"A sweep of 5,000 points against 1,000, workers={workers}"
+        yield Finding(name, many / few, "×", at_most=6, note=f"{many:.1f} s against {few:.1f} s")
+
+
 def measure(data: Path | None) -> Iterator[Finding]:
     before = bare_seconds_a_trial()
     (one, table), peak = in_fresh_process(stored_run, TRIALS, 1)
@@ -69,3 +85,4 @@ def measure(data: Path | None) -> Iterator[Finding]:
     one, two = (command_seconds("run", "power-vs-density", "--workers", n) for n in "12")
     note = f"{two:.0f} s against {one:.0f} s, start-up and figures included"
     yield Finding("Two workers against one, `power-vs-density`", one / two, "×", note=note)
+    yield from sweep_findings()
