@@ -1,23 +1,93 @@
 import numpy as np
 import pytest
 
+import ensemble_sim as es
 from ensemble_sim.core.operators.projection import Dense
 from ensemble_sim.learning.priors.dynamics import learned_dynamics
 from ensemble_sim.learning.priors.gaussian import gaussian_prior
 from ensemble_sim.learning.weights.tracking import tracking_weights
 from ensemble_sim.model.training import Training
 from ensemble_sim.recovery.trained.kalman import Kalman
-from tests.learning.known_fields import mse, play, smooth_series, split
+from tests.learning.known_fields import line_covariance, mse, play, smooth_series, split
 
 
 def poles(dynamics):
-    return np.linalg.eigvals(dynamics.advance(np.eye(len(dynamics.start))))
+    return np.linalg.eigvals(dynamics.transition)
 
 
 def test_a_first_order_series_gives_its_correlation():
     dynamics = learned_dynamics(Training.of(smooth_series(4000, 6, correlation=0.7)))
-    assert dynamics.transition == pytest.approx(0.7 * np.eye(6, 12), abs=0.06)
-    assert dynamics.process_noise == pytest.approx((1 - 0.7**2) * np.eye(6), abs=0.06)
+    assert_first_order(dynamics, 0.7)
+
+
+def assert_first_order(dynamics, correlation, steps=1.0):
+    """Compare with the closed form, along the true principal components scaled to unit variance."""
+    variances, axes = np.linalg.eigh(line_covariance(6))
+    turn = axes.T @ dynamics.basis.T
+    transition, noise = dynamics.over(steps)
+    kept = turn @ (transition[:6, :6] + correlation * transition[:6, 6:]) @ turn.T
+    assert np.diag(kept) == pytest.approx(correlation**steps, abs=0.06)
+    renewed = np.diag(turn @ noise[:6, :6] @ turn.T) / variances
+    assert renewed == pytest.approx(1 - correlation ** (2 * steps), rel=0.2)
+
+
+@pytest.mark.parametrize("steps", [0.0, 0.25, 2.0, 3.5, 24.0, 1e9])
+def test_any_time_step_follows_the_closed_form(steps):
+    dynamics = learned_dynamics(Training.of(smooth_series(4000, 6, correlation=0.85)))
+    assert_first_order(dynamics, 0.85, steps)
+
+
+@pytest.mark.parametrize("missing", ["absent", "empty"])
+def test_breaks_in_training_are_not_taken_for_steps(missing):
+    series = smooth_series(9000, 6, correlation=0.9)
+    kept = np.arange(9000) % 14 < 4
+    if missing == "absent":
+        training = Training.of(series[kept], times=60.0 * np.flatnonzero(kept))
+    else:
+        training = Training.of(np.where(kept[:, None], series, np.nan))
+    assert_first_order(learned_dynamics(training), 0.9)
+
+
+def test_the_weak_modes_of_a_slow_field_are_slow_too():
+    series = smooth_series(1000, 24, correlation=0.999, length=1.0)
+    assert np.sort(np.abs(poles(learned_dynamics(Training.of(series)))))[24] > 0.97
+
+
+def test_a_faulty_reading_does_not_spoil_the_transition():
+    series = smooth_series(2000, 6, correlation=0.95)
+    faulty = series.copy()
+    faulty[[500, 1500], 2] = -30
+    clean, spoiled = (learned_dynamics(Training.of(past)) for past in (series, faulty))
+
+    def next_field(dynamics):
+        modes = (series[:-1] - dynamics.mean) @ dynamics.basis.T
+        states = np.hstack([modes[1:], modes[:-1]])
+        return dynamics.mean + states @ dynamics.transition[:6].T @ dynamics.basis
+
+    errors = [np.mean((next_field(dynamics) - series[2:]) ** 2) for dynamics in (clean, spoiled)]
+    assert errors[1] < 1.05 * errors[0]
+
+
+@pytest.mark.parametrize("sets", [1, 2, 4])
+def test_a_short_cycle_on_a_slow_field_keeps_to_the_strongest_patterns(sets):
+    training, test = split(smooth_series(1100, 24, correlation=0.999, length=2.0), 100)
+    cycle = tracking_weights(training, 2, sets, np.ones(24), 0.0, np.inf)
+    leading = gaussian_prior(training).components[: 2 * sets].reshape(cycle.shape)
+    designed, plain = (
+        mse(play(Kalman(), test, lambda t, rows=rows: Dense(rows[t % sets]), training), test)
+        for rows in (cycle, leading)
+    )
+    assert designed < 1.1 * plain
+
+
+def test_a_long_cycle_beats_random_chips_on_a_slow_field():
+    training, test = split(smooth_series(1100, 24, correlation=0.999, length=2.0), 100)
+    cycle = tracking_weights(training, 2, 16, np.ones(24), 0.0, np.inf)
+    designed, chips = (
+        mse(play(Kalman(), test, weights, training), test)
+        for weights in (lambda t: Dense(cycle[t % 16]), lambda t: es.Rademacher(t, 24, 2))
+    )
+    assert designed < chips
 
 
 def test_a_traveling_wave_gives_its_frequency():

@@ -18,7 +18,7 @@ from ensemble_sim.model.training import Training
 from ensemble_sim.recovery.trained import measurement
 from ensemble_sim.recovery.trained.kalman import Kalman
 from ensemble_sim.recovery.trained.mixture import Mixture
-from ensemble_sim.recovery.trained.silence import silence_evidence
+from ensemble_sim.recovery.trained.scale import ErrorScale
 from ensemble_sim.recovery.trained.wiener import Wiener
 from tests.learning.known_fields import (
     coverage,
@@ -72,25 +72,30 @@ def test_noise_covariance(projections):
 
 @every_operator
 @pytest.mark.parametrize("noisy", [True, False])
-def test_wiener_equals_the_textbook_posterior(projections, noisy):
+@pytest.mark.parametrize("factor", [1.0, 3.0])
+def test_wiener_equals_the_textbook_posterior(projections, noisy, factor):
     seen, rows, noise = uneven(projections)
     if not noisy:
         seen, noise = observe(TEST[0], projections, TRAINING, offset=289.0), 0.0
-    prior, estimate = gaussian_prior(TRAINING), Wiener()(seen)
-    mean, covariance = textbook_posterior(prior.mean, dense(prior), rows, noise, seen.samples)
+    prior, estimate = gaussian_prior(TRAINING), Wiener()(replace(seen, memory=ErrorScale(factor)))
+    mean, covariance = textbook_posterior(
+        prior.mean, factor * dense(prior), rows, noise, seen.samples
+    )
     assert estimate.field == pytest.approx(mean, abs=1e-6)
     assert estimate.std**2 == pytest.approx(np.diag(covariance), abs=1e-7)
 
 
 @every_operator
-def test_mixture_equals_a_sum_over_dense_components(projections):
-    seen, rows, noise = uneven(projections)
+@pytest.mark.parametrize("factor", [1.0, 3.0])
+def test_mixture_equals_a_sum_over_dense_components(projections, factor):
+    seen, rows, noise = uneven(projections, memory=ErrorScale(factor))
     prior = mixture_prior(TRAINING, 6)
     scores, means, variances = [], [], []
     for weight, plane, spread in zip(prior.weights, prior.planes, prior.spreads, strict=True):
         *loadings, center = plane @ prior.basis
         center = center + prior.mean
         covariance = np.transpose(loadings) @ loadings + spread * dense(prior.background)
+        covariance *= factor
         law = multivariate_normal(rows @ center, rows @ covariance @ rows.T + noise)
         mean, covariance = textbook_posterior(center, covariance, rows, noise, seen.samples)
         scores.append(np.log(weight) + law.logpdf(seen.samples))
@@ -104,17 +109,14 @@ def test_mixture_equals_a_sum_over_dense_components(projections):
 
 
 @every_operator
-def test_kalman_equals_conditioning_on_all_rounds_at_once(projections):
-    rounds, modes = 3, 5
-    dynamics = learned_dynamics(TRAINING, modes)
-    size = len(dynamics.start)
-    step = np.vstack([dynamics.transition, np.eye(size - modes, size)])
-    states = [dynamics.start]
-    for _ in range(rounds - 1):
-        states.append(
-            step @ states[-1] @ step.T + np.pad(dynamics.process_noise, (0, size - modes))
-        )
-    lift = np.pad(dynamics.loadings, ((0, size - modes), (0, 0))).T
+def test_kalman_equals_conditioning_on_all_rounds_at_once(projections, monkeypatch):
+    monkeypatch.setattr(ErrorScale, "updated", lambda scale, *_: scale)
+    times, modes = [0, 1, 4], 5
+    rounds, dynamics = len(times), learned_dynamics(TRAINING, modes)
+    step, states = dynamics.transition, [dynamics.start]
+    for _ in range(times[-1]):
+        states.append(step @ states[-1] @ step.T + dynamics.process_noise)
+    lift = np.pad(dynamics.basis, ((0, len(step) - modes), (0, 0))).T
 
     def between(late, early):
         if late < early:
@@ -123,14 +125,14 @@ def test_kalman_equals_conditioning_on_all_rounds_at_once(projections):
         return tied + (late == early) * dense(dynamics.background)
 
     samples, memory = [], None
-    for t in range(rounds):
+    for t in times:
         seen, rows, noise = uneven(projections, t, memory)
-        estimate = Kalman(modes=modes)(seen)
+        estimate = Kalman(modes=modes)(replace(seen, time=t))
         memory = estimate.memory
         samples.extend(seen.samples)
     mean, covariance = textbook_posterior(
         np.tile(dynamics.mean, rounds),
-        np.block([[between(s, t) for t in range(rounds)] for s in range(rounds)]),
+        np.block([[between(s, t) for t in times] for s in times]),
         np.kron(np.eye(rounds), rows),
         np.kron(np.eye(rounds), noise),
         np.array(samples),
@@ -139,14 +141,16 @@ def test_kalman_equals_conditioning_on_all_rounds_at_once(projections):
     assert estimate.std**2 == pytest.approx(np.diag(covariance)[-NODES:], abs=1e-7)
 
 
-def test_kalman_is_wiener_in_the_first_round_and_on_unrelated_snapshots():
+@pytest.mark.parametrize("modes", [5, 150])
+def test_kalman_is_wiener_in_the_first_round_and_on_unrelated_snapshots(modes):
     def chips(t):
         return es.Rademacher(t, NODES, 4)
 
     unrelated = Training.of(TRAINING.snapshots, sequential=False)
     for training, rounds in ((TRAINING, 1), (unrelated, 3)):
         tracked, alone = (
-            play(decoder, TEST[:rounds], chips, training)[-1] for decoder in (Kalman(), Wiener())
+            play(decoder, TEST[:rounds], chips, training)[-1]
+            for decoder in (Kalman(modes=modes), Wiener())
         )
         assert tracked.field == pytest.approx(alone.field, abs=1e-8)
 
@@ -226,36 +230,6 @@ def test_zeros_of_a_sparse_field_are_not_taken_for_silence():
     assert Mixture(clusters=8)(seen).field == pytest.approx(np.eye(8)[7], abs=0.1)
 
 
-@pytest.mark.parametrize("name", ["rademacher", "one slot", "walsh", "dense"])
-def test_the_evidence_of_silence_is_a_ratio_of_dense_likelihoods(name):
-    seen, rows, _ = uneven(OPERATORS[name])
-    prior, noises = (
-        gaussian_prior(TRAINING),
-        (seen.sensor_noise_variance, seen.channel_noise_variance),
-    )
-    mean, readings = prior.mean - seen.offset, dense(prior) + np.diag(noises[0])
-
-    def likelihood(rows):
-        law = multivariate_normal(rows @ mean, rows @ readings @ rows.T + np.diag(noises[1]))
-        return law.logpdf(seen.centered)
-
-    view = measurement.View(prior, measurement.Measurement(seen.projections, seen.noise))
-    expected = [likelihood(rows * others) - likelihood(rows) for others in 1 - np.eye(NODES)]
-    assert silence_evidence(view, seen.centered, mean) == pytest.approx(expected, abs=1e-7)
-
-
-@every_decoder
-def test_a_silent_node_is_taken_out_of_the_sums(decoder):
-    past = TRAINING.snapshots.copy()
-    past[::50, 3] = np.nan
-    training, rows = Training.of(past), es.Rademacher(0, NODES, 18).toarray()
-    truth = 292 + TEST[0] - TEST[0].mean()
-    others = np.arange(NODES) != 10
-    seen = observe(np.where(others, truth, np.nan), Dense(rows), training, 0.0, 1e-5, 290.0)
-    informed = replace(seen, projections=Dense(rows * others))
-    assert decoder(seen).field == pytest.approx(decoder(informed).field)
-
-
 @every_decoder
 @pytest.mark.parametrize("slots", [16, 100])
 def test_noise_that_is_not_stated_is_learned(decoder, slots):
@@ -315,9 +289,9 @@ def test_poor_training_sets_still_honor_noiseless_samples(kind, case):
 
 @every_decoder
 def test_work_for_a_fixed_operator_is_done_once(decoder, monkeypatch):
-    made, build = [], measurement.View.__init__
+    made, crossed = [], measurement.Measurement.crossed
     monkeypatch.setattr(
-        measurement.View, "__init__", lambda *a, **k: made.append(1) or build(*a, **k)
+        measurement.Measurement, "crossed", lambda *a: made.append(1) or crossed(*a)
     )
     rows = np.random.default_rng(5).normal(size=(2, 4, NODES))
     play(decoder, TEST[:6], lambda t: Dense(rows[t % 2].copy()), TRAINING, channel=0.1)

@@ -1,34 +1,49 @@
-"""How the leading principal components move in time, and the weights that track them best."""
+"""How the field moves in time: the linear state-space model that a Kalman filter needs.
+
+The state holds the field's modes, which are its coordinates along the leading principal
+components. The model is fitted to the usual step between training snapshots, and can advance by
+any multiple or fraction of that step.
+"""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+import scipy.linalg
+from cachetools import LRUCache
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.gaussians import LowRankCovariance, eigenpairs
-from ensemble_sim.learning.priors.gaussian import gaussian_prior
+from ensemble_sim.core.gaussians import LowRankCovariance
+from ensemble_sim.learning.priors.gaussian import GaussianPrior, gaussian_prior
+from ensemble_sim.learning.priors.transition import (
+    LAGGED_MODES,
+    Steps,
+    fit_transition,
+    octaves,
+    relative_sizes,
+)
 from ensemble_sim.model.training import Training
 
-MODES = 150
-_LAGGED = 40  # leading modes whose value two rounds back also counts
-_FOLDS = 5
-_PENALTIES = np.geomspace(1e-4, 1e2, 13)
-_FEWEST_SNAPSHOTS = 10
-_LARGEST_POLE = 0.999
-_TOWARD_DIAGONAL = 0.6  # how far the innovations' covariance is shrunk
+MODES = 150  # More follow finer detail, and a round's work grows as their cube.
+_FEWEST_STEPS = 12  # With fewer, a filter mostly follows chance and does worse than none.
+_MOST_VALUES = 2**19  # Steps × modes that are fitted to. More cost time and teach little.
+_STEP_TOLERANCE = 1.5  # A step within this factor of the usual one counts as usual.
+# Correlations between the modes' errors are partly chance, so they are shrunk by this share.
+_TOWARD_DIAGONAL = 0.4
+_FLOOR = 1e-10  # Of a node's variance. This much is never tracked, so no covariance is singular.
 
 
 @dataclass(frozen=True, eq=False)
 class Dynamics:
-    """field = mean + state[:modes] @ loadings + a draw from `background`, made anew each round.
+    """field = mean + state[:modes] @ basis + a draw from `background`, made anew each round.
 
-    The state holds the modes, each of unit variance, and then the leading ones a round earlier.
-    modes ← transition @ state + a draw from `process_noise`. `start` is the state's covariance
-    before any sample.
+    `basis` is modes × nodes and orthonormal. The state holds the modes, in the field's units, and
+    then the leading ones a step earlier. In one step, state ← transition @ state + a draw from
+    `process_noise`. `start` is the state's covariance before any sample.
     """
 
     mean: Array
-    loadings: Array
+    basis: Array
     background: LowRankCovariance
     transition: Array
     process_noise: Array
@@ -36,86 +51,122 @@ class Dynamics:
 
     @property
     def modes(self) -> int:
-        return len(self.loadings)
+        return len(self.basis)
 
-    def advance(self, states: Array) -> Array:
-        """The expected next state, of a vector or of each column."""
-        return np.concatenate([self.transition @ states, states[: len(states) - self.modes]])
+    def over(self, steps: float) -> tuple[Array, Array]:
+        """The transition and the process noise of any number of steps, whole or not."""
+        steps = round(steps, 6)
+        if steps not in self._spans:
+            self._spans[steps] = self._span(steps)
+        return self._spans[steps]
 
-    def predict(self, covariance: Array) -> Array:
-        """The state's covariance a round later."""
-        later = self.advance(self.advance(covariance).T)
-        later[: self.modes, : self.modes] += self.process_noise
-        return (later + later.T) / 2
+    @cached_property
+    def _spans(self) -> LRUCache[float, tuple[Array, Array]]:
+        return LRUCache(16)
+
+    def _span(self, steps: float) -> tuple[Array, Array]:
+        if steps > 1:
+            first = (steps + 1) // 2
+            (early, early_noise), (late, late_noise) = self.over(first), self.over(steps - first)
+            return late @ early, late @ early_noise @ late.T + late_noise
+        # Part of a step has the mean and covariance of a whole step taken with that probability.
+        # The field then keeps its variance, and its change grows in proportion to the time.
+        change = self.transition - np.eye(len(self.start))
+        noise = steps * self.process_noise + steps * (1 - steps) * change @ self.start @ change.T
+        return self.transition - (1 - steps) * change, noise
 
 
-def correct(covariance: Array, seen: Array) -> tuple[Array, Array]:
-    """The Kalman gain and the new covariance, given samples = seen @ state[:modes] + unit noise."""
-    crossed = seen @ covariance[: seen.shape[1]]
-    spread = crossed[:, : seen.shape[1]] @ seen.T + np.eye(len(seen))
-    gain = np.linalg.solve(spread, crossed).T
-    return gain, covariance - gain @ crossed
+def has_dynamics(training: Training) -> bool:
+    """Whether the snapshots are a series that moves, with steps enough to learn how."""
+
+    def check() -> bool:
+        enough = len(_usual_steps(training)[1]) >= _FEWEST_STEPS
+        return enough and len(gaussian_prior(training).loadings) > 0
+
+    return training.sequential and training.remember("has dynamics", check)
 
 
 def learned_dynamics(training: Training, modes: int = MODES) -> Dynamics:
-    """Fitted once. Snapshots that are not a series, or too few, give a state with no memory."""
+    """Fitted once. Without `has_dynamics`, each step forgets the whole state."""
     return training.remember(("dynamics", modes), lambda: _fit(training, modes))
 
 
 def _fit(training: Training, most: int) -> Dynamics:
     prior = gaussian_prior(training)
-    loadings = prior.loadings[:most]
-    modes = len(loadings)
-    background = LowRankCovariance(prior.loadings[modes:], prior.residual)
-    if not (training.sequential and training.count >= _FEWEST_SNAPSHOTS and modes):
-        still = np.zeros((modes, modes))
-        return Dynamics(prior.mean, loadings, background, still, np.eye(modes), np.eye(modes))
-    series = (prior.filled - prior.mean) @ prior.components[:modes].T
-    sizes = series.std(axis=0)
-    series /= sizes
-    lagged = min(modes, _LAGGED)
-    padded = np.pad(series, ((1, 1), (0, 0)))
-    states = np.hstack([padded[1:], padded[:-1, :lagged]])
-    transition, misses = _regress(states[1:-2], series[2:], np.r_[sizes, sizes[:lagged]])
-    process_noise = misses.T @ misses / len(misses)
-    process_noise += _TOWARD_DIAGONAL * (np.diag(np.diag(process_noise)) - process_noise)
-    start = states.T @ states / len(series)
-    return Dynamics(prior.mean, loadings, background, _stable(transition), process_noise, start)
+    basis, covariance, background = _split(prior, most)
+    if not has_dynamics(training):
+        forget = np.zeros_like(covariance)
+        return Dynamics(prior.mean, basis, background, forget, covariance, covariance)
+    series = prior.filled @ basis.T - basis @ prior.mean
+    steps = _examples(training, series)
+    transition, errors = fit_transition(steps)
+    if len(basis) < training.nodes:
+        # New snapshots vary more or less along these modes than the training ones did. That is
+        # partly in how they move and partly in where they lie, so the errors get half the change.
+        errors *= (np.diag(covariance) / series.var(axis=0)) ** 0.25
+    lagged = min(len(basis), LAGGED_MODES)
+    process_noise = np.pad(_error_covariance(errors, covariance), (0, lagged))
+
+    mean_square_change = np.square(steps.after - steps.now).sum(axis=1).mean()
+    lag_covariance = max(1 - mean_square_change / (2 * np.trace(covariance)), 0.0) * covariance
+    start = np.block(
+        [
+            [covariance, lag_covariance[:, :lagged]],
+            [lag_covariance[:lagged], covariance[:lagged, :lagged]],
+        ]
+    )
+    return Dynamics(prior.mean, basis, background, transition, process_noise, start)
 
 
-def _regress(states: Array, following: Array, sizes: Array) -> tuple[Array, Array]:
-    """The transition matrix, and its errors on held-out blocks of time.
+def _split(prior: GaussianPrior, most: int) -> tuple[Array, Array, LowRankCovariance]:
+    """The directions to track, the prior's covariance along them, and the rest of the prior."""
+    nodes = len(prior.mean)
+    if nodes > most:
+        variances = np.square(prior.loadings[:most]).sum(axis=1)
+        rest = LowRankCovariance(prior.loadings[most:], prior.residual)
+        return prior.components[: len(variances)], np.diag(variances), rest
+    # A small field is tracked whole, even in directions that no training snapshot took.
+    basis = np.vstack([prior.components, scipy.linalg.null_space(prior.components).T])
+    rest = LowRankCovariance(np.zeros((0, nodes)), _FLOOR * prior.node_variances)
+    return basis, prior.times(basis) @ basis.T, rest
 
-    Each mode follows its own past freely. Its ties to the others are a ridge regression that
-    trusts weak modes less, with a penalty that cross-validation picks for each octave of modes.
+
+def _usual_steps(training: Training) -> tuple[Array, Array]:
+    """The snapshots to learn from, and which of those the next follows after a usual step.
+
+    A snapshot that lacks over half of the usual readings is mostly a guess, and is left out.
     """
-    modes = following.shape[1]
-    trust = sizes / sizes[0]
-
-    def fitted(states: Array, following: Array) -> Array:
-        own = np.zeros((modes, states.shape[1]))
-        for mode in range(modes):
-            past = slice(mode, None, modes)
-            own[mode, past] = np.linalg.lstsq(states[:, past], following[:, mode])[0]
-        inputs = states * trust
-        energies, axes = eigenpairs(inputs.T @ inputs / len(inputs))
-        ties = (following - states @ own.T).T @ inputs @ axes.T / len(inputs)
-        return own + (ties / (energies + _PENALTIES[:, None, None])) @ axes * trust
-
-    misses = np.empty((len(_PENALTIES), *following.shape))
-    for block in np.array_split(np.arange(len(states)), _FOLDS):
-        candidates = fitted(np.delete(states, block, axis=0), np.delete(following, block, axis=0))
-        misses[:, block] = following[block] - states[block] @ candidates.transpose(0, 2, 1)
-    octaves = np.log2(np.arange(modes) + 1).astype(int)
-    errors = np.log(np.square(misses).sum(axis=1) + np.finfo(float).tiny)
-    best = np.argmin([np.bincount(octaves, error) for error in errors], axis=0)[octaves]
-    each = np.arange(modes)
-    return fitted(states, following)[best, each], misses[best, :, each].T
+    readings = np.count_nonzero(~np.isnan(training.snapshots), axis=1)
+    read = np.flatnonzero(readings > np.median(readings) / 2)
+    lengths = np.diff(training.times[read]) / training.step
+    return read, np.flatnonzero((lengths < _STEP_TOLERANCE) & (lengths > 1 / _STEP_TOLERANCE))
 
 
-def _stable(transition: Array) -> Array:
-    """Scaled, if need be, so that a state which nobody samples dies away."""
-    modes, size = transition.shape
-    companion = np.vstack([transition, np.eye(size - modes, size)])
-    shrink = _LARGEST_POLE / max(np.abs(np.linalg.eigvals(companion)).max(), _LARGEST_POLE)
-    return transition * np.where(np.arange(size) < modes, shrink, shrink**2)
+def _examples(training: Training, series: Array) -> Steps:
+    read, starts = _usual_steps(training)
+    if series.shape[1] * len(starts) > _MOST_VALUES:
+        starts = starts[np.linspace(0, len(starts) - 1, _MOST_VALUES // series.shape[1], dtype=int)]
+    series, times = series[read], training.times[read]
+    # The modes one step earlier lie on the line to the snapshot before, however long ago that was.
+    earlier = np.maximum(starts - 1, 0)
+    share = training.step / np.maximum(times[starts] - times[earlier], training.step)
+    before = series[starts] + share[:, None] * (series[earlier] - series[starts])
+    return Steps(before, series[starts], series[starts + 1])
+
+
+def _error_covariance(errors: Array, field_covariance: Array) -> Array:
+    """The covariance of one step's errors, from held-out errors as steps × modes."""
+    count, modes = errors.shape
+    # The filter learns the errors' size as it runs, so each step counts alike toward their shape.
+    sizes = relative_sizes(errors)
+    trust = 1 / np.maximum(sizes, 1e-3)
+    measured = (errors.T * trust) @ errors / (trust @ sizes or 1.0)
+    measured += _TOWARD_DIAGONAL * (np.diag(np.diag(measured)) - measured)
+
+    # Few steps miss most directions. The fallback renews a share of the field's own covariance,
+    # and no smaller a share of a weak mode than of a stronger one.
+    groups = octaves(modes)
+    renewed = np.bincount(groups, np.diag(measured) / np.diag(field_covariance))
+    roots = np.sqrt(np.maximum.accumulate(renewed / np.bincount(groups)) + _FLOOR)[groups]
+    fallback = field_covariance * np.outer(roots, roots)
+    return measured + modes / (modes + 2 * count) * (fallback - measured)

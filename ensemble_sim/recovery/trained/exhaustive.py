@@ -1,6 +1,6 @@
 """Exhaustive MAP decoding: the field is taken to be one of the training snapshots."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +16,8 @@ from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.training import Training
 from ensemble_sim.recovery.trained.base import TrainedDecoder
 from ensemble_sim.recovery.trained.measurement import condensed
+from ensemble_sim.recovery.trained.scale import ErrorScale
+from ensemble_sim.recovery.trained.wiener import Wiener
 
 _ROUNDING = 1e-6  # of the samples' RMS: the least noise assumed, so that ties stay ties
 _NEIGHBORS = 8  # stand in for a snapshot that the training set does not hold
@@ -55,6 +57,7 @@ class _Codebook:
 
     projections: Projection
     codes: Array
+    scale: ErrorScale | None = None
 
 
 class Map(TrainedDecoder):
@@ -67,8 +70,8 @@ class Map(TrainedDecoder):
         observation = condensed(observation)
         projections = observation.projections
         candidates = training.remember("map candidates", lambda: _Candidates.of(training))
-        book = observation.memory
-        if not isinstance(book, _Codebook) or book.projections is not projections:
+        book = before = observation.memory if isinstance(observation.memory, _Codebook) else None
+        if book is None or book.projections is not projections:
             book = _Codebook(projections, candidates.through(projections))
         received = observation.centered - projections.forward(candidates.mean - observation.offset)
 
@@ -91,15 +94,23 @@ class Map(TrainedDecoder):
         matched = not noise.any() and np.square(received - book.codes[pick]).mean() < (
             _ROUNDING**2 * np.square(book.codes).mean()
         )
-        if not matched and len(misfits) > 1:
+        field, scale = candidates.mean + candidates.centered[pick], None
+        if not matched and training.sequential:
+            # The neighbors in a series are the moments around the pick, which are far more like it
+            # than a new snapshot is. The Gaussian posterior says how far off a new one may lie.
+            linear = Wiener()(replace(observation, memory=before and before.scale))
+            assert linear.std is not None
+            spread, scale = linear.std**2 + np.square(linear.field - field), linear.memory
+            variance += candidates.novelty * (spread - variance).clip(0)
+        elif not matched and len(misfits) > 1:
             near = np.argsort(misfits)[: _NEIGHBORS + 1]
             others = candidates.centered[near[near != pick]] - candidates.centered[pick]
             variance += candidates.novelty * (np.square(others).mean(axis=0) - variance).clip(0)
         return Estimate(
-            candidates.mean + candidates.centered[pick],
+            field,
             std=np.sqrt(variance),
             details={"posterior_probability": float(posterior[pick])},
-            memory=book,
+            memory=replace(book, scale=scale),
         )
 
 

@@ -4,9 +4,11 @@ import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import numpy as np
+from cachetools import LRUCache
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.gaussians import LowRankCovariance, joint_whitener, whitener
@@ -19,9 +21,10 @@ from ensemble_sim.model.training import Training
 
 Prepared = TypeVar("Prepared")
 ROUNDING = 1e-12  # of a variance: no error bar claims more than the arithmetic gives
-# Work is kept for the latest operators: enough for a cycle of weight sets, unless they are large.
-_FEWEST_KEPT, _MOST_KEPT = 2, 24
-_KEPT_ENTRIES = 2**23  # slots × nodes, over all of them
+# The work for an operator is kept for later rounds and trials. More serves a longer cycle of weight
+# sets, but with fresh weights in every round it only holds memory.
+_KEPT_ENTRIES = 2**21  # slots × nodes, over all operators
+_FEWEST_KEPT, _MOST_KEPT = 2, 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,20 +83,22 @@ def reused(
     measurement: Measurement,
 ) -> Prepared:
     """`prepare(measurement)`, kept for later rounds and trials. `purpose` must identify it."""
-    kept: dict[tuple[Hashable, Measurement], Any] = training.remember("prepared", dict)
+    kept: LRUCache[Hashable, tuple[Any, int]] = training.remember(
+        "prepared", lambda: LRUCache(_KEPT_ENTRIES, getsizeof=itemgetter(1))
+    )
     key = purpose, measurement
-    prepared = kept[key] = kept.pop(key, None) or prepare(measurement)
-    sizes = [math.prod(old.projections.shape) for _, old in kept]
-    while len(sizes) > _MOST_KEPT or (len(sizes) > _FEWEST_KEPT and sum(sizes) > _KEPT_ENTRIES):
-        del kept[next(iter(kept))], sizes[0]
-    return prepared
+    if key not in kept:
+        size = max(math.prod(measurement.projections.shape), _KEPT_ENTRIES // _MOST_KEPT)
+        kept[key] = prepare(measurement), min(size, _KEPT_ENTRIES // _FEWEST_KEPT)
+    return kept[key][0]
 
 
 class View:
     """A zero-mean Gaussian as a measurement sees it, in coordinates where samples are white.
 
-    If `scalable`, the coordinates stay independent when the Gaussian's covariance is multiplied
-    by t: their variances become 1 + (t − 1)·`shares`.
+    If `scalable`, the coordinates stay independent when the Gaussian's covariance is multiplied by
+    any factor, and `shares` says how much of each one's variance is the Gaussian's and not noise.
+    That takes an eigendecomposition. Without it, the only factor that may be used is 1.
     """
 
     def __init__(
@@ -104,10 +109,15 @@ class View:
         self._crossed = measurement.crossed(covariance)
         signal = measurement.project(self._crossed)
         self._total = signal + measurement.noise_covariance
-        if scalable:
+        if scalable and measurement.noise_covariance.any():
             self.whitener, self.shares = joint_whitener(signal, self._total)
         else:
             self.whitener = whitener(self._total)
+            self.shares = np.ones(len(self.whitener))
+
+    def spreads(self, factor: float | Array) -> Array:
+        """The white samples' variances, were the covariance multiplied by `factor`."""
+        return 1 - self.shares + factor * self.shares
 
     def see(self, vectors: Array) -> Array:
         """The white samples that fields would give without noise."""
@@ -122,15 +132,12 @@ class View:
         """White samples @ gain is the posterior mean."""
         return self.whitener @ self._crossed
 
-    @cached_property
-    def white_weights(self) -> Array:
-        """The projections that give the white samples."""
-        return self.whitener @ self.measurement.rows
-
-    @cached_property
-    def posterior_variances(self) -> Array:
-        explained = np.einsum("ij,ij->j", self.gain, self.gain)
-        before = self.covariance.node_variances
+    def posterior_variances(self, chances: Array, factors: Array) -> Array:
+        """Each node's variance given the samples, averaged over a column of `factors` on the
+        covariance, each of which has one of the `chances`."""
+        pulls = chances @ (factors**2 / self.spreads(factors))
+        before = chances @ factors * self.covariance.node_variances
+        explained = np.einsum("i,ij,ij->j", pulls, self.gain, self.gain)
         return np.maximum(before - explained, ROUNDING * before)
 
     @cached_property
@@ -143,7 +150,9 @@ class View:
 def prior_view(training: Training, measurement: Measurement) -> View:
     """The Gaussian prior as this measurement sees it."""
     prior = gaussian_prior(training)
-    return reused(training, "prior view", lambda seen: View(prior, seen), measurement)
+    return reused(
+        training, "prior view", lambda seen: View(prior, seen, training.sequential), measurement
+    )
 
 
 def condensed(observation: Observation) -> Observation:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.gaussians import joint_whitener
 from ensemble_sim.learning.holdout import Holdout
 from ensemble_sim.learning.priors.gaussian import gaussian_prior
 from ensemble_sim.learning.priors.mixture import PARTITIONS, MixturePrior, mixture_prior
@@ -13,7 +14,8 @@ from ensemble_sim.model.settings import setting
 from ensemble_sim.model.training import Training
 from ensemble_sim.recovery.trained.base import TrainedDecoder, measured, trained_bytes
 from ensemble_sim.recovery.trained.evidence import weigh_components
-from ensemble_sim.recovery.trained.measurement import ROUNDING, Measurement, View, reused
+from ensemble_sim.recovery.trained.measurement import Measurement, View, reused
+from ensemble_sim.recovery.trained.scale import ErrorScale
 from ensemble_sim.recovery.trained.validation import Validation, chosen_once, validation_like
 from ensemble_sim.recovery.trained.wiener import Wiener
 
@@ -57,7 +59,10 @@ class Mixture(TrainedDecoder):
             lambda seen: _ObservedComponents(prior, seen),
             measurement,
         )
-        return Estimate(*observed.posterior(samples), details=details)
+        scale = ErrorScale.recalled(observation.memory)
+        field, std, typical = observed.posterior(samples, scale.factor)
+        memory = observed.rescaled(scale, samples, typical) if training.sequential else None
+        return Estimate(field, std, details=details, memory=memory)
 
     def bytes_needed(self, nodes: int, slots: int) -> float:
         components = PARTITIONS * (self.clusters or _SIZES[-1])
@@ -97,42 +102,62 @@ class _ObservedComponents:
         self.seen = flat.reshape(*prior.planes.shape[:2], -1)
 
     def evidence(self, samples: Array) -> float:
-        scores = self._weigh(self.view.innovation(samples, self.prior.mean))[0]
+        """The log probability of the samples, up to a constant."""
+        innovation = self.view.innovation(samples, self.prior.mean)
+        scores = self._weigh(innovation, self.seen, self.prior.spreads)[0]
         return float(np.logaddexp.reduce(scores)) - self.view.log_volume
 
-    def posterior(self, samples: Array) -> tuple[Array, Array]:
-        """Each node's mean and standard deviation."""
+    def posterior(self, samples: Array, factor: float) -> tuple[Array, Array, int]:
+        """Each node's mean and standard deviation, and a component that fits typically well.
+
+        Every component's covariance is multiplied by `factor`.
+        """
         prior, view = self.prior, self.view
         innovation = view.innovation(samples, prior.mean)
-        scores, factors = self._weigh(innovation)
+        stretch = np.append(np.full(self.seen.shape[1] - 1, np.sqrt(factor)), 1.0)[:, None]
+        seen, spreads = self.seen * stretch, prior.spreads * factor
+        scores, factors = self._weigh(innovation, seen, spreads)
         odds = np.exp(scores - scores.max())
         live = np.flatnonzero(odds > _NEGLIGIBLE)
-        chances, spreads = odds[live] / odds[live].sum(), prior.spreads[live, None]
+        chances, spreads, seen = odds[live] / odds[live].sum(), spreads[live, None], seen[live]
 
-        # A field is written as a mix of the basis and of the background's gain. Each component's
-        # background takes up the share `pull` of the white samples that its plane leaves over.
-        pull = spreads / (1 + (spreads - 1) * view.shares)
-        mixes = np.concatenate([prior.planes[live], -self.seen[live] * pull[:, None]], axis=2)
-        mixes[:, -1, len(prior.basis) :] += innovation * pull
-        doubts = np.linalg.inv(factors[live, :-1, :-1]) @ mixes[:, :-1]
-        means = mixes[:, -1] + (factors[live, -1:, :-1] @ doubts)[:, 0]
+        # Within a component, the coordinates on its plane have the covariance rootsᵀ·roots. The
+        # background takes up the share `pull` of the white samples that the plane leaves over.
+        roots = np.linalg.inv(factors[live, :-1, :-1])
+        coordinates = factors[live, -1:, :-1] @ roots
+        left_over = innovation - seen[:, -1] - (coordinates @ seen[:, :-1])[:, 0]
+        pull = spreads / view.spreads(spreads)
+
+        # A field is written as a mix of the prior's basis and of the background's gain.
+        planes = prior.planes[live] * stretch
+        means = np.hstack([planes[:, -1] + (coordinates @ planes[:, :-1])[:, 0], left_over * pull])
         mean = chances @ means
-
-        # Doubt within each plane and between the components, then within the background.
-        mixes[:, :-1], mixes[:, -1] = doubts, means - mean
-        roots = (mixes * np.sqrt(chances)[:, None, None]).reshape(-1, len(mean))
+        within = roots @ np.concatenate([planes[:, :-1], -seen[:, :-1] * pull[:, None]], axis=2)
+        doubts = np.concatenate([within, (means - mean)[:, None]], axis=1)
+        doubts = (doubts * np.sqrt(chances)[:, None, None]).reshape(-1, len(mean))
         rows = np.concatenate([prior.basis, view.gain])
-        if len(roots) < len(mean):
-            variances = np.square(roots @ rows).sum(axis=0)
+        if len(doubts) < len(mean):
+            doubt = np.square(doubts @ rows).sum(axis=0)
         else:
-            variances = np.einsum("ij,ij->j", roots.T @ roots @ rows, rows)
-        before = chances @ spreads * prior.background.node_variances
-        left = before - chances @ (spreads * pull) @ np.square(view.gain)
-        return prior.mean + mean @ rows, np.sqrt(variances.clip(0) + left.clip(ROUNDING * before))
+            doubt = np.einsum("ij,ij->j", doubts.T @ doubts @ rows, rows)
+        std = np.sqrt(doubt.clip(0) + view.posterior_variances(chances, spreads))
 
-    def _weigh(self, innovation: Array) -> tuple[Array, Array]:
-        count, side, _ = self.seen.shape
+        # The likeliest of many components fits the samples too well, so the median one is typical.
+        order = np.argsort(chances)
+        typical = live[order[np.searchsorted(np.cumsum(chances[order]), 0.5)]]
+        return prior.mean + mean @ rows, std, int(typical)
+
+    def rescaled(self, scale: ErrorScale, samples: Array, component: int) -> ErrorScale:
+        """The scale for the next round, were these samples drawn from this component."""
+        view, plane, center = self.view, self.seen[component, :-1], self.seen[component, -1]
+        background = np.diag(self.prior.spreads[component] * view.shares)
+        signal = scale.factor * (plane.T @ plane + background)
+        whiten, shares = joint_whitener(signal, signal + np.diag(1 - view.shares))
+        innovation = whiten @ (view.innovation(samples, self.prior.mean) - center)
+        return scale.updated(whiten @ view.whitener, innovation, shares)
+
+    def _weigh(self, innovation: Array, seen: Array, spreads: Array) -> tuple[Array, Array]:
+        count, side, _ = seen.shape
         evidence, factors = np.empty(count), np.zeros((count, side, side))
-        shares = self.view.shares
-        weigh_components(innovation, self.seen, self.prior.spreads, shares, evidence, factors)
+        weigh_components(innovation, seen, spreads, self.view.shares, evidence, factors)
         return evidence + np.log(self.prior.weights), factors

@@ -1,4 +1,4 @@
-"""The best linear decoder for the training snapshots' mean and covariance."""
+"""The Wiener filter: the best linear decoder for the training snapshots' mean and covariance."""
 
 import numpy as np
 
@@ -6,12 +6,15 @@ from ensemble_sim.learning.priors.gaussian import gaussian_prior
 from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.recovery.trained.base import TrainedDecoder, measured
 from ensemble_sim.recovery.trained.measurement import prior_view
+from ensemble_sim.recovery.trained.scale import ErrorScale
 
 
 class Wiener(TrainedDecoder):
     """The posterior mean under a Gaussian fitted to the training snapshots.
 
     field = μ + C·Pᵀ·(P·C·Pᵀ + noise)⁻¹·(samples − P·μ)
+
+    On a series, C is multiplied by a scale that is learned from the rounds before.
     """
 
     kind: str = "wiener"
@@ -21,5 +24,12 @@ class Wiener(TrainedDecoder):
         mean = gaussian_prior(training).mean
         measurement, samples = measured(observation, training)
         view = prior_view(training, measurement)
-        field = mean + view.innovation(samples, mean) @ view.gain
-        return Estimate(field, np.sqrt(view.posterior_variances))
+        scale = ErrorScale.recalled(observation.memory)
+        innovation, spreads = view.innovation(samples, mean), view.spreads(scale.factor)
+        field = mean + (innovation * scale.factor / spreads) @ view.gain
+        std = np.sqrt(view.posterior_variances(np.ones(1), np.array([[scale.factor]])))
+        if not training.sequential:
+            return Estimate(field, std)
+        sizes, shares = np.sqrt(spreads), scale.factor * view.shares / spreads
+        scale = scale.updated(view.whitener / sizes[:, None], innovation / sizes, shares)
+        return Estimate(field, std, memory=scale)
