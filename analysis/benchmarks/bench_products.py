@@ -8,11 +8,11 @@ import pywt
 
 import ensemble_sim as es
 from analysis.benchmarks.harness import Finding, side_by_side
-from ensemble_sim.core.compiled.bit_vectors import has_vector_masks
+from ensemble_sim.core.compiled.register_lookup import usable_lanes
 
 
 def measure(data: Path | None) -> Iterator[Finding]:
-    yield from _products(16384, 4096, np.float32, 8 if has_vector_masks() else 4)
+    yield from _products(16384, 4096, np.float32, 20 if 16 in usable_lanes() else 6.5)
     yield from _products(1024, 256, np.float32, 1)
     yield from _products(10000, 1000, np.float64, None)
     yield _generation(10000, 1000)

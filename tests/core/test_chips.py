@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 
+from ensemble_sim.core.compiled import register_lookup
 from ensemble_sim.core.compiled.hadamard import hadamard
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.operators.chips import Rademacher
@@ -106,9 +107,10 @@ def test_too_many_stored_chips_are_refused():
         Rademacher(0, 2**24, 2**20)
 
 
-@pytest.mark.parametrize("masks", [False, True])
-def test_both_float32_kernels_are_right_on_any_processor(masks, monkeypatch):
-    monkeypatch.setattr("ensemble_sim.core.operators.chips.has_vector_masks", lambda: masks)
+@pytest.mark.parametrize("lanes", [(), *zip(register_lookup.usable_lanes())])
+def test_every_float32_kernel_that_this_processor_can_run_is_right(lanes, monkeypatch):
+    for module in ("operators.chips", "compiled.register_lookup"):
+        monkeypatch.setattr(f"ensemble_sim.core.{module}.usable_lanes", lambda: lanes)
     projections, rng = Rademacher(2, 3001, 203), np.random.default_rng(0)
     matrix = projections.toarray()
     values, samples = (rng.normal(1, 1, size).astype(np.float32) for size in (3001, 203))

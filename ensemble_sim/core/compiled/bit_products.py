@@ -2,21 +2,18 @@
 
 `bits` is uint64, words × columns: row j of column i is 1 − 2·(bit j % 64 of bits[j // 64, i]). Bits
 past the last row are clear. `column_sums` looks up tables of partial sums, as in the method of the
-Four Russians (Arlazarov, Dinic, Kronrod and Faradzev, 1970). `masked_row_sums` is for processors
-with AVX-512.
+Four Russians (Arlazarov, Dinic, Kronrod and Faradzev, 1970). It runs on any processor, and
+`register_lookup` is faster in float32 with AVX2 or AVX-512.
 """
 
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.compiled.bit_vectors import add_masked, store_sums, transpose_square
+from ensemble_sim.core.compiled.bit_vectors import store_sums, transpose_square
 from ensemble_sim.core.compiled.intrinsics import popcount
 from ensemble_sim.core.compiled.jit import REORDER, kernel
 
 _BYTE = np.uint64(255)
-# The columns in one run of masked additions. Longer runs have less overhead, and more rounding
-# error.
-_MASKED_RUN = 256
 # The four signs that each value of a nibble (half a byte) stands for: 4 × 16.
 _NIBBLE_SIGNS = 1 - 2 * (np.arange(16) >> np.arange(4)[:, np.newaxis] & 1).astype(np.float32)
 
@@ -84,22 +81,3 @@ def row_correlations(rows: Array, columns: int, first: int, last: int, out: Arra
             for group in range(rows.shape[1]):
                 differing += popcount(rows[row, group] ^ rows[other, group])
             out[row, other] = out[other, row] = (columns - 2 * differing) / columns
-
-
-@kernel(fastmath=REORDER)
-def masked_row_sums(bits: Array, values: Array, scale: float, first: int, out: Array) -> None:
-    """Set `out` to scale · (the rows from word `first` on) · `values`, 64 rows to a word.
-
-    A word is the mask of a vector addition, which is one instruction for 16 rows with AVX-512.
-    """
-    for row in range(len(out)):
-        out[row] = 0
-    # A signed sum is the total less twice the terms whose bit is set.
-    for start in range(0, len(values), _MASKED_RUN):
-        stop, total = min(start + _MASKED_RUN, len(values)), 0.0
-        for column in range(np.uint64(start), np.uint64(stop)):
-            total += values[column]
-        for word in range(len(out) // 64):
-            add_masked(bits[first + word], values, start, stop, total, out, 64 * word)
-    for row in range(len(out)):
-        out[row] *= scale

@@ -3,21 +3,12 @@
 Each is a Numba intrinsic (see `intrinsics`), whose `generate` emits LLVM instructions.
 """
 
-import functools
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.registry import cpu_target
 
 from ensemble_sim.core.compiled.intrinsics import intrinsic, shuffle, vector_pointer
-
-
-@functools.cache
-def has_vector_masks() -> bool:
-    """Whether kernels are compiled for AVX-512."""
-    return "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
 
 
 def _broadcast(builder: Any, value: Any, lanes: int) -> Any:
@@ -84,36 +75,3 @@ def transpose_square(typing_context: Any, square: Any, out: Any, to: Any) -> Any
                 )
 
     return types.void(square, out, types.intp), generate
-
-
-@intrinsic
-def add_masked(
-    typing_context: Any,
-    words: Any,
-    values: Any,
-    start: Any,
-    stop: Any,
-    total: Any,
-    out: Any,
-    to: Any,
-) -> Any:
-    """out[to + b] += total − 2·Σ values[i], over the i in start:stop with bit b of words[i] set."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        target = vector_pointer(context, builder, out, arguments[5], arguments[6], 64)
-        totals = _broadcast(builder, arguments[4], 64)
-        partial = cgutils.alloca_once(builder, totals.type)
-        builder.store(totals.type(None), partial)
-        one = arguments[2].type(1)
-        with cgutils.for_range_slice(builder, arguments[2], arguments[3], one) as (column, _):
-            word = builder.load(vector_pointer(context, builder, words, arguments[0], column, 1))
-            value = builder.load(vector_pointer(context, builder, values, arguments[1], column, 1))
-            mask = builder.bitcast(word, ir.VectorType(ir.IntType(1), 64))
-            sums = builder.load(partial)
-            added = builder.fadd(sums, shuffle(builder, value, value, [0] * 64))
-            builder.store(builder.select(mask, added, sums), partial)
-        sums = builder.load(partial)
-        signed = builder.fsub(totals, builder.fadd(sums, sums))
-        builder.store(builder.fadd(builder.load(target, align=1), signed), target, align=1)
-
-    return types.void(words, values, types.intp, types.intp, out.dtype, out, types.intp), generate

@@ -12,9 +12,9 @@ import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.compiled import bit_products
-from ensemble_sim.core.compiled.bit_vectors import has_vector_masks
 from ensemble_sim.core.compiled.partial_columns import add_bit_columns
 from ensemble_sim.core.compiled.philox import fill_streams
+from ensemble_sim.core.compiled.register_lookup import lookup_sums, usable_lanes
 from ensemble_sim.core.compiled.threads import share_out
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.operators.projection import Projection, float_vector
@@ -128,14 +128,10 @@ class Rademacher(Chips):
 
     def forward(self, values: Array, start: int = 0, stop: int | None = None) -> Array:
         values, run = float_vector(values, self.nodes, "node"), self.run(start, stop)
-        if has_vector_masks() and values.dtype == np.float32:
-            return _row_sums(self.bits, values, self.chip_size, run)
         return _column_sums(self._bits_by_slot, values, self.chip_size, run)
 
     def backward(self, samples: Array) -> Array:
         samples = float_vector(samples, self.slots, "slot")
-        if has_vector_masks() and samples.dtype == np.float32:
-            return _row_sums(self._bits_by_slot, samples, self.chip_size, range(self.nodes))
         return _column_sums(self.bits, samples, self.chip_size, range(self.nodes))
 
     def forward_until(self, addresses: Array, values: Array, start: int, stops: Array) -> Array:
@@ -156,29 +152,17 @@ class Rademacher(Chips):
 
 def _column_sums(bits: Array, values: Array, scale: float, columns: range) -> Array:
     sums = np.empty(len(columns), values.dtype)
+    in_registers = values.dtype == np.float32 and usable_lanes()
+    product = lookup_sums if in_registers else bit_products.column_sums
     if bits.size < _WORDS_WORTH_THREADS:
-        bit_products.column_sums(bits, values, scale, columns.start, sums)
+        product(bits, values, scale, columns.start, sums)
         return sums
 
     def add(first: int, last: int) -> None:
-        bit_products.column_sums(bits, values, scale, columns.start + first, sums[first:last])
+        product(bits, values, scale, columns.start + first, sums[first:last])
 
-    share_out(add, len(sums), nanoseconds=2 * len(bits) * len(sums))
+    share_out(add, len(sums), nanoseconds=(0.3 if in_registers else 2) * len(bits) * len(sums))
     return sums
-
-
-def _row_sums(bits: Array, values: Array, scale: float, rows: range) -> Array:
-    word = rows.start // 64
-    words = -(-rows.stop // 64) - word
-    sums = np.empty(64 * words, values.dtype)
-
-    def add(first: int, last: int) -> None:
-        bit_products.masked_row_sums(
-            bits, values, scale, word + first, sums[64 * first : 64 * last]
-        )
-
-    share_out(add, words, nanoseconds=words * len(values))
-    return sums[rows.start % 64 :][: len(rows)]
 
 
 def _whole_number(name: str, value: int, least: int, most: int) -> int:
