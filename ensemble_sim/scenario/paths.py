@@ -1,7 +1,5 @@
 """Making the paths in a scenario absolute, so that it means the same from any working folder."""
 
-import glob
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -49,8 +47,4 @@ def _absolute(paths: Any, folder: Path) -> Any:
         return type(paths)(_absolute(entry, folder) for entry in paths)
     if not (isinstance(paths, Path) or is_path(paths)):
         return paths
-    path = Path(paths).expanduser()
-    if re.search(r"[*?\[]", str(path)) and not (folder / path).exists():
-        # In a pattern, the brackets of a folder such as "study [old]" must stand for themselves.
-        folder = Path(glob.escape(str(folder)))
-    return str(folder / path)
+    return str(folder / Path(paths).expanduser())

@@ -9,6 +9,7 @@ import functools
 import hashlib
 import shutil
 import tempfile
+import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -52,6 +53,7 @@ class InputFiles:
                 return str(file), _file_digest(file)
             if file not in self._copies:
                 place = f"{len(self._copies)}/{file.name}"
+                self.folder.mkdir(mode=0o700, exist_ok=True)
                 (self.folder / place).parent.mkdir()
                 self._copies[file] = place, _file_digest(shutil.copyfile(file, self.folder / place))
         except OSError as error:
@@ -87,13 +89,16 @@ class InputFiles:
 @contextlib.contextmanager
 def copied_inputs() -> Iterator[InputFiles]:
     """The input files of one run. The copies are deleted when it ends."""
-    with tempfile.TemporaryDirectory(prefix="ensemble-sim-", ignore_cleanup_errors=True) as folder:
-        files = InputFiles(Path(folder))
-        try:
-            yield files
-        except InputError as error:
-            error.args = (files.with_original_names(str(error)),)
-            raise
+    # It is made with the first copy, so that a killed run with no input files leaves nothing.
+    folder = Path(tempfile.gettempdir(), f"ensemble-sim-{uuid.uuid4().hex}")
+    files = InputFiles(folder)
+    try:
+        yield files
+    except InputError as error:
+        error.args = (files.with_original_names(str(error)),)
+        raise
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _file_digest(path: Path) -> str:

@@ -129,6 +129,7 @@ def run(
 def _replay(runner: Runner, store: Store, cases: list[Case]) -> str:
     """Run a stored trial of each scheme again, and say how the first that has changed differs."""
     stored = list(replays(store, cases))
+    runner.tune(replay.case for replay in stored)
     again = runner.call([(case, runner.trial_job(case), trial) for case, trial, _ in stored])
     differences = (
         replay.difference(StoredTrial(replay.trial, new.cause) if isinstance(new, Failure) else new)

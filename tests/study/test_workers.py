@@ -106,11 +106,29 @@ def test_every_trial_reads_the_files_as_they_were_when_the_run_began(tmp_path, w
     assert_identical(results, expected)
 
 
-def test_a_message_names_the_users_file_and_not_its_copy(tmp_path):
+def test_a_message_names_the_users_file_and_its_copy_is_deleted(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     np.save(weights := tmp_path / "weights.npy", np.ones((5, 64)))
     with pytest.raises(es.InputError) as refusal:
         es.run(small({"schemes.points": {"kind": "weights", "path": weights}}))
     assert f"{weights} has 5 rows" in str(refusal.value)
+    assert list(tmp_path.iterdir()) == [weights]
+
+
+def test_a_folder_of_files_is_one_input_whose_every_file_counts(tmp_path):
+    (logs := tmp_path / "logs").mkdir()
+    values = np.random.default_rng(0).normal(size=(3, 10, 8, 8))
+    for day in (0, 1):
+        np.save(logs / f"day{day}.npy", values[day])
+    changes = {"network": {}, "trials": 1}
+    whole = es.run(small(changes | {"field": {"values": np.concatenate(values[:2])}}))
+    scenario = small(changes | {"field": {"kind": "file", "path": logs}})
+    with ThreadPoolExecutor(1) as executor:
+        results = es.run(scenario, out=tmp_path / "out", executor=executor, figures=False)
+    assert_identical(results, whole)
+    np.save(logs / "day2.npy", values[2])
+    with pytest.raises(es.InputError, match=r"field\.path was a file with digest"):
+        es.run(scenario, out=tmp_path / "out")
 
 
 def test_a_worker_lists_the_sweeps_points_once(monkeypatch):

@@ -109,6 +109,9 @@ def what_differs(store: Store, new: Manifest) -> str:
 
 def _differences(old: Manifest, new: Manifest, finished: bool) -> list[str]:
     before, after = dict(old["settings"]), dict(new["settings"])
+    if before["model version"] != after["model version"]:
+        # No change of settings would let it resume, so they are not worth naming.
+        return [f"model version was {before['model version']} and is now {after['model version']}"]
     if old["key"] == new["key"]:
         # A setting that only one of them has is at its default, and came or went with a release.
         before = {key: value for key, value in before.items() if key in after}
