@@ -76,6 +76,52 @@ def test_generated_scenarios_radiate_it_within_sampling_error(seed):
     assert abs(shares.mean() - 1) < 0.02 + 3 * error
 
 
+def leak(x, y, t, rng):
+    start, east, north = rng.integers(8), *rng.uniform(20, 80, 2)
+    return (t >= start) * np.exp(-((x - east - 2 * t) ** 2 + (y - north) ** 2) / 400)
+
+
+def warming(x, y, t):
+    return np.where((x < 20) & (t % 2 == 1), np.nan, t * np.sin(x / 30) + y / 50)
+
+
+SCATTERED = {"positions": np.random.default_rng(0).uniform(-30, 60, (40, 2))}
+CLUSTERED = {"nodes": 40, "layout": "clustered"}
+
+
+@pytest.mark.parametrize("network", [GRID, SCATTERED, CLUSTERED])
+@pytest.mark.parametrize("field", [warming, "front", {"kind": "front", "velocity": 7.0}])
+def test_a_fixed_field_that_evolves_radiates_exactly_the_budget_over_its_rounds(field, network):
+    scenario = load(field, "rademacher", network, PATH_LOSS, rounds=5)
+    assert radiated(scenario, trials=2) == pytest.approx(1, rel=1e-9)
+
+
+@pytest.mark.parametrize("train", [0, 40])
+@pytest.mark.parametrize(
+    ("field", "network"),
+    [
+        ({"function": leak}, GRID),
+        ({"function": lambda x, y, rng: rng.normal(3, 1) * x, "hold": 2}, SCATTERED),
+        ({"kind": "hotspots", "width": 15.0, "velocity": 20.0, "onset": [0, 5]}, GRID),
+        ({"kind": "hotspots", "count": 3, "velocity": [9, -4], "hold": 2}, SCATTERED),
+        ({"kind": "hotspots", "count": 3}, SCATTERED),
+        ({"kind": "compressible"}, GRID),
+        ({"kind": "compressible", "basis": "haar", "shuffle": True}, SCATTERED),
+    ],
+)
+def test_families_radiate_it_on_average_and_their_gain_reveals_nothing(field, network, train):
+    channel = PATH_LOSS | {"noise_power": 1e-12}
+    scenario = load(field | {"train": train}, "rademacher", network, channel, rounds=4)
+    table = es.run(
+        scenario.replace({"trials": 150, "schemes.one.decoder": lambda seen: seen.offset}),
+        workers=1,
+    ).trials
+    shares = table.radiated_power / BUDGET
+    assert shares.sem() < 0.11
+    assert abs(shares.mean() - 1) < 0.03 + 3 * shares.sem()
+    assert table.peak_node_power.nunique() == 1
+
+
 def test_points_that_miss_a_bump_are_not_amplified():
     shares = radiated(load(bump(50), "points", slots=4), trials=400)
     assert np.median(shares) < 0.5

@@ -55,5 +55,8 @@ class FieldSettings(Settings):
         """Raise InputError if this field cannot be laid on this network."""
 
     @abstractmethod
-    def stage(self, network: Network, seed: int) -> Callable[[int], Scene]:
-        """Do the work that trials share, and return a function from a trial to its scene."""
+    def stage(self, network: Network, seed: int, rounds: int) -> Callable[[int], Scene]:
+        """Do the work that trials share, and return a function from a trial to its scene.
+
+        `rounds` is the length of a trial, over which a field that evolves is averaged.
+        """

@@ -19,6 +19,8 @@ FIELDS = Catalog(
         "spikes": "synthetic.spikes:Spikes",
         "hotspots": "synthetic.hotspots:Hotspots",
         "gaussian": "synthetic.gaussian:Gaussian",
+        "compressible": "synthetic.compressible:Compressible",
+        "front": "synthetic.front:Front",
         "terrain": "synthetic.terrain:Terrain",
         "file": "recorded.file:FileField",
         "array": "recorded.in_memory:ArrayField",

@@ -1,36 +1,95 @@
 """The [network] table: how many nodes there are, and where."""
 
+import copy
 import math
-from typing import Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import PositiveInt, model_validator
+from pydantic import PositiveInt, field_validator, model_validator
 
 from ensemble_sim.core.layout import MAX_NODES
 from ensemble_sim.model.settings import Settings, setting
 from ensemble_sim.model.streams import Streams
+from ensemble_sim.readers.keys import Column, ReadKeys
+
+Point = tuple[float, float]
+_READ_KEYS = ("positions", "position_columns", "decimal", "encoding")
 
 
 class Network(Settings):
     """The nodes and their sensors."""
 
+    path_keys: ClassVar[tuple[str, ...]] = ("positions",)  # keys whose text names a file
+
     nodes: int | None = setting(None, "Number of nodes.", gt=0, le=MAX_NODES)
     grid: tuple[PositiveInt, PositiveInt] | None = setting(None, "Rows and columns of nodes.")
-    layout: Literal["grid", "random"] = setting("grid", "Evenly spaced, or scattered uniformly.")
+    layout: Literal["grid", "random", "clustered"] = setting(
+        "grid", "Evenly spaced, scattered uniformly, or gathered around random centers."
+    )
+    clusters: int = setting(8, "Centers of a clustered layout.", gt=0, le=MAX_NODES)
+    cluster_spread: float = setting(
+        0.05, "A cluster's standard deviation, as a share of the longer side.", gt=0, le=1
+    )
     placement_seed: int | None = setting(
         None,
         "Fixes one random placement for all trials. If unset, each trial has its own.",
         ge=0,
         lt=2**63,
     )
+    positions: Any = setting(
+        None,
+        "Your own nodes: a table with x and y, or longitude and latitude, and optionally "
+        "noise_variance, gain_db, power and battery; or [[x, y], …] in meters.",
+    )
+    position_columns: tuple[str, ...] | dict[str, Column] = setting(
+        (), 'Headings for the table of positions, such as ["node", "x", "y"].'
+    )
+    decimal: Literal[".", ","] | None = setting(None, "The decimal mark of that table.")
+    encoding: str = setting("utf-8", "The text encoding of that table.")
+    area: tuple[Point, Point] | None = setting(
+        None,
+        "With positions, the lowest and the highest [x, y] that a computed field covers; if unset, "
+        "the box around the nodes.",
+        "m",
+    )
     size: float = setting(100.0, "The longer side of the area.", "m", gt=0)
-    fusion_center: tuple[float, float] | None = setting(
+    fusion_center: Point | None = setting(
         None, "The receiver's [x, y]; the middle of the area if unset.", "m"
     )
     sensor_noise_variance: float = setting(0.0, "Gaussian noise on a reading.", "field²", ge=0)
     sensor_noise: Literal["round", "slot"] = setting(
         "round", "Whether a node reads once a round, or afresh each slot."
     )
+
+    @field_validator("positions")
+    @classmethod
+    def _own_copy(cls, positions: Any) -> Any:
+        """A scenario must not change when its caller goes on to edit the array or the frame."""
+        return positions if isinstance(positions, str | tuple) else copy.deepcopy(positions)
+
+    @field_validator("area")
+    @classmethod
+    def _check_area(cls, area: tuple[Point, Point] | None) -> tuple[Point, Point] | None:
+        if area and not np.less(*area).all():
+            raise ValueError("write [[x, y], [x, y]], with the lower x and y first")
+        return area
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, name: str) -> str:
+        try:
+            return ReadKeys(encoding=name).encoding
+        except ValueError:
+            raise ValueError(f'"{name}" is not an encoding; try "utf-16" or "cp1252"') from None
+
+    @model_validator(mode="after")
+    def _check_positions(self) -> Self:
+        if self.positions is None and self.area:
+            raise ValueError("area applies to positions, which is not set; use size or grid")
+        if self.positions is not None and (self.grid or self.layout != "grid"):
+            other = "grid" if self.grid else "layout"
+            raise ValueError(f"positions and {other} both place the nodes; keep one of them")
+        return self
 
     @model_validator(mode="after")
     def _check_grid(self) -> Self:
@@ -55,3 +114,7 @@ class Network(Settings):
         """The source of chance that places the nodes in the trial that `streams` belongs to."""
         chosen = streams if self.placement_seed is None else Streams(self.placement_seed)
         return chosen.generator("placement")
+
+    def read_keys(self) -> ReadKeys:
+        """The keys that say how to read the table of positions."""
+        return ReadKeys(**{key: getattr(self, key) for key in _READ_KEYS})

@@ -1,61 +1,42 @@
 """What the ensemble is told of a field in advance: offsets, mean squares and a range."""
 
 import functools
-from dataclasses import replace
 
 import numpy as np
 
-from ensemble_sim.core.arrays import Array
 from ensemble_sim.fields.base import FieldSettings
+from ensemble_sim.fields.moments import Moments, widened
 from ensemble_sim.model.scene import SideInformation
 from ensemble_sim.model.training import Training
 
-_RANGE_MARGIN = 0.1  # of the training range, each way: new snapshots set new records
-_CONSTANT_NODE_SHARE = 1e-3  # of the mean variance, granted to a node that never moved
+# A node that never moved in training is granted this share of the other nodes' mean variance. With
+# less, learned weights would amplify it more, at a high cost in power if it ever does move.
+_CONSTANT_NODE_SHARE = 1e-3
 
 
 def declared(
     field: FieldSettings,
     nodes: int,
-    *,
-    offset: float,
-    mean: float,
-    variance: float,
-    value_range: tuple[float, float],
+    moments: Moments,
+    default_offset: float | None = None,
     training: Training | None = None,
 ) -> SideInformation:
-    """Two scalars for all nodes, from the mean and variance of the field's values.
+    """One offset and one mean square for all nodes, unless the field's own keys say otherwise.
 
-    `offset` and `value_range` are defaults, which the field's own keys override.
+    With no `default_offset`, the offset is the mean over all nodes and snapshots.
     """
-    offset = offset if field.offset is None else field.offset
+    mean, variance = moments.overall()
+    given = default_offset if field.offset is None else field.offset
+    offset = mean if given is None else given
     # A field equal to its offset has nothing to send, but the transmit gain must stay finite.
     mean_square = variance + (mean - offset) ** 2 or _negligible(offset) ** 2
     return SideInformation(
         np.full(nodes, offset),
         np.full(nodes, field.rms**2 if field.rms else mean_square),
-        field.value_range or _not_empty(*value_range),
+        field.value_range or _not_empty(*moments.value_range),
         training,
+        offset_reveals_mean=given is None and not np.any(moments.variance),
     )
-
-
-def summarized(field: FieldSettings, values: Array, offset: float | None = None) -> SideInformation:
-    """The scalars declared for snapshots with no training: by default their mean over all
-    nodes and snapshots, and their RMS about it."""
-    present = values[~np.isnan(values)]
-    low, high = float(present.min()), float(present.max())
-    # Rounding must not carry the mean of a constant field away from its value.
-    mean = min(max(float(present.mean()), low), high)
-    known = declared(
-        field,
-        values.shape[-1],
-        offset=mean if offset is None else offset,
-        mean=mean,
-        variance=float(np.square(present - mean).mean()),
-        value_range=(low, high),
-    )
-    is_default = offset is None and field.offset is None
-    return replace(known, offset_reveals_mean=is_default and values.size == values.shape[-1])
 
 
 def learned(field: FieldSettings, training: Training) -> SideInformation:
@@ -78,11 +59,10 @@ def learned(field: FieldSettings, training: Training) -> SideInformation:
     offsets = means if field.offset is None else np.full_like(means, field.offset)
     mean_squares = variances + (means - offsets) ** 2
     low, high = float(np.nanmin(lows)), float(np.nanmax(highs))
-    margin = _RANGE_MARGIN * (high - low)
     return SideInformation(
         offsets,
         np.full_like(means, field.rms**2) if field.rms else mean_squares,
-        field.value_range or _not_empty(low - margin, high + margin),
+        field.value_range or _not_empty(*widened(low, high)),
         training,
         gap_rates=1 - counts / len(snapshots),
         learn=functools.partial(learned, field),

@@ -85,6 +85,11 @@ def changed(scenario: Any, changes: Mapping[str, Any]) -> dict[str, Any]:
             continue
         if rival and (*parents, rival) not in asked:
             table.pop(rival, None)
+        if path == ["network", "positions"] and last not in table:
+            # A user's own nodes take the place of those that the scenario laid out.
+            for key in ("nodes", "grid", "layout"):
+                if (*parents, key) not in asked:
+                    table.pop(key, None)
         if last == "kind" and parents and parents[0] != "metrics":
             for key in _foreign_keys(table, parents, value):
                 if (*parents, key) not in asked:

@@ -87,6 +87,8 @@ class _Design:
         self.bands = int(self._basis.bands[self._sent - 1]) + 1
         self._functions = np.arange(briefing.slots) % self._basis.nodes
         self._repeats = np.bincount(self._functions)
+        # A coefficient mixes many nodes, so it meets about the mean of their sensor noise.
+        self._sensor_noise = float(np.mean(briefing.sensor_noise_variance))
         # The channel's noise on a coefficient that is sent once, at the mean power of a slot.
         self._noise = float(briefing.reading_mean_square.mean()) / (briefing.snr or math.inf)
         self._powers = self._water_filled() if shared else self._repeats.astype(float)
@@ -99,7 +101,7 @@ class _Design:
         """The error that a linear decoder would make, raised by the margin for wavelets."""
         variances = self._spectrum()
         sent = variances[: self._sent]
-        spread = self._powers * (sent + self._briefing.sensor_noise_variance) + self._noise
+        spread = self._powers * (sent + self._sensor_noise) + self._noise
         error = variances.sum() - np.sum(self._powers * sent**2 / np.where(spread > 0, spread, 1))
         # Rounding must not decide between two bases that both leave no error.
         error = max(error, 1e-9 * variances.sum())
@@ -108,7 +110,7 @@ class _Design:
     def _water_filled(self) -> Array:
         """Each sent function's power, in units of the mean power of a slot."""
         variances, passes = self._spectrum()[: self._sent], self._briefing.slots / self._sent
-        with_sensors = variances + self._briefing.sensor_noise_variance
+        with_sensors = variances + self._sensor_noise
         return passes * water_filling(variances**2, with_sensors, self._noise / passes)
 
     def _spectrum(self) -> Array:

@@ -20,7 +20,7 @@ from ensemble_sim.study.staging import StagedFields
 # Raise this with any change that alters the numbers a scenario gives, so none are resumed stale.
 MODEL_VERSION = 2
 _SIGNIFICANT_DIGITS = 13
-_STAGED_KEYS = ("field.", "network.", "seed")
+_STAGED_KEYS = ("field.", "network.", "seed", "rounds")
 # Calls of `simulate` belong to no run. They share these, so that a loop over trials fits once.
 _FIELDS_OUTSIDE_RUNS = StagedFields()
 
@@ -117,7 +117,7 @@ class Case:
         scenario = self.scenario
         return self.shared.fields.get(
             self.stage_key,
-            lambda: scenario.field.stage(scenario.network, scenario.seed),
+            lambda: scenario.field.stage(scenario.network, scenario.seed, self.rounds),
             self.outline.bytes_needed,
         )(trial)
 

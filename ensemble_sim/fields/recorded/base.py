@@ -14,12 +14,15 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.layout import Layout
 from ensemble_sim.fields.base import FieldSettings, Outline
+from ensemble_sim.fields.moments import Moments
 from ensemble_sim.fields.network import Network
+from ensemble_sim.fields.node_table import node_table
 from ensemble_sim.fields.recorded.clock import snapshot_times
+from ensemble_sim.fields.recorded.own_nodes import OwnNodes
 from ensemble_sim.fields.recorded.resample import Resampling
-from ensemble_sim.fields.side_information import learned, summarized
+from ensemble_sim.fields.side_information import declared, learned
 from ensemble_sim.model.field import Field
-from ensemble_sim.model.scene import Deployment, FieldPower, Scene
+from ensemble_sim.model.scene import FieldPower, Scene
 from ensemble_sim.model.settings import setting
 from ensemble_sim.model.streams import Streams
 from ensemble_sim.model.training import Training
@@ -90,11 +93,9 @@ class RecordedField(FieldSettings):
 
     def outline(self, network: Network) -> Outline:
         field = self._recording_on(network)
-        resampling = Resampling(field.layout, network)
+        resampling = self._nodes_on(field, network)[0]
         nodes, count = resampling.count(), self.training_count(field.snapshots)
-        notes = list(field.remarks)
-        if not resampling.keeps_nodes and field.shape is None:
-            notes.append(f"network.nodes picks at random among the {field.nodes:,} stations")
+        notes = [*field.remarks, *resampling.notes]
         if field.to_scale and not self.rescale and network.size != Network().size:
             notes.append("the field has its own positions; network.size needs field.rescale = true")
         if field.snapshots > 1 and not count and (self.offset is None or self.rms is None):
@@ -106,9 +107,9 @@ class RecordedField(FieldSettings):
             nodes, bytes_needed, field.units, rounds, tuple(notes), shares_training, count
         )
 
-    def stage(self, network: Network, seed: int) -> Callable[[int], Scene]:
+    def stage(self, network: Network, seed: int, rounds: int) -> Callable[[int], Scene]:
         field = self._recording_on(network)
-        resampling = Resampling(field.layout, network)
+        resampling, center = self._nodes_on(field, network)
         count = self.training_count(field.snapshots)
         past, held_out = field.values[:count], field.values[count:]
         times = snapshot_times(field, count)
@@ -118,7 +119,7 @@ class RecordedField(FieldSettings):
 
         @functools.lru_cache(maxsize=1)
         def scene(trial: int) -> Scene:
-            layout, read = resampling.place(Streams(seed, trial))
+            deployment, read = resampling.deploy(Streams(seed, trial), center)
             if count:
                 seen = np.ascontiguousarray(
                     past if resampling.keeps_nodes else list(map(read, past))
@@ -127,7 +128,7 @@ class RecordedField(FieldSettings):
                     raise InputError("no node has a reading to train on; raise field.train")
                 known = learned(self, Training.of(seen, times=times[:count]))
             else:
-                known = summarized(self, np.array([read(row) for row in held_out]))
+                known = declared(self, deployment.nodes, Moments.of(map(read, held_out)))
 
             def snapshots() -> Iterator[Array]:
                 return map(
@@ -138,20 +139,25 @@ class RecordedField(FieldSettings):
             def power(rounds: int) -> FieldPower:
                 return FieldPower.of(map(read, held_out[:rounds]), known.offset)
 
-            return Scene(self._deploy(field, layout, network), known, snapshots, power, time_of)
+            return Scene(deployment, known, snapshots, power, time_of)
 
         return scene if resampling.varies else lambda trial: scene(0)
 
-    def _deploy(self, field: Field, layout: Layout, network: Network) -> Deployment:
+    def _nodes_on(
+        self, field: Field, network: Network
+    ) -> tuple[Resampling | OwnNodes, tuple[float, float]]:
+        """How the network's nodes are laid on the recording, and where the fusion center is."""
         low, high = field.positions.min(axis=0), field.positions.max(axis=0)
-        positions, middle = layout.positions, (low + high) / 2
+        positions, middle = field.positions, (low + high) / 2
         if not field.to_scale or self.rescale:
             if not field.to_scale and field.shape:
                 low, high = np.zeros_like(low), np.array(field.shape[::-1], float)
             scale = network.size / ((high - low).max() or 1.0)
             positions, middle = (positions - low) * scale, (high - low) / 2 * scale
         x, y = network.fusion_center or (*middle.tolist(), 0.0)[:2]
-        return Deployment(positions, layout.shape, layout.cells, fusion_center=(x, y))
+        source, table = Layout(positions, field.shape, field.cells), node_table(network)
+        nodes = OwnNodes(field, source, table, network) if table else Resampling(source, network)
+        return nodes, (x, y)
 
 
 @functools.lru_cache(maxsize=1)

@@ -1,29 +1,29 @@
 """Families of a few peaks at random places: one-node spikes, and smooth hot spots."""
 
+from typing import Any, ClassVar
+
 from pydantic import field_validator
 
-from ensemble_sim.fields.placement import Site
-from ensemble_sim.fields.side_information import declared
 from ensemble_sim.fields.synthetic.family import RandomField
-from ensemble_sim.model.scene import SideInformation
-from ensemble_sim.model.training import Training
 
 Amplitude = float | tuple[float, float]
-_AMPLITUDE = "A peak's height, or the [low, high] that heights are drawn from."
+AMPLITUDE = "A peak's height, or the [low, high] that heights are drawn from."
 
 
 class RandomAmplitudes(RandomField):
-    """Every snapshot has new peaks."""
+    """Peaks on a background of zero."""
+
+    default_offset: ClassVar[float | None] = 0.0
 
     count: int
     amplitude: Amplitude
 
-    @field_validator("amplitude")
+    @field_validator("amplitude", "onset", check_fields=False)
     @classmethod
-    def _check_amplitude(cls, amplitude: Amplitude) -> Amplitude:
-        if isinstance(amplitude, tuple) and amplitude[0] > amplitude[1]:
+    def _check_order(cls, ends: Any) -> Any:
+        if isinstance(ends, tuple) and ends[0] > ends[1]:
             raise ValueError("write [low, high], with low first")
-        return amplitude
+        return ends
 
     @property
     def heights(self) -> tuple[float, float]:
@@ -35,16 +35,7 @@ class RandomAmplitudes(RandomField):
         low, high = self.heights
         return (low + high) / 2, (low**2 + low * high + high**2) / 3
 
-    def _declare(
-        self, site: Site, mean: float, mean_square: float, overlap: int, training: Training | None
-    ) -> SideInformation:
+    def _range(self, overlap: int) -> tuple[float, float]:
+        """The lowest and the highest reading, where up to `overlap` peaks add up."""
         low, high = self.heights
-        return declared(
-            self,
-            site.nodes,
-            offset=0.0,
-            mean=mean,
-            variance=max(mean_square - mean**2, 0.0),
-            value_range=(overlap * min(low, 0.0), overlap * max(high, 0.0)),
-            training=training,
-        )
+        return overlap * min(low, 0.0), overlap * max(high, 0.0)

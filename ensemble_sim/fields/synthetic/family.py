@@ -1,32 +1,46 @@
-"""Random families of fields, which give training snapshots and fresh ones in each trial."""
+"""Random families of fields, which give training snapshots and fresh ones in each trial.
+
+Whatever is known in advance, from the offset to the transmit gain, describes the whole family and
+comes from random streams of its own. So none of it can give away what a trial drew.
+"""
 
 import functools
 import itertools
+import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.fields.base import FieldSettings, Outline
+from ensemble_sim.fields.base import Outline
+from ensemble_sim.fields.moments import Moments
 from ensemble_sim.fields.network import Network
 from ensemble_sim.fields.placement import Site
-from ensemble_sim.fields.side_information import learned
+from ensemble_sim.fields.side_information import declared, learned
+from ensemble_sim.fields.synthetic.fixed import ComputedField
 from ensemble_sim.model.scene import Deployment, FieldPower, Scene, SideInformation
 from ensemble_sim.model.settings import setting
 from ensemble_sim.model.streams import Streams
 from ensemble_sim.model.training import Training
 
-# Yields snapshots without end, each a new array, drawing on nothing but the generator.
-Sampler = Callable[[np.random.Generator], Iterator[Array]]
+# Draws one trial from the generator alone, and yields a new array for each of the given rounds.
+# Only a family that evolves looks at their indices.
+Sampler = Callable[[np.random.Generator, Iterable[int]], Iterator[Array]]
 
+# The default training set. A larger one teaches more, and takes longer to draw and to learn from.
 _USUAL_SNAPSHOTS = 2000
+_USUAL_VALUES = 2**23  # 64 MB
 _FEWEST_SNAPSHOTS = 100  # fewer teach less than the family's own mean and variance
-_USUAL_VALUES = 2**23
+# A family that evolves trains on runs of so many snapshots, each from another trial. Longer runs
+# show more of how it moves, and fewer of the places where things happen.
+_RUN_LENGTH = 10
+_STEPS_BETWEEN_RUNS = 1000  # so long that a tracker carries nothing from one run to the next
+_GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 
-class RandomField(FieldSettings):
+class RandomField(ComputedField):
     """Trials that have the same nodes share their training snapshots, and so what is learned."""
 
     train: int | None = setting(
@@ -35,25 +49,24 @@ class RandomField(FieldSettings):
         "above 83,886.",
         ge=0,
     )
+    hold: int = setting(1, "Rounds for which each snapshot is kept.", "rounds", gt=0, le=10**9)
 
     @abstractmethod
     def sampler(self, deployment: Deployment, site: Site) -> Sampler: ...
 
-    @abstractmethod
-    def population(self, site: Site, training: Training | None) -> SideInformation:
-        """The scalars that describe the whole family."""
-
-    @abstractmethod
-    def moments(self, deployment: Deployment, site: Site) -> tuple[Array | float, Array | float]:
-        """The mean and the variance of the field at each node, over the whole family."""
+    def moments(self, deployment: Deployment, site: Site) -> Moments | None:
+        """The family's moments in closed form, or None to have them estimated from draws."""
+        return None
 
     @property
     def sequential(self) -> bool:
-        """Whether a snapshot depends on the one before."""
-        return False
+        """Whether a snapshot says something of the next."""
+        return self.evolves
 
-    def known(self, site: Site, training: Training | None) -> SideInformation:
-        return learned(self, training) if training else self.population(site, None)
+    @property
+    def learns_offsets(self) -> bool:
+        """Whether, given training snapshots, each node's offset is its mean over them."""
+        return True
 
     def training_count(self, nodes: int) -> int:
         if self.train == 1:
@@ -64,38 +77,91 @@ class RandomField(FieldSettings):
         return affordable if affordable >= _FEWEST_SNAPSHOTS else 0
 
     def outline(self, network: Network) -> Outline:
-        site = Site.area(network)
+        site = self.site(network)
         count = self.training_count(site.nodes)
         shares_training = count > 0 and not site.varies
         needed = site.nodes * (150.0 + 26.0 * count)
         return Outline(
-            site.nodes, needed, shares_training=shares_training, training_snapshots=count
+            site.nodes,
+            needed,
+            notes=site.notes,
+            shares_training=shares_training,
+            training_snapshots=count,
         )
 
-    def stage(self, network: Network, seed: int) -> Callable[[int], Scene]:
-        site = Site.area(network)
-        count = self.training_count(site.nodes)
+    def stage(self, network: Network, seed: int, rounds: int) -> Callable[[int], Scene]:
+        site = self.site(network)
 
         @functools.lru_cache(maxsize=1)
-        def placed(trial: int) -> tuple[Deployment, Sampler, SideInformation, FieldPower]:
-            streams = Streams(seed, trial)
-            deployment = site.deploy(streams)
-            sampler = self.sampler(deployment, site)
+        def placed(trial: int) -> _PlacedFamily:
+            return _PlacedFamily(self, site, Streams(seed, trial), rounds)
 
-            def draw_training() -> Array:
-                snapshots = sampler(streams.generator("training"))
-                return np.fromiter(itertools.islice(snapshots, count), (float, site.nodes), count)
+        return lambda trial: placed(trial if site.varies else 0).scene(Streams(seed, trial))
 
-            training = Training(draw_training, count, site.nodes, self.sequential)
-            known = self.known(site, training if count else None)
-            mean, variance = self.moments(deployment, site)
-            return deployment, sampler, known, FieldPower(variance + (mean - known.offset) ** 2)
 
-        def scene(trial: int) -> Scene:
-            deployment, sampler, known, power = placed(trial if site.varies else 0)
-            streams = Streams(seed, trial)
-            return Scene(
-                deployment, known, lambda: sampler(streams.generator("field")), lambda _: power
-            )
+class _PlacedFamily:
+    """A family at one set of nodes: all that the trials with those nodes have in common."""
 
-        return scene
+    def __init__(self, field: RandomField, site: Site, streams: Streams, rounds: int) -> None:
+        self.field, self.site, self.streams, self.rounds = field, site, streams, rounds
+        self.deployment = site.deploy(streams)
+        self.sampler = field.sampler(self.deployment, site)
+        self.moments = self._moments_over(rounds)
+        self.known = self._side_information()
+        self.power = self.moments.power(self.known.offset)
+
+    def scene(self, streams: Streams) -> Scene:
+        hold = self.field.hold
+
+        def snapshots() -> Iterator[Array]:
+            for snapshot in self.sampler(streams.generator("field"), itertools.count(0, hold)):
+                yield from (snapshot.copy() for _ in range(hold - 1))
+                yield snapshot
+
+        def power(rounds: int) -> FieldPower:
+            if rounds == self.rounds or not self.field.evolves:
+                return self.power
+            return self._moments_over(rounds).power(self.known.offset)
+
+        # The field's clock stands still while a snapshot is held, so a tracker keeps what it knows.
+        return Scene(self.deployment, self.known, snapshots, power, lambda i: float(i // hold))
+
+    def _moments_over(self, rounds: int) -> Moments:
+        if (exact := self.field.moments(self.deployment, self.site)) is not None:
+            return exact
+        random, hold = self.streams.generator("family moments"), self.field.hold
+        # Multiples of the golden ratio cover the rounds evenly, however many of them are taken.
+        indices = (int(draw * _GOLDEN_RATIO % 1 * rounds) for draw in itertools.count())
+        return Moments.estimated(next(self.sampler(random, [i - i % hold])) for i in indices)
+
+    def _side_information(self) -> SideInformation:
+        field, training = self.field, self._training()
+        if training and field.learns_offsets:
+            return learned(field, training)
+        return declared(field, self.site.nodes, self.moments, field.default_offset, training)
+
+    def _training(self) -> Training | None:
+        field, nodes = self.field, self.site.nodes
+        if not (count := field.training_count(nodes)):
+            return None
+        runs = self._training_runs(count) if field.evolves else [range(count)]
+        times = np.arange(count) + _STEPS_BETWEEN_RUNS * np.repeat(
+            np.arange(len(runs)), list(map(len, runs))
+        )
+
+        def draw() -> Array:
+            random = self.streams.generator("training")
+            snapshots = (snapshot for run in runs for snapshot in self.sampler(random, run))
+            return np.fromiter(snapshots, (float, nodes), count)
+
+        return Training(draw, count, nodes, field.sequential and len(runs) < count, times)
+
+    def _training_runs(self, count: int) -> list[range]:
+        """Stretches of a trial's rounds, `count` rounds in all, in which each is equally likely."""
+        random, runs = self.streams.generator("training rounds"), []
+        fresh = range(0, self.rounds, self.field.hold)
+        while count:
+            first = _RUN_LENGTH * int(random.integers(math.ceil(len(fresh) / _RUN_LENGTH)))
+            runs.append(fresh[first : first + min(_RUN_LENGTH, count)])
+            count -= len(runs[-1])
+        return runs

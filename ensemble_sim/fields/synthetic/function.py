@@ -1,64 +1,146 @@
-"""A field given from Python as a function of position."""
+"""A field given from Python: a function of position, and perhaps of the round and of chance."""
 
 import inspect
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Self
 
 import numpy as np
+from pydantic import model_validator
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
+from ensemble_sim.fields.base import Outline
 from ensemble_sim.fields.network import Network
 from ensemble_sim.fields.placement import Site
-from ensemble_sim.fields.synthetic.static import StaticField
-from ensemble_sim.model.scene import Deployment
+from ensemble_sim.fields.synthetic.family import RandomField, Sampler
+from ensemble_sim.fields.synthetic.fixed import FixedField
+from ensemble_sim.model.scene import Deployment, Scene
 from ensemble_sim.model.settings import REQUIRED, setting
 
 
-class FunctionField(StaticField):
-    """f(x, y), or f(positions) with positions as nodes × 2, in meters. On a line, f(x)."""
+class FunctionField(RandomField, FixedField):
+    """f(x, y), or f(positions) with positions as nodes × 2, in meters. On a line, f(x). It may
+    also take `t`, the round's index, and `rng`, a NumPy generator, which makes it a random family.
+    """
 
     kind: str = "function"
     function: Callable[..., Any] = setting(REQUIRED, "From Python: a function of position.")
     line: bool = setting(False, "Lay the nodes on a line, not over an area.")
 
+    @model_validator(mode="after")
+    def _check_family_keys(self) -> Self:
+        if not _Call(self.function, self.line).is_random and (self.train or self.hold > 1):
+            raise ValueError(
+                f"{'train' if self.train else 'hold'} applies to a random field; remove it, or "
+                "give the function a parameter rng with no default"
+            )
+        return self
+
+    @property
+    def evolves(self) -> bool:
+        return "t" in _Call(self.function, self.line).extras
+
     def site(self, network: Network) -> Site:
         return Site.line(network, self.kind) if self.line else Site.area(network)
 
-    def sample(self, deployment: Deployment, site: Site) -> Array:
-        positions = deployment.positions.copy()
-        if self.line or _required_arguments(self.function) > 1:
-            try:
-                found = self.function(*positions.T)
-            except (TypeError, ValueError):  # it may take one point at a time, as math.sin does
-                found = np.vectorize(self.function, otypes=[float])(*positions.T)
-        else:
-            found = self.function(positions)
-        values = np.asarray(found)
-        if values.dtype.kind not in "biuf" or values.shape not in (
-            (),
-            (site.nodes,),
-            (site.nodes, 1),
-        ):
-            raise InputError(
-                f"field.function must return a real number for each of {site.nodes:,} nodes, not "
-                f"{values.dtype} of the shape {values.shape}; it is called as f(x, y), or as "
-                "f(positions) with positions as nodes × 2"
-            )
-        values = np.broadcast_to(values.ravel(), site.nodes).astype(float)
-        if np.isinf(values).any() or np.isnan(values).all():
-            raise InputError(
-                "field.function must return finite values, or NaN at some of the nodes"
-            )
-        return values
+    def outline(self, network: Network) -> Outline:
+        return self._behaves_as().outline(self, network)
+
+    def stage(self, network: Network, seed: int, rounds: int) -> Callable[[int], Scene]:
+        return self._behaves_as().stage(self, network, seed, rounds)
+
+    def _behaves_as(self) -> Any:
+        return RandomField if _Call(self.function, self.line).is_random else FixedField
+
+    def sample(self, deployment: Deployment, site: Site, round_index: int) -> Array:
+        return _Call(self.function, self.line)(deployment.positions, t=round_index)
+
+    def sampler(self, deployment: Deployment, site: Site) -> Sampler:
+        call, evolves = _Call(self.function, self.line), self.evolves
+
+        def snapshots(random: np.random.Generator, rounds: Iterable[int]) -> Iterator[Array]:
+            # A function of t gets a generator in the same state in every round, so that what it
+            # draws, such as where a leak starts, holds for the whole trial.
+            trial_seed = random.integers(2**63)
+            for round_index in rounds:
+                rng = np.random.default_rng(trial_seed) if evolves else random
+                yield call(deployment.positions, t=round_index, rng=rng)
+
+        return snapshots
 
 
-def _required_arguments(function: Callable[..., Any]) -> int:
+class _Call:
+    """Calls a user's function in the way that its parameters ask for, and checks the result."""
+
+    def __init__(self, function: Callable[..., Any], line: bool) -> None:
+        self.function = function
+        self.positional, self.by_name = _required_parameters(function)
+        # A signal is often written f(t), so a sole parameter of that name is the position.
+        names = () if self.positional + self.by_name == ["t"] and self.positional else ("t", "rng")
+        self.extras = [name for name in self.positional + self.by_name if name in names]
+        places = [name for name in self.positional if name not in names]
+        self.takes_coordinates = line or len(places) > 1
+        self.is_random = "rng" in self.extras
+        if self.extras and (len(places) > 2 - line or set(self.by_name) - set(names)):
+            raise ValueError(
+                f"the function's parameters with no default are "
+                f"{', '.join(self.positional + self.by_name)}; they may be "
+                f"{'x' if line else 'x and y'}, t and rng"
+            )
+
+    def __call__(self, positions: Array, **extras: Any) -> Array:
+        positions = positions.copy()
+        if not self.takes_coordinates:
+            return _checked(self._at([positions], extras), len(positions))
+        try:
+            found = self._at(positions.T, extras)
+        except (
+            TypeError,
+            ValueError,
+        ) as error:
+            if self.is_random:
+                raise InputError(
+                    f"field.function failed: {error}. A function that takes rng is called with "
+                    "arrays of all the nodes' coordinates, so it needs np.exp, not math.exp"
+                ) from error
+            # The function may take one point at a time, as math.sin does.
+            at_a_point = np.vectorize(lambda *point: self._at(point, extras), otypes=[float])
+            found = at_a_point(*positions.T)
+        return _checked(found, len(positions))
+
+    def _at(self, place: Iterable[Any], extras: dict[str, Any]) -> Any:
+        if not self.extras:
+            return self.function(*place)
+        coordinates = iter(place)
+        in_order = [extras[n] if n in self.extras else next(coordinates) for n in self.positional]
+        return self.function(*in_order, **{name: extras[name] for name in self.by_name})
+
+
+def _required_parameters(function: Callable[..., Any]) -> tuple[list[str], list[str]]:
+    """The names of the parameters with no default: those given in order, and those by name only."""
     if isinstance(function, np.ufunc):
-        return function.nin
+        return ["x"] * function.nin, []
     try:
         parameters = inspect.signature(getattr(function, "pyfunc", function)).parameters.values()
     except ValueError:
-        return 2
-    positional = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
-    return sum(each.kind in positional and each.default is each.empty for each in parameters)
+        return ["x", "y"], []
+    required = [each for each in parameters if each.default is each.empty]
+    in_order = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    return (
+        [each.name for each in required if each.kind in in_order],
+        [each.name for each in required if each.kind == each.KEYWORD_ONLY],
+    )
+
+
+def _checked(found: Any, nodes: int) -> Array:
+    values = np.asarray(found)
+    if values.dtype.kind not in "biuf" or values.shape not in ((), (nodes,), (nodes, 1)):
+        raise InputError(
+            f"field.function must return a real number for each of {nodes:,} nodes, not "
+            f"{values.dtype} of the shape {values.shape}; it is called as f(x, y), or as "
+            "f(positions) with positions as nodes × 2, and with t and rng if it takes them"
+        )
+    values = np.broadcast_to(values.ravel(), nodes).astype(float)
+    if np.isinf(values).any() or np.isnan(values).all():
+        raise InputError("field.function must return finite values, or NaN at some of the nodes")
+    return values

@@ -1,7 +1,7 @@
 """A Gaussian random field: Matérn in space, first-order autoregressive in time."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,14 +9,13 @@ import numpy as np
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.fields.base import Outline
+from ensemble_sim.fields.moments import RANGE_STDS, Moments
 from ensemble_sim.fields.network import Network
 from ensemble_sim.fields.placement import Site
-from ensemble_sim.fields.side_information import declared
 from ensemble_sim.fields.synthetic.family import RandomField, Sampler
 from ensemble_sim.fields.synthetic.matern import DENSE_NODES, bells, matern_sampler
-from ensemble_sim.model.scene import Deployment, SideInformation
+from ensemble_sim.model.scene import Deployment
 from ensemble_sim.model.settings import setting
-from ensemble_sim.model.training import Training
 
 _MOST_ASPECT = 256  # a thinner strip would be nearly all padding
 
@@ -29,7 +28,7 @@ class Gaussian(RandomField):
     std: float = setting(1.0, "The standard deviation at every node.", "field", gt=0)
     length: float = setting(20.0, "The correlation length.", "m", ge=1e-9, le=1e12)
     smoothness: float = setting(1.5, "Matérn's ν: 0.5 is rough, 2.5 smooth.", ge=0.1, le=100)
-    time_correlation: float = setting(0.9, "ρ, between one round and the next.", ge=0, lt=1)
+    time_correlation: float = setting(0.9, "ρ, between one snapshot and the next.", ge=0, lt=1)
 
     @property
     def sequential(self) -> bool:
@@ -44,32 +43,22 @@ class Gaussian(RandomField):
                 f"{DENSE_NODES} nodes; keep one side within {_MOST_ASPECT} times the other"
             )
         # Scattered nodes each keep their neighbors, and a weight for each of those.
-        bytes_a_node = 200.0 if network.layout == "grid" else 600.0
+        bytes_a_node = 200.0 if network.layout == "grid" and network.positions is None else 600.0
         return replace(outline, bytes_needed=outline.bytes_needed + bytes_a_node * outline.nodes)
 
     def sampler(self, deployment: Deployment, site: Site) -> Sampler:
         independent = matern_sampler(deployment, site.extent, *bells(self.length, self.smoothness))
         kept, renewed = self.time_correlation, math.sqrt(1 - self.time_correlation**2)
 
-        def snapshots(random: np.random.Generator) -> Iterator[Array]:
+        def snapshots(random: np.random.Generator, rounds: Iterable[int]) -> Iterator[Array]:
             innovations = independent(random)
             state = next(innovations)
-            while True:
+            for _ in rounds:
                 yield self.mean + self.std * state
                 state = kept * state + renewed * next(innovations)
 
         return snapshots
 
-    def moments(self, deployment: Deployment, site: Site) -> tuple[float, float]:
-        return self.mean, self.std**2
-
-    def population(self, site: Site, training: Training | None) -> SideInformation:
-        return declared(
-            self,
-            site.nodes,
-            offset=self.mean,
-            mean=self.mean,
-            variance=self.std**2,
-            value_range=(self.mean - 5 * self.std, self.mean + 5 * self.std),
-            training=training,
-        )
+    def moments(self, deployment: Deployment, site: Site) -> Moments:
+        reach = RANGE_STDS * self.std
+        return Moments(self.mean, self.std**2, (self.mean - reach, self.mean + reach))

@@ -8,13 +8,14 @@ Scattered nodes are drawn as `vecchia.py` describes.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.layout import Layout
-from ensemble_sim.fields.synthetic.family import Sampler
+
+Draws = Callable[[np.random.Generator], Iterator[Array]]  # yields snapshots without end
 
 # Up to here the exact n×n matrix is factored, at a cost that grows with n³.
 DENSE_NODES = 1024
@@ -38,8 +39,8 @@ def bells(length: float, smoothness: float) -> tuple[Array, Array]:
 
 def matern_sampler(
     layout: Layout, extent: tuple[float, ...], weights: Array, widths: Array
-) -> Sampler:
-    """Independent snapshots of a mixture of bells, for nodes in a rectangle at the origin."""
+) -> Draws:
+    """Independent snapshots of a mixture of bells, where `extent` is the size of any grid."""
     if layout.nodes <= DENSE_NODES:
         return _dense(layout.positions, weights, widths)
     if layout.shape is None:
@@ -50,7 +51,7 @@ def matern_sampler(
     return lambda random: (grid.ravel()[cells] for grid in lattice(random))
 
 
-def _dense(positions: Array, weights: Array, widths: Array) -> Sampler:
+def _dense(positions: Array, weights: Array, widths: Array) -> Draws:
     nodes = len(positions)
     rows, columns = np.tril_indices(nodes)
     squares = np.square(positions[rows] - positions[columns]).sum(axis=1)
@@ -72,7 +73,7 @@ def _dense(positions: Array, weights: Array, widths: Array) -> Sampler:
 
 def _lattice(
     shape: tuple[int, ...], spacing: tuple[float, float], weights: Array, widths: Array
-) -> Sampler:
+) -> Draws:
     from scipy import fft
 
     axes = list(zip(shape, spacing, strict=True))
@@ -125,7 +126,7 @@ def _fourier_series(count: int, step: float, width: float) -> Array:
     return np.hstack([waves.real, waves.imag[:, 1:]])
 
 
-def _scattered(positions: Array, weights: Array, widths: Array) -> Sampler:
+def _scattered(positions: Array, weights: Array, widths: Array) -> Draws:
     # Imported here, so that no other field waits for the compiler to load.
     from ensemble_sim.fields.synthetic.vecchia import vecchia_sampler
 

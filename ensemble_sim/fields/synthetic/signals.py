@@ -1,6 +1,7 @@
 """Donoho and Johnstone's four test signals, unscaled, laid along a line.
 
-PyWavelets has them on regular grids only; nodes may lie anywhere.
+They are from "Ideal spatial adaptation by wavelet shrinkage" (1994). PyWavelets has them on regular
+grids only, and nodes may lie anywhere, so they are worked out here.
 """
 
 from abc import abstractmethod
@@ -11,7 +12,7 @@ import numpy as np
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.fields.network import Network
 from ensemble_sim.fields.placement import Site
-from ensemble_sim.fields.synthetic.static import StaticField
+from ensemble_sim.fields.synthetic.fixed import FixedField
 from ensemble_sim.model.scene import Deployment
 
 _PLACES = (0.1, 0.13, 0.15, 0.23, 0.25, 0.40, 0.44, 0.65, 0.76, 0.78, 0.81)
@@ -20,7 +21,7 @@ _HEIGHTS = (4, 5, 3, 4, 5, 4.2, 2.1, 4.3, 3.1, 5.1, 4.2)
 _WIDTHS = (0.005, 0.005, 0.006, 0.01, 0.01, 0.03, 0.01, 0.01, 0.005, 0.008, 0.005)
 
 
-class Signal(StaticField):
+class Signal(FixedField):
     """A function of t in (0, 1]. On a regular line node i reads t = (i + 1)/n, as in WaveLab."""
 
     default_offset: ClassVar[float | None] = 0.0
@@ -31,9 +32,9 @@ class Signal(StaticField):
     def site(self, network: Network) -> Site:
         return Site.line(network, self.kind)
 
-    def sample(self, deployment: Deployment, site: Site) -> Array:
-        if site.is_random:
-            return self.at(deployment.positions[:, 0] / site.extent[0])
+    def sample(self, deployment: Deployment, site: Site, round_index: int) -> Array:
+        if deployment.shape is None:
+            return self.at(np.clip(site.within(deployment)[:, 0] / site.extent[0], 0, 1))
         return self.at(np.arange(1, site.nodes + 1) / site.nodes)
 
 

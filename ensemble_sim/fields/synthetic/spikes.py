@@ -1,19 +1,19 @@
 """Random fields that are zero at all but a few nodes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.fields.base import Outline
+from ensemble_sim.fields.moments import Moments
 from ensemble_sim.fields.network import Network
 from ensemble_sim.fields.placement import Site
-from ensemble_sim.fields.synthetic.amplitudes import _AMPLITUDE, Amplitude, RandomAmplitudes
+from ensemble_sim.fields.synthetic.amplitudes import AMPLITUDE, Amplitude, RandomAmplitudes
 from ensemble_sim.fields.synthetic.family import Sampler
-from ensemble_sim.model.scene import Deployment, SideInformation
+from ensemble_sim.model.scene import Deployment
 from ensemble_sim.model.settings import setting
-from ensemble_sim.model.training import Training
 
 
 class Spikes(RandomAmplitudes):
@@ -21,7 +21,7 @@ class Spikes(RandomAmplitudes):
 
     kind: str = "spikes"
     count: int = setting(12, "Nodes that are not zero.", gt=0)
-    amplitude: Amplitude = setting(5.0, _AMPLITUDE, "field")
+    amplitude: Amplitude = setting(5.0, AMPLITUDE, "field")
 
     def outline(self, network: Network) -> Outline:
         outline = super().outline(network)
@@ -33,8 +33,8 @@ class Spikes(RandomAmplitudes):
         return outline
 
     def sampler(self, deployment: Deployment, site: Site) -> Sampler:
-        def snapshots(random: np.random.Generator) -> Iterator[Array]:
-            while True:
+        def snapshots(random: np.random.Generator, rounds: Iterable[int]) -> Iterator[Array]:
+            for _ in rounds:
                 values = np.zeros(site.nodes)
                 places = random.choice(site.nodes, self.count, replace=False)
                 values[places] = random.uniform(*self.heights, self.count)
@@ -42,14 +42,11 @@ class Spikes(RandomAmplitudes):
 
         return snapshots
 
-    def moments(self, deployment: Deployment, site: Site) -> tuple[float, float]:
+    def moments(self, deployment: Deployment, site: Site) -> Moments:
         mean, mean_square = (self.count / site.nodes * moment for moment in self.height_moments)
-        return mean, max(mean_square - mean**2, 0.0)
+        return Moments(mean, max(mean_square - mean**2, 0.0), self._range(overlap=1))
 
-    def population(self, site: Site, training: Training | None) -> SideInformation:
-        mean, mean_square = (self.count / site.nodes * moment for moment in self.height_moments)
-        return self._declare(site, mean, mean_square, 1, training)
-
-    def known(self, site: Site, training: Training | None) -> SideInformation:
+    @property
+    def learns_offsets(self) -> bool:
         # All nodes are alike, and an offset of zero keeps what they send sparse.
-        return self.population(site, training)
+        return False

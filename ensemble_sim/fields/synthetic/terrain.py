@@ -8,23 +8,25 @@ import numpy as np
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.fields.placement import Site
-from ensemble_sim.fields.synthetic.static import StaticField
+from ensemble_sim.fields.synthetic.fixed import FixedField
 from ensemble_sim.model.scene import Deployment
 from ensemble_sim.readers.packaged import package_folder
 
 
-class Terrain(StaticField):
-    """Elevation in meters. The map, about 30 km a side, is scaled to `network.size`."""
+class Terrain(FixedField):
+    """Elevation in meters. The map, about 30 km a side, is scaled to the area."""
 
     value_units: ClassVar[str] = "m"
 
     kind: str = "terrain"
 
-    def sample(self, deployment: Deployment, site: Site) -> Array:
+    def sample(self, deployment: Deployment, site: Site, round_index: int) -> Array:
         from scipy.ndimage import map_coordinates
 
         heights = elevation()
-        indices = deployment.positions[:, ::-1] * (np.array(heights.shape) / max(site.extent)) - 0.5
+        indices = (
+            site.within(deployment)[:, ::-1] * (np.array(heights.shape) / max(site.extent)) - 0.5
+        )
         return map_coordinates(heights, indices.T, order=1, mode="nearest")
 
 

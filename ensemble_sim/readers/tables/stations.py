@@ -65,6 +65,7 @@ class Stations:
     notes: list[str] = field(default_factory=list)
     source: str = "positions"
     where: Where = lambda row: f"row {row}"
+    table: Table | None = None  # with all its columns, where the positions came as one
 
     @property
     def count(self) -> int:
@@ -198,4 +199,4 @@ def _from_table(table: Table, source: str) -> Stations:
     if any(role_of(column.heading) == "station" for column in labels):
         labels = [column for column in labels if not column.is_row_counter]
     labels.sort(key=lambda column: (role_of(column.heading) != "station", column.is_row_counter))
-    return Stations(places, labels, table.notes, source, table.where)
+    return Stations(places, labels, table.notes, source, table.where, table)

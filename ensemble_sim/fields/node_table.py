@@ -1,0 +1,213 @@
+"""The table in `network.positions`: where each node is, and the values that are its own."""
+
+import functools
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.errors import InputError
+from ensemble_sim.core.layout import Layout
+from ensemble_sim.fields.network import Network
+from ensemble_sim.model.scene import Deployment
+from ensemble_sim.model.settings import watts
+from ensemble_sim.model.streams import Streams
+
+if TYPE_CHECKING:
+    from ensemble_sim.readers.tables.table import Table
+
+# A heading is a name, and then perhaps a unit: "Noise variance", "power (mW)" or "gain_db".
+_HEADING = re.compile(r"(noise[\W_]*variance|gain|power|battery)[\W_]*(.*?)[)\]\s]*", re.I)
+_JOULES = {"": 1.0, "j": 1.0, "mj": 1e-3, "kj": 1e3, "wh": 3600.0, "mwh": 3.6}
+_MOST_GAIN_DB = 300.0  # beyond any real link, and short of a fill value such as -999
+
+
+@dataclass(frozen=True, eq=False)
+class NodeTable:
+    """`positions` is in meters. Where the table gave longitudes and latitudes, they are in
+    `degrees`, and the meters are counted from the nodes' middle.
+
+    `own` holds the columns that `Deployment` knows, by name, with NaN for an empty cell.
+    """
+
+    positions: Array
+    degrees: Array | None = None
+    names: list[str] | None = None
+    own: Mapping[str, Array] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    def count(self, network: Network) -> int:
+        """The number of nodes in a trial."""
+        if network.nodes and network.nodes > len(self.positions):
+            raise InputError(
+                f"network.nodes = {network.nodes:,}, but network.positions has "
+                f"{len(self.positions):,} nodes; remove network.nodes, or lower it"
+            )
+        return network.nodes or len(self.positions)
+
+    def is_thinned(self, network: Network) -> bool:
+        return self.count(network) < len(self.positions)
+
+    def chosen(self, network: Network, streams: Streams) -> Array:
+        """The rows that are nodes in this trial."""
+        return random_subset(len(self.positions), self.count(network), network, streams)
+
+    def remarks(self, network: Network) -> list[str]:
+        """What the user should be told about this table on this network."""
+        notes = list(self.notes)
+        if self.is_thinned(network):
+            notes.append(f"network.nodes picks at random among {len(self.positions):,} positions")
+        noise = self.own.get("noise_variance")
+        if network.sensor_noise_variance and noise is not None and not np.isnan(noise).any():
+            notes.append("each node's noise_variance replaces network.sensor_noise_variance")
+        return notes
+
+    def deploy(self, rows: Array, layout: Layout, center: tuple[float, float]) -> Deployment:
+        own: dict[str, Any] = {name: values[rows] for name, values in self.own.items()}
+        return Deployment(layout.positions, fusion_center=center, **own)
+
+    def name(self, row: int) -> str:
+        """How a message refers to a node."""
+        place = (self.positions if self.degrees is None else self.degrees)[row]
+        label = f'"{self.names[row]}"' if self.names else f"number {row + 1:,}"
+        return f"node {label} at ({', '.join(f'{value:.8g}' for value in place)})"
+
+
+def random_subset(available: int, nodes: int, network: Network, streams: Streams) -> Array:
+    """The first of one random order, so that a sweep over their number only adds nodes."""
+    return np.sort(network.placement_generator(streams).permutation(available)[:nodes])
+
+
+def node_table(network: Network) -> NodeTable | None:
+    """The nodes that `network.positions` gives, if it is set."""
+    if network.positions is None:
+        return None
+    from ensemble_sim.readers.files import existing
+
+    try:
+        if not isinstance(network.positions, str):
+            return _read(network)
+        status = existing(Path(network.positions)).stat()
+        version = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        return _read_file(network.read_keys().model_dump_json(exclude_unset=True), version)
+    except InputError as error:
+        raise InputError(f"network.positions: {error}") from None
+
+
+@functools.lru_cache(maxsize=4)
+def _read_file(keys: str, _version: tuple[int, ...]) -> NodeTable:
+    """Every sweep point asks, so a file is read again only once its version has changed."""
+    return _read(Network.model_validate(json.loads(keys)))
+
+
+def _read(network: Network) -> NodeTable:
+    import pandas as pd
+
+    from ensemble_sim.readers.files import about
+    from ensemble_sim.readers.geography import check_degrees, project, unwrap
+    from ensemble_sim.readers.headings import role_of
+    from ensemble_sim.readers.tables.stations import read_stations
+
+    keys = network.read_keys()
+    if isinstance(columns := keys.positions, Mapping) and {"x", "longitude"} & {
+        role_of(str(heading)) for heading in columns
+    }:
+        try:
+            keys = keys.model_copy(update={"positions": pd.DataFrame(dict(columns))})
+        except ValueError:
+            raise InputError("its columns must be lists of one length") from None
+    stations = read_stations(keys)
+    assert stations is not None
+    places = stations.places
+    with about(stations.source):
+        if not stations.count:
+            raise InputError("has no nodes")
+        if not places.located.all():
+            where = stations.where(int(np.argmin(places.located)))
+            raise InputError(f"has a node with no position ({where}); give it one, or delete it")
+        degrees = None
+        if places.meters is None:
+            check_degrees(places.coordinates, stations.where)
+            degrees = np.c_[unwrap(places.coordinates[:, 0]), places.coordinates[:, 1]]
+        own, notes = _own_values(stations.table) if stations.table else ({}, [])
+    names = (column.names for column in stations.labels if role_of(column.heading) == "station")
+    return NodeTable(
+        places.coordinates if degrees is None else project(degrees),
+        degrees,
+        next(names, None),
+        own,
+        tuple(f"network.positions: {note}" for note in (*stations.notes, *notes)),
+    )
+
+
+def _own_values(table: "Table") -> tuple[dict[str, Array], list[str]]:
+    """The columns that are understood, in SI units, and a note on the others."""
+    from ensemble_sim.readers.headings import COORDINATES, is_index
+
+    own, unused = {}, []
+    for column in table.columns:
+        heading = table.heading(column)
+        if table.role(column) in ("station", *COORDINATES) or is_index(heading):
+            continue
+        if (found := _understood(table, column)) is None:
+            unused.append(table.label(column))
+        elif found[0] in own:
+            raise InputError(f"has two columns for {found[0]}; delete one")
+        else:
+            own[found[0]] = found[1]
+    note = (
+        f"{', '.join(unused)} not understood, and not used; a node's own values go in columns "
+        "headed noise_variance, gain_db, power and battery"
+    )
+    # A column that is empty throughout sets nothing, and should not cost the faster paths.
+    own = {name: values for name, values in own.items() if not np.isnan(values).all()}
+    return own, [f"column{'s' * (len(unused) > 1)} {note}"] if unused else []
+
+
+def _understood(table: "Table", column: int) -> tuple[str, Array] | None:
+    """The name of the value that a column holds, and that value for each node."""
+    if not (match := _HEADING.fullmatch(table.heading(column).strip())):
+        return None
+    word, unit = match[1].lower(), match[2]
+    if word.startswith("noise") and (not unit or table.heading(column).rstrip()[-1] in ")]"):
+        name, values = "noise_variance", table.numbers([column])[:, 0]
+        wrong, allowed = values < 0, "0 or more"
+    elif word == "gain" and unit.lower() in ("db", "dbi"):
+        name, values = "gain_db", table.numbers([column])[:, 0]
+        wrong, allowed = np.abs(values) > _MOST_GAIN_DB, f"within ±{_MOST_GAIN_DB:g} dB"
+    elif word == "battery" and unit.lower() in _JOULES:
+        name, values = "battery", table.numbers([column])[:, 0] * _JOULES[unit.lower()]
+        wrong, allowed = values <= 0, "above 0"
+    elif word == "power" and _is_power(f"1 {unit}"):
+        name, values = "power", _in_watts(table, column, unit)
+        wrong, allowed = values <= 0, 'above 0 W; head a column of decibels "power (dBm)"'
+    else:
+        return None
+    if (wrong := wrong | np.isinf(values)).any():
+        row = int(wrong.argmax())
+        raise InputError(
+            f"has {name} = {values[row]:g} ({table.where(row)}); it must be finite and {allowed}"
+        )
+    return name, values
+
+
+def _in_watts(table: "Table", column: int, unit: str) -> Array:
+    """Cells are numbers in the heading's `unit`, or all carry their own, as "5 mW" does."""
+    codes, cells = table.labels(column)
+    if cells and all(_is_power(cell) and cell[-1].isalpha() for cell in cells):
+        return np.array([*map(watts, cells), np.nan])[codes]
+    numbers, codes = np.unique(table.numbers([column])[:, 0], return_inverse=True)
+    return np.array([watts(f"{n} {unit}") if np.isfinite(n) else n for n in numbers])[codes]
+
+
+def _is_power(text: str) -> bool:
+    try:
+        watts(text)
+    except ValueError:
+        return False
+    return True
