@@ -41,7 +41,8 @@ POOLS = {
 
 def finding(name: str, shares: Iterable[float]) -> Finding:
     found = 100 * np.array(list(shares))
-    note = f"{len(found)} intervals, from {found.min():.0f}% to {found.max():.0f}%"
+    spread = f"{len(found)} intervals, from {found.min():.0f}% to {found.max():.0f}%"
+    note = spread if len(found) > 1 else ""
     return Finding(name, found.mean(), "%", at_least=92, at_most=99, note=note)
 
 
@@ -65,9 +66,8 @@ def independent_trials(name: str, rng: np.random.Generator) -> Iterator[Finding]
         trials = es.run(scenario.at(points[index]).replace({"trials": size}), workers=1).trials
         for _, rows in trials.groupby("scheme"):
             add("mse", rows["mse"], NOT_NEGATIVE)
-            for column, bounds in (("energy", NOT_NEGATIVE), ("lifetime", NOT_NEGATIVE)):
-                if column in rows:
-                    add(column, rows[column], bounds)
+            for column in rows.columns.intersection(["energy", "lifetime"]):
+                add(column, rows[column], NOT_NEGATIVE)
             if "met_goal" in rows:
                 add("share that meets the goal", rows["met_goal"], SHARE)
         errors = trials.pivot(index="trial", columns="scheme", values="mse")
@@ -165,11 +165,40 @@ def whole_searches() -> Iterator[Finding]:
     yield finding("`matched` with `linear`, whole searches: exponent", [fitted])
 
 
+def slopes_and_detection() -> Iterator[Finding]:
+    """Whole runs on many seeds, against one run of many trials."""
+    metrics = {
+        "score": lambda truth, estimate, played: estimate.field[:8].max(),
+        "event": lambda truth, estimate, played: truth[:8].any(),
+    }
+    table = {
+        "field": {"kind": "spikes", "count": 5, "train": 0},
+        "network": {"nodes": 64, "sensor_noise_variance": 0.01},
+        "schemes": {kind: {"kind": kind, "decoder": "linear"} for kind in ("rademacher", "points")},
+        "sweep": {"slots": [12, 24, 48]},
+    }
+    scenario = es.load(table | {"metrics": metrics, "goal": {"mse": 0.03}, "trials": 20})
+    large = es.run(scenario.replace({"trials": 5000}), workers=1)
+    runs = [es.run(scenario.replace({"seed": seed}), workers=1) for seed in range(1, 201)]
+    for name, column, table_of in (
+        ("slope of mse against slots", "slope", lambda run: run.slopes("mse")),
+        ("area under a detection curve", "auc", lambda run: run.auc("score", "event")),
+        ("paired difference of shares", "difference", lambda run: run.compare("met_goal")),
+    ):
+        ends = [column, f"{column}_low", f"{column}_high"]
+        found = np.array([table_of(run)[ends] for run in runs])
+        truths = enumerate(table_of(large)[column])
+        yield finding(
+            f"Spikes, 20 trials: {name}", [share_covered(found[:, i], t) for i, t in truths]
+        )
+
+
 def measure(data: Path | None) -> Iterator[Finding]:
     rng = np.random.default_rng(0)
     for correlation in (0.0, 0.9):
         yield from recordings(correlation, rng)
     yield from searches(rng)
     yield from whole_searches()
+    yield from slopes_and_detection()
     for name in POOLS:
         yield from independent_trials(name, rng)
