@@ -27,7 +27,7 @@ def errors(scenario: Any) -> np.ndarray:
 def experiment(name: str) -> np.ndarray:
     """The paper's decoder on the bundled scenario `blocks` or `spikes`."""
     scenario = es.load(name)
-    return errors(scenario.replace({"schemes": {"paper": scenario.schemes["paper"]}}))
+    return errors(scenario.replace({"trials": 50, "schemes": {"paper": scenario.schemes["paper"]}}))
 
 
 def sparse_signal() -> np.ndarray:

@@ -22,19 +22,20 @@ from ensemble_sim.study.results.intervals import column_intervals, mean_interval
 from ensemble_sim.study.search.crossing import Probe, crossing, power_at
 
 STUDIES = 2000  # drawn from each pool
+EXACT = 1e-4  # an nmse below this in every trial is only where an exact recovery stopped
 # Each scenario's pool: its trials, and at how many sweep points. Costly scenarios get less.
 POOLS = {
     "analog-vs-digital": (60, 2),
     "blocks": (500, 1),
     "error-vs-slots": (200, 3),
     "error-vs-snr": (200, 3),
-    "fading": (200, 3),
+    "fading": (200, 7),
     "learned-projections": (500, 1),
     "lifetime": (30, 1),
     "paper-power-law": (200, 2),
     "phase-error": (200, 2),
-    "phase-transition": (200, 18),
-    "spikes": (500, 1),
+    "phase-transition": (200, 30),
+    "spikes": (1500, 1),
     "terrain": (60, 1),
 }
 
@@ -65,7 +66,8 @@ def independent_trials(name: str, rng: np.random.Generator) -> Iterator[Finding]
     for index in rng.choice(len(points), count, replace=False):
         trials = es.run(scenario.at(points[index]).replace({"trials": size}), workers=1).trials
         for _, rows in trials.groupby("scheme"):
-            add("mse", rows["mse"], NOT_NEGATIVE)
+            if rows["nmse"].max() > EXACT:
+                add("mse", rows["mse"], NOT_NEGATIVE)
             for column in rows.columns.intersection(["energy", "lifetime"]):
                 add(column, rows[column], NOT_NEGATIVE)
             if "met_goal" in rows:

@@ -83,5 +83,5 @@ def _slopes(
         text += f" [{low:+.2f}, {fit[f'{quantity}_high']:+.2f}]"
     if quantity in theory:
         axes.plot(nodes, center[quantity] * ratio ** theory[quantity], ":", color=color)
-        text += f", theory {theory[quantity]:g} (dotted)"
+        text += f",\ntheory {theory[quantity]:g} (dotted)"
     return text.replace("-", "−")

@@ -105,3 +105,12 @@ def test_a_slope_allows_for_common_draws_and_uneven_trials():
 def test_one_value_has_no_interval_and_equal_values_an_empty_one():
     assert np.isnan(mean_interval(np.array([2.0]))[1:]).all()
     assert mean_interval(np.array([0.1, np.nan, 0.1, 0.1]), NOT_NEGATIVE) == (0.1, 0.1, 0.1)
+
+
+@pytest.mark.parametrize(("gain", "varies"), [("measured", False), ("declared", True)])
+def test_energy_on_a_recording_is_uncertain_only_if_it_follows_the_readings(gain, varies):
+    field = es.Field(np.random.default_rng(0).normal(size=(30, 64)), np.arange(64.0))
+    changes = {"field": field, "power.gain": gain, "schemes.points": None, "trials": 2}
+    row = es.run(small(changes), workers=1).summary().iloc[0]
+    assert (row["energy_high"] > 1.001 * row["energy_low"]) == varies
+    assert row["mse_high"] > 1.1 * row["mse_low"]

@@ -1,6 +1,6 @@
 """Which figures suit a study, and which of its tables each one draws."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,21 +11,28 @@ from ensemble_sim.core.files import OwnFiles
 from ensemble_sim.core.layout import Layout
 from ensemble_sim.model.catalog import suggest
 from ensemble_sim.plots import curves, heatmap, maps, network, required, roc
-from ensemble_sim.plots.style import literal, with_unit
+from ensemble_sim.plots.style import literal
 from ensemble_sim.study.results.detection import detection_tables
 from ensemble_sim.study.results.intervals import column_intervals
 from ensemble_sim.study.results.reading import DENSITY_KEYS, keys_apart_from
+from ensemble_sim.study.results.selection import (
+    MOST_PANELS,
+    Where,
+    axis_labels,
+    curve_layout,
+    known_column,
+    paneled,
+    selected,
+    varying_keys,
+)
 from ensemble_sim.study.results.summary import (
     bounds_of,
     metric_in,
     metric_stored,
-    unit_in,
     with_ends,
 )
 from ensemble_sim.study.results.tables import ResultTables
 
-Where = Mapping[str, Any] | None
-_MOST_PANELS = 12
 # Exponents of the number of nodes, for a fixed error on an ideal channel. See docs/model.md.
 _THEORY = {
     "rademacher": {"total": 0.0, "peak_node": -1.0},
@@ -36,64 +43,17 @@ _THEORY = {
 }
 
 
-def _labels(results: ResultTables, *names: str) -> dict[str, str]:
-    """Each column's words for an axis, with its unit."""
-    manifest, labels = results.manifest, {}
-    for name in names:
-        metric = metric_stored(manifest, name)
-        words = metric.label or (name if "." in name else name.replace("_", " "))
-        unit = manifest["swept"].get(name, metric.unit)
-        labels[name] = with_unit(words, unit_in(manifest, unit))
-    return labels
-
-
-def _varying(results: ResultTables, table: pd.DataFrame, given: Sequence[str] = ()) -> list[str]:
-    """The swept keys that tell the table's rows apart beyond those `given`, the one with the most
-    values first. Of keys that sweep together, one is enough."""
-    swept = sorted(results.manifest["swept"], key=lambda key: -table[key].nunique())
-    keys: list[str] = []
-    while others := keys_apart_from(table, swept, [*given, *keys]):
-        keys.append(others[0])
-    return keys
-
-
-def _column(table: pd.DataFrame, name: str) -> str:
-    if name not in table:
-        raise InputError(f'there is no column "{name}" to draw; {suggest(name, table.columns)}')
-    return name
-
-
-def _select(table: pd.DataFrame, where: Where) -> pd.DataFrame:
-    for key, value in (where or {}).items():
-        column = table[_column(table, key)]
-        table = table[
-            np.isclose(column, value, atol=0) if isinstance(value, float) else column == value
-        ]
-        if table.empty:
-            raise InputError(f"no row has {key} = {value}; it has {column.unique().tolist()}")
-    return table
-
-
-def _split(
-    table: pd.DataFrame, keys: list[str], most: int = _MOST_PANELS
-) -> tuple[pd.DataFrame, list[str]]:
-    """The keys that get panels, and the rows of as many panels as fit a page."""
-    if keys:
-        table = table[table.groupby(keys, sort=False).ngroup() < most]
-    return table, keys
-
-
 def _of_examples(draw: Callable[[ResultTables, dict[str, Any]], Any]) -> Callable[..., Any]:
     """A figure of the first round at one sweep point: the middle one of those `where` leaves."""
 
     def figure(results: ResultTables, where: Where = None) -> Any:
-        table = _select(results.summary(), where)
+        table = selected(results.summary(), where)
         points = [point for point in table["point"].unique() if point in results.examples]
         if not points:
             raise InputError("this figure needs a first round, and none was kept at that point")
         point = points[len(points) // 2]
         drawn = draw(results, results.examples[point])
-        if keys := _varying(results, results.summary()):
+        if keys := varying_keys(results, results.summary()):
             drawn.suptitle(curves.facets(table[table["point"] == point], keys)[0][0], fontsize=9)
         return drawn
 
@@ -108,30 +68,18 @@ def _fields(results: ResultTables, examples: dict[str, Any]) -> Any:
     return maps.reconstructions(layout, first["truth"], estimates, results.manifest["field_units"])
 
 
-def _against(
-    results: ResultTables, x: str | None, where: Where
-) -> tuple[pd.DataFrame, str, list[str]]:
-    """The summary's rows to draw, the column for the x axis, and the keys that get panels."""
-    table = _select(results.summary(), where)
-    keys = _varying(results, table)
-    x = _column(table, x or next(iter(keys), "scheme"))
-    is_key = x in results.manifest["swept"] or x in ("nodes", "slots")
-    table, split = _split(table, _varying(results, table, [x]) if is_key else keys[1:])
-    return table, x, split
-
-
 def _error(results: ResultTables, x: str | None = None, y: str = "mse", where: Where = None) -> Any:
-    table, x, split = _against(results, x, where)
+    table, x, split = curve_layout(results, x, where)
     metric_in(results.trials, results.manifest, y)
-    return curves.curves(table, x, [y], _labels(results, x, y), split)
+    return curves.curves(table, x, [y], axis_labels(results, x, y), split)
 
 
 def _metrics(results: ResultTables, x: str | None = None, where: Where = None) -> Any:
-    if not (names := list(results.manifest.get("metrics", ()))[:_MOST_PANELS]):
+    if not (names := list(results.manifest.get("metrics", ()))[:MOST_PANELS]):
         raise InputError("this figure needs [metrics] in the scenario")
-    table, x, split = _against(results, x, where)
-    table, split = _split(table, split, _MOST_PANELS // len(names))
-    return curves.curves(table, x, names, _labels(results, x, *names), split)
+    table, x, split = curve_layout(results, x, where)
+    table, split = paneled(table, split, MOST_PANELS // len(names))
+    return curves.curves(table, x, names, axis_labels(results, x, *names), split)
 
 
 def _roc(
@@ -147,9 +95,9 @@ def _roc(
     tables = detection_tables(
         results.trials, results.rounds, results.manifest, score, label, per, above
     )
-    points, areas = (_select(table, where) for table in tables)
+    points, areas = (selected(table, where) for table in tables)
     keys = keys_apart_from(areas, [key for key in results.manifest["swept"] if key in areas], [])
-    points, split = _split(points, keys)
+    points, split = paneled(points, keys)
     return roc.roc(points, areas, split)
 
 
@@ -162,12 +110,12 @@ def _heatmap(
     under: float | None = None,
 ) -> Any:
     """With `under`, the map shows the share of trials whose `value` is at or below that."""
-    table = _select(results.summary(), where)
-    keys = _varying(results, table, [_column(table, name) for name in (x, y) if name])
+    table = selected(results.summary(), where)
+    keys = varying_keys(results, table, [known_column(table, name) for name in (x, y) if name])
     if len(keys) < (x is None) + (y is None):
         raise InputError("a heat map needs two swept keys that do not move together")
-    x, y = (_column(table, name or keys.pop(0)) for name in (x, y))
-    labels = _labels(results, x, y, value)
+    x, y = (known_column(table, name or keys.pop(0)) for name in (x, y))
+    labels = axis_labels(results, x, y, value)
     if under is not None:
         name = metric_in(results.trials, results.manifest, value).name
         trials = results.trials.dropna(subset=name)
@@ -175,10 +123,10 @@ def _heatmap(
         value = "share.under"  # no metric's name has a point in it
         table = table.join(share.rename(value), on=["point", "scheme"])
         labels[value] = f"share of trials with {literal(name)} ≤ {under:g}"
-    table, split = _split(table, keys)
+    table, split = paneled(table, keys)
     is_share = under is not None or metric_stored(results.manifest, value).is_share
     limits = (0.0, 1.0) if is_share else None
-    return heatmap.heatmap(table, x, y, _column(table, value), labels, split, limits)
+    return heatmap.heatmap(table, x, y, known_column(table, value), labels, split, limits)
 
 
 def _success(results: ResultTables, under: float | None = None, **options: Any) -> Any:
@@ -193,33 +141,35 @@ def _success(results: ResultTables, under: float | None = None, **options: Any) 
 def _required(results: ResultTables, x: str | None = None, where: Where = None) -> Any:
     if results.required.empty:
         raise InputError("this figure needs a finished [search]")
-    table = _select(results.required, where)
-    keys = _varying(results, table)
+    table = selected(results.required, where)
+    keys = varying_keys(results, table)
     dense = keys_apart_from(table, [key for key in DENSITY_KEYS if key in table], [])
-    x = _column(table, x or ("nodes" if dense else next(iter(keys), "scheme")))
-    table, split = _split(table, _varying(results, table, dense if x == "nodes" and dense else [x]))
+    x = known_column(table, x or ("nodes" if dense else next(iter(keys), "scheme")))
+    table, split = paneled(
+        table, varying_keys(results, table, dense if x == "nodes" and dense else [x])
+    )
     fixed = {key: value for key, value in (where or {}).items() if key in results.exponents}
     theory = {case["scheme"]: _THEORY.get(case["kind"], {}) for case in results.manifest["cases"]}
-    label = _labels(results, x)[x]
-    return required.required(table, _select(results.exponents, fixed), theory, x, label, split)
+    label = axis_labels(results, x)[x]
+    return required.required(table, selected(results.exponents, fixed), theory, x, label, split)
 
 
 def _time(results: ResultTables, x: str = "round", y: str = "mse", where: Where = None) -> Any:
     if results.rounds.empty:
         raise InputError("this figure needs several rounds a trial; set rounds")
-    table = _select(results.rounds, where)
-    table, split = _split(table, _varying(results, table))
-    if not pd.api.types.is_numeric_dtype(table[_column(table, y)]):
+    table = selected(results.rounds, where)
+    table, split = paneled(table, varying_keys(results, table))
+    if not pd.api.types.is_numeric_dtype(table[known_column(table, y)]):
         raise InputError(f'the column "{y}" holds text, so it has no mean to draw')
     parts = []
     for _, played in table.groupby(["point", "scheme"], sort=False):
         count = played["round"].max() + 1
         values = played[y].to_numpy().reshape(-1, count)
         found = column_intervals(values, bounds_of(metric_stored(results.manifest, y), values))
-        places = played.groupby("round")[_column(table, x)].mean().to_numpy()
+        places = played.groupby("round")[known_column(table, x)].mean().to_numpy()
         parts.append(played[:count].assign(**{x: places}, **with_ends(y, found)))
     rows = pd.concat(parts)
-    return curves.curves(rows, x, [y], _labels(results, x, y), split)
+    return curves.curves(rows, x, [y], axis_labels(results, x, y), split)
 
 
 _KINDS: dict[str, Callable[..., Any]] = {
@@ -246,7 +196,7 @@ def draw(results: ResultTables, kind: str, **options: Any) -> Any:
 def fitting_kinds(results: ResultTables) -> list[str]:
     """The figures that a run writes, the main one first."""
     summary = results.summary()
-    swept = len(_varying(results, summary))
+    swept = len(varying_keys(results, summary))
     # With an ideal radio at equal power, every scheme spends the same and there is nothing to see.
     circuits = bool((summary["energy"] > 1.01 * summary["radiated_energy"]).any())
     drawn = [example for at_point in results.examples.values() for example in at_point.values()]

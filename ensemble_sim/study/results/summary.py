@@ -36,6 +36,8 @@ from ensemble_sim.study.storage.manifest import Manifest
 
 Columns = dict[str, Array]
 
+_ENERGIES = ("energy", "radiated_energy")
+
 
 @dataclass(frozen=True)
 class Measured:
@@ -103,6 +105,9 @@ def measured_cases(
         if case["shares_snapshots"] and not failed.all():
             count = len(finished["trial"])
             over_time = {name: values.reshape(count, -1) for name, values in played.items()}
+            if case["settings"].get("power.gain") == "measured":
+                # That gain spends the same energy on any stretch of a recording.
+                over_time = {k: v for k, v in over_time.items() if k not in _ENERGIES}
         yield case, Measured(finished, over_time), int(failed.sum())
 
 

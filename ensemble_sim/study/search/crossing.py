@@ -80,8 +80,8 @@ def crossing(
     )
     index = next(index for index, probe in enumerate(probes) if probe.error.mean <= target)
     fails, meets = probes[max(index - 1, 0)], probes[index]
-    if is_cliff(fails, meets, floor):
-        value = meets.value  # nothing between the two is known to meet the target
+    if fails is meets or is_cliff(fails, meets, floor):
+        value = meets.value  # no lesser value is known to meet the target
     interval = Interval(value, low, max(high, value))
     if whole:
         interval = Interval(*np.maximum(1.0, np.ceil(np.array(interval) - 1e-9)).tolist())

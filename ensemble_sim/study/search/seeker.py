@@ -7,9 +7,8 @@ gives up.
 """
 
 import math
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,16 +16,10 @@ from ensemble_sim.core.errors import InputError
 from ensemble_sim.scenario.goals import Search
 from ensemble_sim.scenario.scenario import metric_of
 from ensemble_sim.study.cases import Case
-from ensemble_sim.study.checks import check_case
-from ensemble_sim.study.results.intervals import Interval, mean_interval
-from ensemble_sim.study.results.summary import Measured, bounds_of
 from ensemble_sim.study.search.crossing import Probe, Requirement, crossing, is_cliff, power_at
 from ensemble_sim.study.search.ladder import DECIBELS_A_RUNG, power_ladder, slot_ladder
+from ensemble_sim.study.search.probing import POWERS, Prober, Steps, TrialFailedError, Wanted
 from ensemble_sim.study.storage.store import Store
-
-Wanted = tuple[Case, int]  # a case, and how many of its trials
-Found = TypeVar("Found")
-Steps = Generator[Wanted, None, Found]  # yields the trials that it needs next
 
 _PILOT_TRIALS = 3  # more miss the right rung less often, and cost more at every rung passed
 _EXTRA_RUNGS = 8  # tried on each side for the ends of the interval
@@ -35,19 +28,14 @@ _FINEST_POWER_STEP = 1.01
 _SCANNED_SNRS = range(-60, 101, 4)
 _DIP_HALVINGS = 2  # the bottom of a dip is found to a quarter of a rung
 _SAME_ERROR = 0.01  # relative; iterative decoders turn rounding into differences below this
-_POWERS = {"total": "radiated_power", "peak_node": "peak_node_power"}
-
-
-class _TrialFailedError(Exception):
-    pass
 
 
 class _Seeker:
     """The search for one case. Its errors are the metric, signed so that less is better."""
 
     def __init__(self, case: Case, search: Search, store: Store) -> None:
-        self.case, self.store = case, store
         self.metric = metric_of(case.scenario, "search")
+        self.prober = Prober(case, self.metric, store)
         self.target = self.metric.loss(search.level)
         self.trials = case.scenario.trials
         self.pilots = min(_PILOT_TRIALS, self.trials)
@@ -56,22 +44,16 @@ class _Seeker:
         self.ladder = power_ladder(case) if self.for_power else slot_ladder(case, most_slots)
         self.values = list(self.ladder.values)
         self.probes: dict[float, Probe] = {}  # those with all trials, by their value
-        self.has_values = False
 
     def run(self) -> Steps[Requirement]:
         try:
             found = yield from (self._least_power() if self.for_power else self._fewest_slots())
-        except (_TrialFailedError, InputError) as failure:
+        except (TrialFailedError, InputError) as failure:
             return Requirement(f"failed: {failure}")
-        if not self.has_values:
+        if not self.prober.saw_a_value:
             return Requirement(f'failed: search.metric: no trial has a "{self.metric.name}"')
-        probes = [replace(probe, error=self._turned(probe.error)) for probe in found.probes]
+        probes = [replace(probe, error=self.prober.turned(probe.error)) for probe in found.probes]
         return replace(found, floor=self.metric.loss(found.floor), probes=probes)
-
-    def _turned(self, interval: Interval) -> Interval:
-        """The interval of the loss from that of the metric, or the other way round."""
-        mean, low, high = interval
-        return Interval(-mean, -high, -low) if self.metric.higher_is_better else interval
 
     def _fewest_slots(self) -> Steps[Requirement]:
         # Many slots are costly to decode, so the most are tried only if the search gets there.
@@ -86,15 +68,15 @@ class _Seeker:
 
     def _least_power(self) -> Steps[Requirement]:
         quiet = {"channel.noise_power": 0.0}
-        noiseless = yield from self._measure(math.inf, quiet, self.trials)
+        noiseless = yield from self.prober.probe(math.inf, quiet, self.trials)
         if not self._meets(noiseless):
             # That rules out every power, unless power itself does harm.
             faint, loud = (quiet | self.ladder.changes(self.values[end]) for end in (0, -1))
-            at_least = yield from self._measure(math.inf, faint, self.pilots)
-            at_most = yield from self._measure(math.inf, loud, self.pilots)
+            at_least = yield from self.prober.probe(math.inf, faint, self.pilots)
+            at_most = yield from self.prober.probe(math.inf, loud, self.pilots)
             if math.isclose(at_least.error.mean, at_most.error.mean, rel_tol=_SAME_ERROR):
                 return Requirement("out of reach", floor=noiseless.error.mean)
-            noiseless = yield from self._measure(math.inf, faint, self.trials)
+            noiseless = yield from self.prober.probe(math.inf, faint, self.trials)
         rung = yield from self._climb()
         if rung is None:
             rung = yield from self._dip()
@@ -107,7 +89,7 @@ class _Seeker:
         finite = math.isfinite(floor)
         probes = yield from self._surround(rung, floor if finite else 0.0)
         budget = crossing(probes, self.target, noiseless if finite else None)
-        amounts = {name: power_at(budget, probes, column) for name, column in _POWERS.items()}
+        amounts = {name: power_at(budget, probes, column) for name, column in POWERS.items()}
         return Requirement("found", amounts | {"budget": budget}, floor, probes)
 
     def _meets(self, probe: Probe) -> bool:
@@ -143,7 +125,9 @@ class _Seeker:
     def _dip(self) -> Steps[int | None]:
         """The first rung that meets the target on the way down into the error's deepest dip."""
         start = self.ladder.start
-        pilot = yield from self._rows(self.ladder.changes(self.values[start]), self.pilots)
+        pilot = yield from self.prober.measured(
+            self.ladder.changes(self.values[start]), self.pilots
+        )
         snr = float(np.nan_to_num(pilot.trials["channel_snr_db"].mean(), posinf=0, neginf=0))
         rungs = start + np.round((np.array(_SCANNED_SNRS) - snr) / DECIBELS_A_RUNG).astype(int)
         errors = {}
@@ -203,39 +187,10 @@ class _Seeker:
     def _probe(self, value: float, trials: int) -> Steps[Probe]:
         if value in self.probes:
             return self.probes[value]
-        probe = yield from self._measure(value, self.ladder.changes(value), trials)
+        probe = yield from self.prober.probe(value, self.ladder.changes(value), trials)
         if trials == self.trials:
             self.probes[value] = probe
         return probe
-
-    def _measure(self, value: float, changes: dict[str, Any], trials: int) -> Steps[Probe]:
-        measured = yield from self._rows(changes, trials)
-        errors = measured.samples(self.metric)
-        powers = {column: measured.trials[column] for column in _POWERS.values()}
-        error = self._turned(mean_interval(errors, bounds_of(self.metric, errors)))
-        if math.isnan(error.mean):  # a metric with no value, such as an event never seen, misses
-            error = Interval(math.inf, math.inf, math.inf)
-        else:
-            self.has_values = True
-        return Probe(value, self.metric.loss(errors), error, powers)
-
-    def _rows(self, changes: dict[str, Any], trials: int) -> Steps[Measured]:
-        case = self.case.varied(changes)
-        check_case(case)
-        yield case, trials
-        rows, rounds = [], []
-        for _, error, row, played in self.store.trials(case.key, trials):
-            if error:
-                raise _TrialFailedError(error)
-            rows.append(row)
-            rounds.append(played)
-        names = {self.metric.name, "mse", "nmse", "signal_power", "energy", "channel_snr_db"}
-        names.update(_POWERS.values())
-        by_trial = {name: np.array([row.get(name, math.nan) for row in rows]) for name in names}
-        if not case.shares_snapshots:
-            return Measured(by_trial)
-        kept = (name for name in names if all(name in played for played in rounds))
-        return Measured(by_trial, {n: np.array([played[n] for played in rounds]) for n in kept})
 
 
 def expected_probes(cases: list[Case]) -> int:
