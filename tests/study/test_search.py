@@ -63,7 +63,7 @@ def test_power_against_density_follows_the_theory():
     laws = {"rademacher": (0, -1, 0.25), "matched": (-1, -2, 0.15), "points": (0, 0, 0.15)}
     for scheme, (total, sending_node, band) in laws.items():
         row = fitted.loc[scheme]
-        assert row["densities"] == 6
+        assert row["densities"] == results.required["nodes"].nunique()
         assert row["total"] == pytest.approx(total, abs=band)
         assert row["peak_node"] == pytest.approx(sending_node, abs=band)
         assert row["total_low"] < row["total"] < row["total_high"]
