@@ -89,7 +89,13 @@ def principal_axes(centered: Array, most: int) -> tuple[Array, Array]:
     if size <= count:
         energies, axes = eigenpairs(centered.T @ centered)
         return energies[:most], axes[:most]
+    energies, mixes = principal_mixes(centered)
+    return energies[:most], mixes[:most] @ centered
+
+
+def principal_mixes(centered: Array) -> tuple[Array, Array]:
+    """The sums of squares along the rows' principal axes, and the mix of rows that is each axis."""
     energies, left_vectors = eigenpairs(centered @ centered.T)
     # Dividing by a small singular value magnifies rounding, which would spoil orthogonality.
-    most = min(most, int((energies > 1e3 * NEGLIGIBLE * energies.max(initial=0.0)).sum()))
-    return energies[:most], (left_vectors[:most] / np.sqrt(energies[:most, None])) @ centered
+    kept = np.count_nonzero(energies > 1e3 * NEGLIGIBLE * energies.max(initial=0.0))
+    return energies[:kept], left_vectors[:kept] / np.sqrt(energies[:kept, None])

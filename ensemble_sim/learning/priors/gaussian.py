@@ -13,7 +13,7 @@ import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.core.gaussians import LowRankCovariance, principal_axes
+from ensemble_sim.core.gaussians import LowRankCovariance, principal_axes, principal_mixes
 from ensemble_sim.learning.priors.gaps import fill_gaps, gap_rates
 from ensemble_sim.model.training import Training
 
@@ -83,10 +83,16 @@ def fit_gaussian(snapshots: Array, sequential: bool = True) -> GaussianPrior:
     missing = np.isnan(snapshots)
     _check(snapshots, missing)
     filled, lost_variance = fill_gaps(snapshots, missing) if missing.any() else (snapshots, 0.0)
-    mean = filled[0] + (filled - filled[0]).mean(axis=0)  # exact at a constant node
-    centered = filled - mean
+    centered = filled - filled[0]  # Starting from a snapshot keeps a constant node exact.
+    shift = centered.mean(axis=0)
+    mean = filled[0] + shift
+    centered -= shift
+    # The folds come first, so that their work and the components are never in memory together.
+    held_out = _cross_validate(centered)
+    floor = _RESIDUAL_FLOOR * np.vdot(centered, centered) / centered.size
     components = _leading_axes(centered)
-    variances, residual = _held_out_variances(centered, len(components))
+    del centered
+    variances, residual = _smoothed(*held_out, len(components), floor)
     if not len(components):
         # The field never varied. Give it some variance, or it would overrule even exact samples.
         residual += (_RESIDUAL_FLOOR * (np.abs(mean).max() or 1.0)) ** 2
@@ -124,37 +130,49 @@ def _leading_axes(centered: Array) -> Array:
     return principal_axes(score_basis.T @ centered, MAX_RANK)[1]
 
 
-def _held_out_variances(centered: Array, rank: int) -> tuple[Array, Array]:
-    """The variance along each component (rank,), and each node's residual variance (nodes,).
+def _cross_validate(centered: Array) -> tuple[Array, Array]:
+    """The variance along the first, second, … component, and each node's variance beyond them.
 
     Training snapshots overstate the first components and show nothing outside their own span. So
     the components are fitted without one block of time, and that block is measured along them.
     """
-    from scipy.optimize import isotonic_regression
-
     count, nodes = centered.shape
-    if rank == 0:
-        return np.zeros(0), np.zeros(nodes)
     blocks = np.array_split(np.arange(count), min(_FOLDS, count))
     side = min(count, nodes)
     blocks = blocks[-max(1, int(_FOLD_WORK / (side**2 * (max(count, nodes) + 4 * side)))) :]
-    sums_of_squares, counts, unexplained = np.zeros(rank), np.zeros(rank), np.zeros(nodes)
+    sums_of_squares, counts, unexplained = np.zeros(side), np.zeros(side), np.zeros(nodes)
     for block in blocks:
         others = np.delete(centered, block, axis=0)
         middle = others.mean(axis=0)
-        axes = _leading_axes(others - middle)[:rank]
-        held_out = centered[block] - middle
+        others -= middle
+        scores, explained = _project(centered[block] - middle, others)
+        sums_of_squares[: scores.shape[1]] += np.square(scores).sum(axis=0)
+        counts[: scores.shape[1]] += len(block)
+        unexplained += np.square(centered[block] - middle - explained).sum(axis=0)
+    return sums_of_squares[counts > 0] / counts[counts > 0], unexplained / sum(map(len, blocks))
+
+
+def _project(held_out: Array, others: Array) -> tuple[Array, Array]:
+    """Held-out snapshots along the components of the others, and the part that those explain."""
+    if len(others) > min(others.shape[1], MAX_RANK):
+        axes = _leading_axes(others)
         scores = held_out @ axes.T
-        sums_of_squares[: len(axes)] += np.square(scores).sum(axis=0)
-        counts[: len(axes)] += len(block)
-        unexplained += np.square(held_out - scores @ axes).sum(axis=0)
-    measured = np.count_nonzero(counts)
-    unexplained /= sum(map(len, blocks))
-    variances = np.zeros(rank)
-    variances[:measured] = sums_of_squares[:measured] / counts[:measured]
-    floor = _RESIDUAL_FLOOR * np.square(centered).mean()
-    level = unexplained.sum() / max(nodes - measured, 1) + floor
-    variances[measured:] = level
+        return scores, scores @ axes
+    # Each component is a mix of the snapshots, which is cheaper to use than to write out.
+    mixes = principal_mixes(others)[1]
+    scores = held_out @ others.T @ mixes.T
+    return scores, scores @ mixes @ others
+
+
+def _smoothed(measured: Array, unexplained: Array, rank: int, floor: float) -> tuple[Array, Array]:
+    """The variance along each component (rank,), and each node's residual variance (nodes,)."""
+    from scipy.optimize import isotonic_regression
+
+    if rank == 0:
+        return np.zeros(0), np.zeros_like(unexplained)
+    measured = measured[:rank]
+    level = unexplained.sum() / max(len(unexplained) - len(measured), 1) + floor
+    variances = np.append(measured, np.full(rank - len(measured), level))
     # A block's variances are noisy, but the true ones cannot rise from one component to the next.
     variances = np.maximum(isotonic_regression(variances, increasing=False).x, level)
     pattern = (unexplained + floor) / (unexplained.mean() + floor)

@@ -25,8 +25,6 @@ _MOST_RESIDUALS = 600
 _RANK = 8
 # The blocks of time that are held out in turn to measure the residuals. Each costs one more fit.
 _FOLDS = 4
-# The candidates for each initial center. More spread the centers better, and take longer.
-_SEEDING_CANDIDATES = 6
 # The steps of k-means, and then of reassigning snapshots to planes. More would tighten the
 # clusters, and each step costs a pass over all snapshots.
 _MEAN_STEPS, _PLANE_STEPS = 3, 2
@@ -104,19 +102,20 @@ def mixture_prior(training: Training, clusters: int) -> MixturePrior:
 def _fit(training: Training, clusters: int) -> MixturePrior:
     prior = gaussian_prior(training)
     basis = prior.components[:_MOST_DIMENSIONS]
-    centered = prior.filled[:: -(-training.count // _MOST_SNAPSHOTS)] - prior.mean
-    points = centered @ basis.T
+    snapshots = prior.filled[:: -(-training.count // _MOST_SNAPSHOTS)]
+    residuals = snapshots - prior.mean
+    points = residuals @ basis.T
     rank = min(_RANK, len(basis), -(-len(points) // clusters))
 
     partitions = [_partition(points, clusters, rank, seed) for seed in range(PARTITIONS)]
     fits = [_planes(points, labels, rank) for labels in partitions]
-    residuals = centered - (points - _held_out_residuals(points, partitions[0], rank)) @ basis
+    residuals -= (points - _held_out_residuals(points, partitions[0], rank)) @ basis
     random = np.random.default_rng(0)
     picked = np.sort(random.permutation(len(residuals))[:_MOST_RESIDUALS])
-    background = fit_gaussian(
-        residuals[picked] + _BACKGROUND_FLOOR * random.permutation(centered)[: len(picked)]
-    )
-    sizes = np.square(residuals).sum(axis=1) + _BACKGROUND_FLOOR**2 * prior.node_variances.sum()
+    whole_fields = snapshots[random.permutation(len(snapshots))[: len(picked)]] - prior.mean
+    background = fit_gaussian(residuals[picked] + _BACKGROUND_FLOOR * whole_fields)
+    sizes = np.einsum("ij,ij->i", residuals, residuals)
+    sizes += _BACKGROUND_FLOOR**2 * prior.node_variances.sum()
     sizes /= background.node_variances.sum()
 
     planes = [_stacked(fit.axes * np.sqrt(fit.variances)[:, :, None], fit.centers) for fit in fits]
@@ -148,27 +147,13 @@ def _stacked(loadings: Array, centers: Array) -> Array:
 
 def _partition(points: Array, clusters: int, rank: int, seed: int) -> Array:
     """Labels 0, 1, … from k-means, then from hard expectation-maximization over the planes."""
-    labels = _kmeans_plus_plus(points, clusters, np.random.default_rng(seed))
+    from sklearn.cluster import kmeans_plusplus  # It is slow to import, and seldom needed.
+
+    centers = kmeans_plusplus(points, min(clusters, len(points)), random_state=seed)[0]
+    labels = np.argmin(np.square(centers).sum(axis=1) - 2 * points @ centers.T, axis=1)
     for step_rank in [0] * _MEAN_STEPS + [min(rank, 3)] * _PLANE_STEPS:
         labels = _planes(points, labels, step_rank).nearest(points)
     return np.unique(labels, return_inverse=True)[1]
-
-
-def _kmeans_plus_plus(points: Array, clusters: int, random: np.random.Generator) -> Array:
-    """Labels from greedy k-means++ seeding (Arthur and Vassilvitskii, 2007).
-
-    scikit-learn has this too, but importing it takes longer than most whole fits.
-    """
-    norms = np.square(points).sum(axis=1)
-    labels, distances = np.zeros(len(points), dtype=int), norms + norms.max()
-    for cluster in range(min(clusters, len(points))):
-        if not distances.any():
-            break
-        picks = random.choice(len(points), _SEEDING_CANDIDATES, p=distances / distances.sum())
-        tried = (norms[picks, None] + norms - 2 * points[picks] @ points.T).clip(0, distances)
-        best = tried[np.argmin(tried.sum(axis=1))]
-        labels[best < distances], distances = cluster, best
-    return labels
 
 
 def _planes(points: Array, labels: Array, rank: int) -> _Planes:

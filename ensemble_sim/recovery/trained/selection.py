@@ -10,6 +10,7 @@ import numpy as np
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.learning.holdout import Holdout
 from ensemble_sim.learning.priors.gaussian import MAX_RANK
+from ensemble_sim.learning.priors.normality import looks_gaussian
 from ensemble_sim.model.protocols import Decoder
 from ensemble_sim.model.training import Training
 from ensemble_sim.recovery.trained.kalman import Kalman
@@ -90,13 +91,14 @@ def best_decoder(
     if not (slots and _affordable(nodes, slots, count) and (holdout := Holdout.of(training))):
         return variants[0], untrained
 
+    trained = Wiener() if looks_gaussian(training) else Mixture()
     costly = count * nodes * min(count, nodes) > _SCREEN_WORK and count > 2 * _SCREEN_SNAPSHOTS
     if costly and not tracked_variants and (part := Holdout.of(training, _SCREEN_SNAPSHOTS)):
-        quick = best_variant(variants[:1], part, play, Mixture())
+        quick = best_variant(variants[:1], part, play, trained)
         if _beats(untrained, quick.validation, quick.errors / _HOPELESS):
             return quick.variant, untrained
 
-    best = static = best_variant(variants, holdout, play, Mixture())
+    best = static = best_variant(variants, holdout, play, trained)
     if static.decoder == Mixture(clusters=1):
         best = replace(static, decoder=Wiener())
     if tracked_variants:
