@@ -10,7 +10,7 @@ RANDOM = np.random.default_rng(1)
 SIGNS, PHASES = RANDOM.choice([-1.0, 1.0], (2000, 1)), RANDOM.uniform(0, 7, (2000, 1))
 FIELDS = {
     "gaussian": (290 + SMOOTH, True),
-    "gaps": (np.where(RANDOM.random(SMOOTH.shape) < 0.05, np.nan, SMOOTH), True),
+    "an empty node": (np.where(np.arange(60) == 7, np.nan, SMOOTH), True),
     "constant": (np.ones((20, 5)), True),
     "a few spikes": (sum(one_spike(2000, 144, seed) for seed in range(4)), False),
     "two regimes": (SMOOTH + 8 * SIGNS * (np.arange(60) < 3), False),

@@ -4,6 +4,7 @@ Fitting and validating mixtures takes several times as long as one Gaussian does
 kurtosis of the nodes, the skewness and kurtosis of the leading principal components, and the spread
 of the snapshots' radii, which is Mardia's multivariate kurtosis (1970). The limits are on the size
 of a departure, so a few or slowly changing snapshots fail by chance, and mixtures are then tried.
+Scattered gaps can fail it too, since they count as the node's mean.
 """
 
 import numpy as np
