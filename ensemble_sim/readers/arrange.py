@@ -49,7 +49,7 @@ def arrange(recording: Recording, keys: ReadKeys) -> None:
 def _rounded(times: Array, recording: Recording, keys: ReadKeys) -> Array:
     """The times rounded down to `interval`, which is in seconds whatever their own unit."""
     if keys.interval and times.dtype.kind == "O":
-        origin = times[0].replace(2000, 1, 1, 0, 0, 0, 0)
+        origin = times[0].replace(year=2000, month=1, day=1, hour=0, minute=0, second=0)
         return times - (times - origin) % datetime.timedelta(seconds=keys.interval)
     if times.dtype.kind == "M":
         if keys.interval:

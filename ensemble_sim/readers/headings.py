@@ -132,7 +132,7 @@ def station_key(name: str) -> str:
     name = " ".join(unicodedata.normalize("NFKC", name).split()).removesuffix(".").casefold()
     if name.isascii() and name.isdigit():
         return name.lstrip("0") or "0"
-    if re.fullmatch(r"\d+[.,]0+|\d[.,]\d+e\+?\d\d?", name):
+    if re.fullmatch(r"\d+[.,]0+|\d([.,]\d+e\+?|e\+)\d\d?", name):
         number = float(name.replace(",", "."))
         return str(int(number)) if number.is_integer() else name
     return name

@@ -1,5 +1,6 @@
 """Handing each file, or each kind of object in memory, to the reader for it."""
 
+import itertools
 import re
 import sys
 from collections import Counter
@@ -69,15 +70,15 @@ def _distinctive_stems(files: list[Path], stations: Stations | None) -> list[str
     """Each file's name without its ending. The words that all the names share are removed too, if
     more stations are then known: node_1.csv and node_2.csv give 1 and 2."""
     stems = [re.sub(r"(\.[a-z]\w*)+$", "", file.name, flags=re.I) for file in files]
-    choices = [stems]
-    # A word is first any run of letters and digits, as in log_s1, and then a run of either.
-    for word in (r"[^\W_]+", r"\d+|[^\W\d_]+"):
-        shared = set.intersection(*(set(enumerate(re.findall(word, stem))) for stem in stems))
-        own = (
-            [m for place, m in enumerate(re.finditer(word, stem)) if (place, m[0]) not in shared]
-            for stem in stems
-        )
-        choices.append([m[0].string[m[0].start() : m[-1].end()] if m else "" for m in own])
+    words = [re.split(r"(\d+|[^\W\d_]+)", stem) for stem in stems]
+
+    def shared(order: int) -> range:
+        """How many words may go from the start (order 1) or from the end (order −1)."""
+        columns = zip(*(own[::order] for own in words), strict=False)
+        return range(1 + sum(1 for _ in itertools.takewhile(lambda c: len(set(c)) == 1, columns)))
+
+    cuts = itertools.product(shared(1), shared(-1)) if len(files) > 1 else [(0, 0)]
+    choices = (["".join(own[start : len(own) - end]) for own in words] for start, end in cuts)
     return max(choices, key=lambda names: len(stations.known(names))) if stations else stems
 
 

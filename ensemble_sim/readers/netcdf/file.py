@@ -55,10 +55,12 @@ def _variable(found: netCDF4.Variable, keys: ReadKeys) -> xr.Variable:
     attributes = {name: found.getncattr(name) for name in found.ncattrs()}
     kind = found.dtype.kind if isinstance(found.datatype, np.dtype) else "O"
     is_packed = any(name in attributes for name in _PACKING)
-    # Against the conventions, some reanalyses give the limits of packed integers in unpacked
-    # units. netCDF4 would mask nearly all their values, so xarray decodes those variables.
-    has_float_limits = any(np.asarray(attributes.get(n, 0)).dtype.kind == "f" for n in _LIMITS)
-    is_decoded = kind in "iuf" and not (kind != "f" and is_packed and has_float_limits)
+    # netCDF4 applies any valid range, but two are often wrong: an axis's, and one that is given
+    # in unpacked units for packed integers, as some reanalyses do. xarray decodes those variables.
+    limits = [np.asarray(attributes[name]) for name in _LIMITS if name in attributes]
+    is_unpacked = kind != "f" and is_packed and any(limit.dtype.kind == "f" for limit in limits)
+    is_axis = found.dimensions == (found.name,)
+    is_decoded = kind in "iuf" and not is_unpacked and not (is_axis and limits)
     found.set_auto_maskandscale(is_decoded)
     found.set_auto_chartostring(False)
     data: Any = _Lazy(found, is_decoded, missing_numbers(keys) if is_packed else [])

@@ -51,8 +51,8 @@ def parse_times(cells: Array, keys: ReadKeys) -> Array:
         numbers = [
             int(t) if t.isdecimal() and len(t) < 20 else parse_number(t, decimal) for t in texts
         ]
-        if None in numbers:
-            raise SpellingError(numbers.index(None), "where other times are numbers")
+        if (unread := ~np.isfinite(np.array(numbers, float))).any():
+            raise SpellingError(int(unread.argmax()), "where other times are numbers")
         return _from_digits(np.array(numbers), keys)
     if CLOCK.fullmatch(texts[0]):
         return _from_clock(texts)

@@ -1,5 +1,6 @@
 """How a table is laid out: its delimiter, its header, and where its rows begin."""
 
+import itertools
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -51,7 +52,7 @@ def find_delimiter(lines: list[str]) -> str:
         is_spaced = any(re.search(r"\.\d+ +-?\d+\.", text) for text in bare)
         return " " if (is_uneven or is_spaced) and len(set(map(len, words))) == 1 else mark
     are_decimal_commas = all(
-        len(row) > 1 and all(re.fullmatch(r"[-+−]?\d+,[\deE+-]+", w) for w in row if "," in w)
+        len(row) > 1 and all(re.fullmatch(r"[-+−]?[\d:]+,[\deE+-]+", w) for w in row if "," in w)
         for row in words
     )
     return " " if mark == "," and are_decimal_commas else mark
@@ -59,6 +60,7 @@ def find_delimiter(lines: list[str]) -> str:
 
 def sniff(head: list[Row], header: int | None, missing: frozenset[str]) -> Dialect:
     """Learn from the last rows of the file's head what a row looks like, then find the first."""
+    head = _first_file(head)
     body = [row.cells for row in head[bool(header) :] if not row.is_comment]
     if not body:
         raise NoRowsError("holds no rows of data")
@@ -67,12 +69,39 @@ def sniff(head: list[Row], header: int | None, missing: frozenset[str]) -> Diale
     width = max(widths, key=lambda width: (widths[width], width))
     sample = [row for row in rows if len(row) == width]
     kinds = [_column_kind(sample, column) for column in range(min(width, _JUDGED_COLUMNS))]
-    if header is None:
-        heading, first = _find_header(head, width, kinds, missing)
-    else:
+    if header is not None:
         heading, first = (0, 1) if header else (None, 0)
+    else:
+        heading, first = _find_header(head, width, kinds, missing)
+        _check_titles(head[: first if heading is None else heading + 1])
     headings = None if heading is None else fitted(head[heading], sample[0])
     return Dialect(headings, first, sample[0], kinds)
+
+
+def _first_file(head: list[Row]) -> list[Row]:
+    """Where short files were joined, the head ends where the time's heading comes again."""
+    rows = [index for index, row in enumerate(head) if not row.is_comment]
+    for index, below in itertools.pairwise(rows):
+        pairs = zip(head[index].cells, head[below].cells, strict=False)
+        for heading, cell in pairs:
+            if role_of(heading) == "time" and kind_of(cell) in ("number", "time"):
+                return head[
+                    : next((i for i in rows if i > below and heading in head[i].cells), None)
+                ]
+    return head
+
+
+def _check_titles(titles: list[Row]) -> None:
+    """Rows of another width than the later ones must not be lost as titles."""
+    rows = [row for row in titles if not row.is_comment and len(set(row.cells) - {""}) > 1]
+    for row, below in itertools.pairwise(rows):
+        if len(row.cells) == len(below.cells) and "word" not in map(
+            kind_of, row.cells + below.cells
+        ):
+            raise InputError(
+                f"has rows of numbers from line {row.line}, above a table that is laid out "
+                "differently; split the file or, if they are no readings, set header"
+            )
 
 
 def _column_kind(sample: list[list[str]], column: int) -> Kind:
@@ -86,11 +115,14 @@ def _find_header(
 ) -> tuple[int | None, int]:
     """Indices into `head` of the header, if there is one, and of the first row of data."""
     data_like = []
+    opening = next(index for index, row in enumerate(head) if not row.is_comment)
     for index, (_, cells, is_comment) in enumerate(head):
         found: list[Kind] = [
             "empty" if cell.casefold() in missing else kind_of(cell) for cell in cells[: len(kinds)]
         ]
-        if len(cells) == width and not is_comment and _is_like_data(cells, found, kinds):
+        if is_comment or (index == opening and _is_pandas_header(cells)):
+            continue
+        if len(cells) == width and _is_like_data(cells, found, kinds):
             data_like.append(index)
             # A title may look a little like data; a row with no word out of place is the first.
             if all(usual == "word" for k, usual in zip(found, kinds, strict=True) if k == "word"):
@@ -130,11 +162,12 @@ def _is_like_data(cells: list[str], found: list[Kind], kinds: list[Kind]) -> boo
     if "time" in kinds or ("number", "number") not in pairs:
         return False
     roles = ((role_of(cell), kind) for cell, kind in zip(cells, kinds, strict=False))
-    if any(role == "station" or (role and kind != "word") for role, kind in roles):
-        return False
-    # pandas writes ",0,1,2" above an index and numbered columns.
-    numbered = all(map(str.isdigit, cells[1:])) and len(set(cells)) == len(cells) > 2
-    return not (not cells[0] and numbered)
+    return not any(role == "station" or (role and kind != "word") for role, kind in roles)
+
+
+def _is_pandas_header(cells: list[str]) -> bool:
+    """pandas writes ",0,1,2" above an index and numbered columns."""
+    return not cells[0] and all(map(str.isdigit, cells[1:])) and len(set(cells)) == len(cells) > 2
 
 
 def _may_head(row: Row, width: int) -> bool:

@@ -17,6 +17,7 @@ import pandas as pd
 
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.readers.formats import READ, opening
+from ensemble_sim.readers.headings import COORDINATES, kind_of, role_of
 from ensemble_sim.readers.keys import ReadKeys
 from ensemble_sim.readers.recording import check_size
 from ensemble_sim.readers.tables.dialect import HEAD_LINES, NoRowsError, Row, find_delimiter
@@ -29,11 +30,16 @@ _END = "\0"  # follows the last line, so that a cell whose quote is never closed
 
 
 def read_tables(
-    path: Path, format_name: str, keys: ReadKeys, skipped: Counter[str], suffix: str = ""
+    path: Path,
+    format_name: str,
+    keys: ReadKeys,
+    skipped: Counter[str],
+    suffix: str = "",
+    of_positions: bool = False,
 ) -> list[Table]:
     """`skipped` counts the lines passed over, and `suffix` follows a line's number in messages."""
     if format_name == "Excel":
-        return tables_from(_sheet_rows(path, keys), keys, ",", suffix, skipped)
+        return tables_from(_sheet_rows(path, keys, of_positions), keys, ",", suffix, skipped)
     if format_name == "Parquet":
         with opening("Parquet"):
             import pyarrow.parquet
@@ -128,16 +134,19 @@ def _text_rows(lines: Iterator[tuple[int, str]], delimiter: str) -> Iterator[Row
         yield Row(number, list(map(stripped, cells)), is_comment)
 
 
-def _sheet_rows(path: Path, keys: ReadKeys) -> Iterator[Row]:
+def _sheet_rows(path: Path, keys: ReadKeys, of_positions: bool) -> Iterator[Row]:
     with opening("Excel"):
         book = pd.read_excel(
             path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="calamine"
         )
-    chosen = [
-        name
-        for place, name in enumerate(book, 1)
-        if (keys.sheet in (place, name) if keys.sheet else book[name].size)
-    ]
+    chosen = [name for place, name in enumerate(book, 1) if keys.sheet in (place, name)]
+    if keys.sheet is None:
+        # Sheets of notes have no numbers, and a sheet of positions has headings for coordinates.
+        filled = [name for name in book if book[name].size]
+        heads = {name: book[name].head(HEAD_LINES).to_numpy().ravel().tolist() for name in filled}
+        numeric = [n for n in filled if any(kind_of(str(cell)) == "number" for cell in heads[n])]
+        placed = [n for n in numeric if any(role_of(str(c)) in COORDINATES for c in heads[n])]
+        chosen = (placed or numeric or filled)[:1] if of_positions else numeric or filled
     if len(chosen) != 1:
         raise InputError(f"has the sheets {', '.join(book)}; choose one with sheet, by its name")
     for number, values in enumerate(book[chosen[0]].to_numpy().tolist(), 1):

@@ -12,10 +12,10 @@ _FLAGGED = re.compile(r"([-+]\d{4,}|\d{5,}|0\d+),\w|\d+(,\w+)*,[A-Z](,\w+)*")  #
 _FLAGGED_FOR_SURE = re.compile(r"[-+]0\d{3},\w")
 
 
-def evident_decimal(cells: Iterable[object], delimiter: str) -> str | None:
+def evident_decimal(cells: Iterable[str], delimiter: str) -> str | None:
     """The decimal mark of the first number in which a mark cannot be grouping thousands."""
     for cell in cells:
-        if isinstance(cell, str) and ("." in cell or "," in cell) and NUMBER.fullmatch(cell):
+        if ("." in cell or "," in cell) and NUMBER.fullmatch(cell):
             if delimiter == "," and _FLAGGED_FOR_SURE.fullmatch(cell):
                 return "."
             if kind_of(cell) == "number" and not GROUPED.fullmatch(cell):
@@ -24,9 +24,9 @@ def evident_decimal(cells: Iterable[object], delimiter: str) -> str | None:
     return None
 
 
-def usual_decimal(cells: list[str], delimiter: str) -> str:
+def usual_decimal(cells: set[str], delimiter: str) -> str:
     """The decimal mark where none is evident: the one that goes with the delimiter."""
-    grouped = [cell for cell in cells if GROUPED.fullmatch(cell)]
+    grouped = sorted(cell for cell in cells if GROUPED.fullmatch(cell))
     mark = "," if grouped and "," in grouped[0] else "."
     # 998 beside 1.013 suggests grouping, but 280 beside 280.125 does not.
     is_beside_hundreds = any(len(cell.lstrip("-")) < 7 for cell in grouped) and any(

@@ -12,6 +12,7 @@ from ensemble_sim.readers.headings import (
     kind_of,
     plain,
     split_unit,
+    station_key,
 )
 from ensemble_sim.readers.tables.dates import from_numbers
 from ensemble_sim.readers.tables.stations import Stations
@@ -128,7 +129,7 @@ def _is_remark(table: Table, column: int, stations: Stations | None) -> bool:
 def _promote_names(table: Table, stations: Stations) -> None:
     """A first row of numbers is a header after all, if they are the stations' names."""
     names = [str(column[0]).removesuffix(".0") for column in table.cells]
-    is_distinct = len(set(names)) == len(names) > 1
+    is_distinct = len(set(map(station_key, names))) == len(names) > 1
     if len(table) > 1 and is_distinct and stations.share_known(names) > 0.9:
         table.headings = names
         # Files that were joined repeat that row.

@@ -3,9 +3,10 @@
 A file gives several tables where files with different headers were joined end to end.
 """
 
+import array
 import itertools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,10 +14,11 @@ import numpy as np
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.readers.headings import kind_of, role_of
 from ensemble_sim.readers.keys import ReadKeys
-from ensemble_sim.readers.tables.dialect import HEAD_LINES, Dialect, Row, fitted, sniff
+from ensemble_sim.readers.tables.dialect import HEAD_LINES, Dialect, NoRowsError, Row, fitted, sniff
 from ensemble_sim.readers.tables.table import Table, missing_words
 
 _NOT_DATA = "titles, comments, closing lines and repeated headers"
+_SUMMARIES = {"total", "totals", "sum", "mean", "average", "minimum", "maximum"}
 
 
 @dataclass
@@ -26,11 +28,11 @@ class _Block:
     headings: list[str] | None
     width: int
     cells: list[str] = field(default_factory=list)
-    lines: list[int] = field(default_factory=list)
+    lines: array.array = field(default_factory=lambda: array.array("q"))
 
     def table(self, keys: ReadKeys, delimiter: str, suffix: str) -> Table:
         columns = list(np.array(self.cells, object).reshape(-1, self.width).T)
-        headings, lines = self.headings, np.array(self.lines)
+        headings, lines = self.headings, self.lines
         # A delimiter at the end of every row makes a last column with nothing in it.
         if len(columns) > 1 and not (headings and headings[-1]) and not any(columns[-1]):
             columns, headings = columns[:-1], headings and headings[:-1]
@@ -51,21 +53,21 @@ def tables_from(
     dialect = sniff(head, keys.header, missing)
     skipped[_NOT_DATA] += dialect.first - (dialect.headings is not None)
     above = [row.cells for row in head[: dialect.first] if not row.is_comment]
-    headings = dialect.headings or []
-    # A later row is a header if it has headings again where the first had a time or a station.
-    words = [column for column, heading in enumerate(headings) if kind_of(heading) == "word"]
-    marks = [c for c in words if role_of(headings[c]) in ("time", "station")] or words
+    is_header = _header_test(dialect)
+    # Where rows have a time or a station, one with only marks such as "-" is no snapshot.
+    roles = set(map(role_of, dialect.headings or ()))
+    is_labeled = "time" in dialect.kinds or bool(roles & {"time", "station", "year"})
     blocks = [block := _Block(dialect.headings, len(dialect.sample))]
     for row in itertools.chain(head[dialect.first :], rows):
         line, cells, is_comment = row
         if is_comment or (cells in above and block.headings == dialect.headings):
             skipped[_NOT_DATA] += 1
-        elif marks and len(cells) > marks[-1] and all(cells[c] in headings for c in marks):
+        elif is_header(cells):
             skipped[_NOT_DATA] += 1
-            is_as_wide = len(cells) == len(headings) or cells in above
+            is_as_wide = len(cells) == len(dialect.sample) or cells in above
             fitting = fitted(row, dialect.sample) if is_as_wide else cells
             blocks.append(block := _Block(fitting, len(fitting)))
-        elif (len(cells) != block.width or not any(cells[1:])) and _is_text(row, dialect, missing):
+        elif (is_labeled and missing.issuperset(cells)) or _is_text(cells, block, dialect, missing):
             skipped[_NOT_DATA] += 1
         elif len(cells) < block.width and keys.short_rows == "skip":
             skipped["short rows"] += 1
@@ -78,16 +80,39 @@ def tables_from(
         else:
             block.cells += cells[: block.width]
             block.lines.append(line)
+    if not any(block.lines for block in blocks):
+        raise NoRowsError("holds no rows of data")
     return [block.table(keys, delimiter, suffix) for block in blocks if block.lines]
 
 
-def _is_text(row: Row, dialect: Dialect, missing: frozenset[str]) -> bool:
-    """Whether a row that does not fill the table is a remark, such as "EOF", and not data."""
-    kinds = ["empty" if cell.casefold() in missing else kind_of(cell) for cell in row.cells]
-    if kinds[0] != "word" or len(dialect.sample) == 1:
+def _header_test(dialect: Dialect) -> Callable[[list[str]], bool]:
+    """A later row is a header if it repeats the first header's headings for the time and the
+    station, unless it is as wide as the other rows and has data in those columns."""
+    headings = dialect.headings or []
+    words = [column for column, heading in enumerate(headings) if kind_of(heading) == "word"]
+    columns = [c for c in words if role_of(headings[c]) in ("time", "station")] or words
+    if not columns:
+        return lambda cells: False
+    first, needed = headings[columns[0]], {headings[column] for column in columns}
+    known = set(headings)
+    return lambda cells: (
+        first in cells
+        and needed <= set(cells)
+        and (len(cells) != len(headings) or all(cells[column] in known for column in columns))
+    )
+
+
+def _is_text(cells: list[str], block: _Block, dialect: Dialect, missing: frozenset[str]) -> bool:
+    """Whether a row is a remark such as "EOF", or a spreadsheet's total, and not data."""
+    if cells[0].casefold() in _SUMMARIES and (dialect.kinds[0] != "word" or "" in cells):
+        return True
+    if len(cells) == block.width and any(cells[1:]):
         return False
-    if dialect.kinds[0] != "word" or row.cells[0].endswith(":"):
+    kinds = ["empty" if cell.casefold() in missing else kind_of(cell) for cell in cells]
+    if kinds[0] != "word" or block.width == 1:
+        return False
+    if dialect.kinds[0] != "word" or cells[0].endswith(":"):
         return True
     # Rows of data start with a word too. In a table of positions, one may have nothing else.
-    may_be_station = len(kinds) == len(dialect.sample) and "time" not in dialect.kinds
-    return not ({"number", "time"} & set(kinds) or (may_be_station and " " not in row.cells[0]))
+    may_be_station = len(cells) == block.width and "time" not in dialect.kinds
+    return not ({"number", "time"} & set(kinds) or (may_be_station and " " not in cells[0]))

@@ -170,10 +170,7 @@ def read_stations(keys: ReadKeys) -> Stations | None:
             return Stations(in_meters(load_npy(path)))
         if found not in TABLES:
             raise InputError(f"is in the {found} format, but positions takes a table or .npy")
-        skipped: Counter[str] = Counter()
-        # A workbook of stations often has further sheets of notes.
-        tables = read_tables(path, found, own.model_copy(update={"sheet": 1}), skipped)
-        table, *others = Table.stacked(tables)
+        table, *others = Table.stacked(read_tables(path, found, own, Counter(), of_positions=True))
         if others:
             raise InputError(f"changes its headings ({others[0].where(0)}); keep one table")
         if keys.decimal and not table.decimal:

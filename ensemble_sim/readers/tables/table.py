@@ -1,9 +1,8 @@
 """A table of cells, from a file or a pandas frame, whose columns convert on request."""
 
 import functools
-import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -18,7 +17,9 @@ from ensemble_sim.readers.headings import (
     Kind,
     kind_of,
     plain,
+    role_and_unit,
     role_of,
+    split_unit,
     station_key,
 )
 from ensemble_sim.readers.keys import Column, ReadKeys
@@ -63,7 +64,7 @@ class Table:
         for table in tables:
             headings = tuple(table.heading(column).casefold() for column in table.columns)
             kinds = tuple(column.dtype.kind for column in table.cells)
-            groups.setdefault((*headings, *kinds), []).append(table)
+            groups.setdefault((*headings, *kinds, table.delimiter), []).append(table)
         for first, *rest in (group for group in groups.values() if len(group) > 1):
             group = [first, *rest]
             first.where = end_to_end([table.where for table in group], list(map(len, group)))
@@ -92,6 +93,10 @@ class Table:
         """Apply `position_columns`: a heading for every column, or a column for some roles."""
         if isinstance(given, Mapping):
             named = {self.find(column, "position_columns"): role for role, column in given.items()}
+            for column, role in named.items():
+                heading = self.heading(column)
+                if unit := role_and_unit(heading)[1] or split_unit(heading)[1]:
+                    named[column] = f"{role} ({unit})"
             taken = set(map(role_of, given))
             taken |= set(COORDINATES) if taken & set(COORDINATES) else set()
             # A column loses its own role if the user gave that role to another.
@@ -141,7 +146,8 @@ class Table:
             cells = self.cells[column]
             if cells.dtype == object:
                 cells = np.where(cells == "", np.nan, cells)
-            self._factorized[column] = pd.factorize(cells)
+            # Without the hint, pandas makes room for every cell to be different.
+            self._factorized[column] = pd.factorize(cells, size_hint=1024)
         return self._factorized[column]
 
     def labels(self, column: int) -> tuple[Array, list[str]]:
@@ -156,50 +162,48 @@ class Table:
     @functools.cached_property
     def decimal(self) -> str | None:
         """The decimal mark, if the user gave it or any number in the table shows it."""
-        columns = (c for c in self.columns if self.role(c) != "station")
-        texts = (self.distinct(c)[1] for c in columns if self.cells[c].dtype == object)
-        cells = itertools.chain.from_iterable(texts)
+        cells = self._texts([column for column in self.columns if self.role(column) != "station"])
         return self.keys.decimal or numerals.evident_decimal(cells, self.delimiter)
 
     def numbers(self, columns: Sequence[int], are_angles: bool = False) -> Array:
         """A new float64 array of rows × columns, with NaN where there is no reading."""
-        values = np.empty((len(self), len(columns)))
-        is_parsed = np.array([self.cells[column].dtype.kind in "iuf" for column in columns])
-        for index in np.flatnonzero(is_parsed).tolist():
-            values[:, index] = self.cells[columns[index]]
-        if unparsed := list(itertools.compress(columns, ~is_parsed)):
-            values[:, ~is_parsed] = self._parsed(unparsed, are_angles)
-        return values
+        decimal = self.decimal or numerals.usual_decimal(set(self._texts(columns)), self.delimiter)
 
-    @functools.cached_property
-    def _missing(self) -> frozenset[str]:
-        return missing_words(self.keys)
-
-    def _parsed(self, columns: list[int], are_angles: bool) -> Array:
-        """Each distinct cell is parsed once."""
-        block = [self.cells[column].astype(object, copy=False) for column in columns]
-        codes, cells = pd.factorize(np.column_stack(block).ravel())
-        texts = [str(cell).strip() for cell in cells.tolist()]
-        decimal = self.decimal or numerals.usual_decimal(texts, self.delimiter)
-        numbers = np.full(len(texts) + 1, np.nan)
-        for code, text in enumerate(texts):
-            if text.casefold() in self._missing:
-                continue
+        @functools.lru_cache(maxsize=2**16)
+        def parsed(cell: object) -> float:
+            if cell is None or (text := str(cell).strip()).casefold() in self._missing:
+                return np.nan
             number = numerals.parse_number(text, decimal)
             if number is None and are_angles:
                 number = numerals.parse_angle(text)
             # Among decimal points 1,234 may be a thousand, or may be a slip for 1.234.
             may_be_slip = decimal not in text and numerals.GROUPED.fullmatch(text)
             if number is None or (may_be_slip and not self.keys.decimal):
-                row, index = divmod(int(np.argmax(codes == code)), len(columns))
+                row = self.cells[column].tolist().index(cell)
                 advice = numerals.advice_on(text, decimal, self.delimiter)
                 raise InputError(
                     f'has "{text[:40]}" where a number belongs ({self.where(row)}, column '
-                    f"{self.label(columns[index])}); {'write decimal degrees or, ' * are_angles}"
-                    f"{advice}"
+                    f"{self.label(column)}); {'write decimal degrees or, ' * are_angles}{advice}"
                 )
-            numbers[code] = number
-        return numbers[codes].reshape(-1, len(columns))
+            return number
+
+        values = np.empty((len(self), len(columns)))
+        for index, column in enumerate(columns):
+            cells = self.cells[column]
+            if cells.dtype.kind in "Mm":
+                raise InputError(f"has times where numbers belong (column {self.label(column)})")
+            is_numeric = cells.dtype.kind in "iuf"
+            values[:, index] = cells if is_numeric else list(map(parsed, cells.tolist()))
+        return values
+
+    @functools.cached_property
+    def _missing(self) -> frozenset[str]:
+        return missing_words(self.keys)
+
+    def _texts(self, columns: Sequence[int]) -> Iterator[str]:
+        """The distinct cells of each column, where they are text."""
+        for column in (self.cells[c] for c in columns if self.cells[c].dtype == object):
+            yield from (cell for cell in dict.fromkeys(column.tolist()) if isinstance(cell, str))
 
 
 def missing_words(keys: ReadKeys) -> frozenset[str]:
@@ -214,7 +218,10 @@ def _plain_array(column: pd.Series) -> Array:
     if isinstance(column.dtype, pd.DatetimeTZDtype):
         column = column.dt.tz_convert(None)
     cells = column.to_numpy()
-    return cells if cells.dtype.kind in "iufMm" else column.to_numpy(object, na_value=None)
+    if cells.dtype.kind in "iufMm":
+        return cells
+    is_nested = not all(isinstance(cell, Hashable) for cell in column.dropna().iloc[:1])
+    return (column.map(str) if is_nested else column).to_numpy(object, na_value=None)
 
 
 def _text(cell: object) -> str:

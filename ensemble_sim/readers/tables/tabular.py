@@ -56,6 +56,8 @@ def _read_wide(table: Table, roles: Roles, stations: Stations | None) -> Recordi
     recording = Recording(table.numbers(roles.values), where=table.where)
     headings = [table.heading(column) for column in roles.values]
     if not table.headings or _are_automatic(headings, stations):
+        if table.headings and stations:
+            table.notes.append("the headings name no stations, so the positions are taken in order")
         # A first column of whole numbers may be times, so such a matrix is never turned over.
         is_turned = stations and len(table) == stations.count != len(headings)
         if (is_turned and not table.is_whole(0)) or recording.values.shape == keys.shape:

@@ -83,7 +83,9 @@ def _spelled(cells: tuple[str, ...], has_day_of_year: bool) -> str:
         date, *clock = cells
     elif has_day_of_year:
         year, day, *clock = cells
-        date = f"{year}, day {day}"  # which no format reads, unless the year has that day
+        date = (
+            f"{year}, day {day.lstrip('0')}"  # which no format reads, unless the year has that day
+        )
         if day.isdecimal() and 1 <= int(day) <= 365 + calendar.isleap(int(year)):
             date = str(np.datetime64(year, "D") + int(day) - 1)
     else:
