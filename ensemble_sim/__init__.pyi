@@ -1,11 +1,13 @@
 """The public names. Editors and type checkers read this file, and so does `__init__.py`."""
 
 from .core.bases.named import make_basis as make_basis
+from .core.bases.rows import BasisRows as BasisRows
 from .core.errors import InputError as InputError
 from .core.layout import Layout as Layout
 from .core.operators.chips import Rademacher as Rademacher
 from .core.operators.points import Points as Points
 from .core.operators.projection import Projection as Projection
+from .core.operators.stack import Stack as Stack
 from .core.operators.walsh import Walsh as Walsh
 from .learning.weights.uca import UCA as UCA
 from .model.field import Field as Field

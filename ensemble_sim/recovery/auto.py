@@ -8,11 +8,15 @@ from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.protocols import Decoder
 from ensemble_sim.recovery.amp.balancing import decode_either_way
 from ensemble_sim.recovery.amp.decoder import Amp
+from ensemble_sim.recovery.amp.held_back import favors_smooth_fields
 from ensemble_sim.recovery.amp.race import decode_blind
+from ensemble_sim.recovery.amp.refinement import refine
+from ensemble_sim.recovery.amp.rows import lacks_structure
 from ensemble_sim.recovery.base import DecoderSettings
-from ensemble_sim.recovery.catalog import DECODERS
 from ensemble_sim.recovery.cells import through_cells
 from ensemble_sim.recovery.credibility import credible
+from ensemble_sim.recovery.kriging.decoder import Kriging
+from ensemble_sim.recovery.linear import shrink_bands
 
 
 class Auto(DecoderSettings):
@@ -68,9 +72,18 @@ def untrained(observation: Observation) -> Estimate:
     projections = observation.projections
     if projections.shared_by_cells is not None:
         return through_cells(untrained, observation)
+    return credible(observation, _strongest(observation))
+
+
+def _strongest(observation: Observation) -> Estimate:
+    """Message passing for rows that mix the nodes at random, and else a refined estimate."""
+    projections = observation.projections
     if projections.sampled_nodes is not None:
-        return DECODERS.build("kriging")(observation)
+        return refine(observation, Kriging().interpolate)
     if projections.basis_functions is not None:
-        return DECODERS.build({"kind": "linear", "shrink": True})(observation)
-    sparse = partial(Amp().decode_in, basis="pixel")
-    return credible(observation, decode_either_way(observation, decode_blind, sparse))
+        return refine(observation, shrink_bands)
+    if lacks_structure(projections) or (
+        not projections.chip_size and favors_smooth_fields(observation)
+    ):
+        return refine(observation, decode_blind)
+    return decode_either_way(observation, decode_blind, partial(Amp().decode_in, basis="pixel"))

@@ -36,8 +36,8 @@ class Linear(DecoderSettings):
     )
 
     def __call__(self, observation: Observation, /) -> Estimate:
-        if self.shrink and (functions := observation.projections.basis_functions) is not None:
-            return credible(observation, shrink_bands(observation, functions))
+        if self.shrink and observation.projections.basis_functions is not None:
+            return credible(observation, shrink_bands(observation))
         kept = audible(observation)
         change, converged = _least_squares(observation, kept)
         estimate = Estimate(observation.offset + change, chosen="linear", converged=converged)
@@ -45,8 +45,10 @@ class Linear(DecoderSettings):
         return estimate if kept.all() else credible(observation, estimate)
 
 
-def shrink_bands(observation: Observation, functions: BasisFunctions) -> Estimate:
+def shrink_bands(observation: Observation) -> Estimate:
     """Each measured coefficient's posterior mean, under a prior that is learned from its band."""
+    functions = observation.projections.basis_functions
+    assert functions is not None
     change = _synthesized(observation, functions, shrunk=True)
     return Estimate(observation.offset + change, chosen="band shrinkage")
 

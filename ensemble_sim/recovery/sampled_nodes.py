@@ -1,11 +1,15 @@
 """Slots that each measure one node or one basis function, with their repeats merged."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.operators.projection import BasisFunctions
+from ensemble_sim.core.bases.basis import Basis
+from ensemble_sim.core.bases.rows import BasisRows
+from ensemble_sim.core.operators.points import Points
+from ensemble_sim.core.operators.projection import BasisFunctions, Projection
 from ensemble_sim.model.noise import Variance
 from ensemble_sim.model.observation import Observation
 
@@ -33,6 +37,21 @@ def gather_by_function(
     sent = functions.scales != 0
     scales, variances = functions.scales[sent], np.broadcast_to(noise, len(samples))[sent]
     return merge_repeats(functions.indices[sent], samples[sent] / scales, variances / scales**2)
+
+
+def distinct_rows(
+    projections: Projection, samples: Array, noise: Variance
+) -> tuple[Projection, Array, Array] | None:
+    """Orthonormal rows that hold the same nodes or functions, their samples, and the slots' noise
+    variance on those. None if the projections are neither point samples nor basis functions."""
+    if (senders := projections.sampled_nodes) is not None:
+        scales = projections.sample_scales
+        nodes, values, variances = merge_repeats(senders, samples / scales, noise / scales**2)
+        return Points(nodes, projections.nodes), values, variances
+    if (functions := projections.basis_functions) is not None:
+        sent, values, variances = gather_by_function(functions, samples, noise)
+        return BasisRows(cast(Basis, functions.basis), sent), values, variances
+    return None
 
 
 def merge_repeats(labels: Array, samples: Array, noise: Variance) -> tuple[Array, Array, Array]:

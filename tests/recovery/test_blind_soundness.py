@@ -3,13 +3,13 @@ import pytest
 import scipy.fft
 
 import ensemble_sim as es
-from ensemble_sim.core.bases.named import make_basis
-from ensemble_sim.core.bases.rows import BasisRows
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.core.layout import Layout, grid_positions
-from ensemble_sim.core.operators.points import Points
+from ensemble_sim.core.layout import grid_positions
+from ensemble_sim.core.operators.projection import Dense
+from ensemble_sim.model.noise import Noise
 from ensemble_sim.recovery.amp import race as search
 from ensemble_sim.recovery.amp.passing import MessagePassing
+from ensemble_sim.recovery.amp.rows import as_rows
 from tests.recovery.problems import blocks, error, mse, photograph, sampled, spikes
 
 decoders = pytest.mark.parametrize("decoder", ["auto", "amp"])
@@ -138,21 +138,10 @@ def test_a_denoiser_that_blows_up_is_never_the_result(monkeypatch, dense):
     assert mse(estimate, blocks()) < 1.1 * blocks().var()
 
 
-def test_auto_hands_points_and_matched_projections_to_their_own_decoders():
-    layout = Layout(grid_positions((1024,)), (1024,))
-    for projections, decoder in (
-        (Points(np.arange(0, 1024, 5), 1024), "kriging"),
-        (BasisRows(make_basis("haar", layout), 200), {"kind": "linear", "shrink": True}),
-    ):
-        samples = projections @ blocks()
-        own = es.reconstruct(samples, projections, decoder=decoder).field
-        np.testing.assert_array_equal(es.reconstruct(samples, projections).field, own)
-
-
 def test_a_matrix_too_large_to_factor_is_refused():
-    rows = Points(np.arange(20_000), 100_000)
+    rows = Dense(np.broadcast_to(1.0, (20_000, 100_000)))
     with pytest.raises(InputError, match="too large to factor"):
-        es.reconstruct(np.arange(20_000.0), rows, decoder="amp")
+        as_rows(rows, np.zeros(20_000), Noise(), factor=False)
 
 
 @decoders

@@ -80,6 +80,8 @@ class Rademacher(Chips):
     (1024, 4096)
     """
 
+    has_independent_entries = True
+
     def __init__(self, seed: int, nodes: int, slots: int) -> None:
         super().__init__(seed, nodes, slots)
         if self.nodes * self.slots > MAX_STORED_CHIPS:

@@ -67,6 +67,8 @@ class Projection(LinearOperator, ABC):
         If the nodes of a cell share their chips, the cells' chips and which node is in which cell.
     chip_size : float or None
         If all weights have the same magnitude, that magnitude. `chips` then gives their signs.
+    has_independent_entries : bool
+        Whether the weights are independent draws of mean zero and variance 1/nodes.
     matrix : ndarray of shape (slots, nodes), or None
         The weights, if they are held in full.
 
@@ -83,6 +85,7 @@ class Projection(LinearOperator, ABC):
     basis_functions: BasisFunctions | None = None
     shared_by_cells: SharedByCells | None = None
     chip_size: float | None = None
+    has_independent_entries: bool = False
     matrix: Array | None = None
 
     def __init__(self, slots: int, nodes: int) -> None:

@@ -14,7 +14,6 @@ from ensemble_sim.recovery.amp.denoisers.sparse import Sparse
 from ensemble_sim.recovery.amp.noise_estimate import estimate_sensor_noise
 from ensemble_sim.recovery.amp.passing import Denoiser, MessagePassing
 from ensemble_sim.recovery.amp.problem import Problem
-from ensemble_sim.recovery.amp.rows import check_factorable
 from ensemble_sim.recovery.base import DecoderSettings
 from ensemble_sim.recovery.cells import through_cells
 from ensemble_sim.recovery.credibility import credible
@@ -55,8 +54,6 @@ class Amp(DecoderSettings):
     def check(self, briefing: Briefing, sampling: Sampling) -> None:
         if self.basis:
             check_basis(self.basis, briefing.deployment)
-        if sampling != "chips":
-            check_factorable(briefing.slots, briefing.deployment.nodes)
 
 
 def _denoiser(basis: str, problem: Problem) -> Denoiser:

@@ -9,7 +9,7 @@ from scipy.linalg.blas import dnrm2
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.model.noise import Noise
 from ensemble_sim.model.observation import Observation
-from ensemble_sim.recovery.amp.rows import Rows, as_rows
+from ensemble_sim.recovery.amp.rows import Rows, as_rows, lacks_structure, unit_rows
 from ensemble_sim.recovery.slot_noise import audible
 
 _ROUNDING = 1e-13  # what is left of a constant field, as a share of the samples
@@ -18,9 +18,13 @@ _ALWAYS_FACTORED, _MOST_FACTORED, _MOST_FACTORED_ENTRIES = 64, 1536, 2**22
 
 
 class Problem:
-    """field = offset + mean + scale · unknown, where the unknown is of about unit variance."""
+    """field = offset + mean + scale · unknown, where the unknown is of about unit variance.
 
-    def __init__(self, observation: Observation) -> None:
+    The scale that the samples show is right for rows that mix the nodes at random. Rows that match
+    the field would overstate it, so for those the caller gives it.
+    """
+
+    def __init__(self, observation: Observation, scale: float | None = None) -> None:
         self.observation, self.layout = observation, observation.layout
         self.nodes = observation.layout.nodes
         projections, noise = observation.projections, observation.noise.simplified()
@@ -28,7 +32,7 @@ class Problem:
 
         # What a field of ones gives, and the energy that a white one of unit variance would.
         response = projections.forward(np.ones(self.nodes))
-        energy = slots if projections.chip_size else projections.column_energy().sum()
+        energy = np.mean(projections.row_variance(np.ones(self.nodes))) * slots
         ones, heard, weights = response, samples, np.ones(1)
         if isinstance(noise.by_slot, np.ndarray):
             weights = _slot_weights(noise.by_slot, samples, audible(observation))
@@ -41,7 +45,7 @@ class Problem:
         # BLAS's norm neither overflows nor underflows.
         rest = dnrm2(heard - self.mean * ones) if slots > 1 and energy else 0.0
         self.is_flat = rest == 0 or rest <= _ROUNDING * dnrm2(heard)
-        self.scale = 1.0 if self.is_flat else rest / float(energy) ** 0.5
+        self.scale = scale or (1.0 if self.is_flat else rest / float(energy) ** 0.5)
 
         self._samples = (samples - self.mean * response) / self.scale
         by_node, by_slot = (
@@ -55,12 +59,18 @@ class Problem:
     def rows(self) -> Rows:
         projections = self.observation.projections
         slots, nodes = projections.shape
+        if lacks_structure(projections) and min(slots, nodes) > _ALWAYS_FACTORED:
+            return unit_rows(projections, self._samples, self.noise)
         # Independent signs need many of them to average out, and near a square matrix they
         # approach an exact answer only slowly. Sensor noise makes that last stretch pointless.
         nearly_square = 0.7 * nodes < slots < 3 * nodes and not np.any(self.noise.by_node)
         factor = min(slots, nodes) <= (_MOST_FACTORED if nearly_square else _ALWAYS_FACTORED)
         factor &= slots * nodes <= _MOST_FACTORED_ENTRIES
         return as_rows(projections, self._samples, self.noise, factor)
+
+    def unknown(self, field: Array) -> Array:
+        """A field in the unknown's units, as float32."""
+        return ((field - self.observation.offset - self.mean) / self.scale).astype(np.float32)
 
     @cached_property
     def uneven_offset(self) -> Array | None:

@@ -7,10 +7,10 @@ import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.core.operators.chips import Rademacher
 from ensemble_sim.core.operators.projection import Projection
 from ensemble_sim.core.operators.walsh import Walsh
-from ensemble_sim.model.noise import Noise, Variance
+from ensemble_sim.model.noise import Noise, Variance, one_if_alike
+from ensemble_sim.recovery.sampled_nodes import distinct_rows
 
 _LEAST_NOISE = 1e-12  # what rounding adds to samples of about unit variance
 _LOW_NOISE = 1e-3
@@ -40,7 +40,7 @@ def as_rows(projections: Projection, samples: Array, noise: Noise, factor: bool)
     """With `factor`, even Rademacher rows are made orthonormal: slower, but exact at any size."""
     if isinstance(projections, Walsh):
         return _walsh_rows(projections, samples, noise)
-    if isinstance(projections, Rademacher) and not factor:
+    if projections.has_independent_entries and not factor:
         return Rows(
             projections.forward,
             projections.backward,
@@ -49,15 +49,45 @@ def as_rows(projections: Projection, samples: Array, noise: Noise, factor: bool)
             noise.by_slot,
             orthonormal=False,
         )
+    if (distinct := distinct_rows(projections, samples, noise.by_slot)) is not None:
+        rows, merged, variances = distinct
+        return Rows(
+            rows.forward,
+            rows.backward,
+            merged.astype(np.float32),
+            rows.nodes,
+            one_if_alike(variances),
+        )
     return _singular_rows(projections, samples, noise)
 
 
-def check_factorable(slots: int, nodes: int) -> None:
-    """Raise InputError if a matrix other than chips is too large to decode blindly."""
+def lacks_structure(projections: Projection) -> bool:
+    """Whether products are all that is known of these rows, as with a stack."""
+    known = (projections.sampled_nodes, projections.basis_functions, projections.matrix)
+    return not projections.chip_size and all(structure is None for structure in known)
+
+
+def unit_rows(projections: Projection, samples: Array, noise: Noise) -> Rows:
+    """The rows scaled to unit length, and otherwise as they are, so that nothing is factored."""
+    squares = np.broadcast_to(projections.row_variance(np.ones(projections.nodes)), len(samples))
+    scales = np.divide(1, np.sqrt(squares), out=np.zeros(len(samples)), where=squares > 0)
+    factors = scales.astype(np.float32)
+    return Rows(
+        lambda values: projections.forward(values) * factors,
+        lambda residual: projections.backward(residual * factors),
+        (samples * scales).astype(np.float32),
+        projections.nodes,
+        noise.by_slot * scales**2,
+        orthonormal=False,
+    )
+
+
+def _check_factorable(slots: int, nodes: int) -> None:
+    """Raise InputError if a matrix is too large to decode blindly."""
     if slots * nodes > _MOST_ENTRIES or slots * nodes * min(slots, nodes) > _MOST_WORK:
         raise InputError(
             f"a matrix of {slots:,} slots × {nodes:,} nodes is too large to factor; use fewer "
-            "slots, or Rademacher or Walsh chips, which need no factoring"
+            "slots, or chips, Points, BasisRows or a Stack of them, which need no factoring"
         )
 
 
@@ -108,7 +138,7 @@ def _merged_blocks(
 
 def _singular_rows(projections: Projection, samples: Array, noise: Noise) -> Rows:
     """The matrix's right singular vectors. A weak direction becomes a noisy row."""
-    check_factorable(*projections.shape)
+    _check_factorable(*projections.shape)
     matrix, typical = projections.toarray(), noise.by_slot if noise.slot_is_known else None
     if isinstance(noise.by_slot, np.ndarray):
         weights = (noise.by_slot + _LEAST_NOISE) ** -0.5
