@@ -13,7 +13,7 @@ from ensemble_sim.model.streams import Streams
 from ensemble_sim.readers.keys import Column, ReadKeys
 
 Point = tuple[float, float]
-_READ_KEYS = ("positions", "position_columns", "decimal", "encoding")
+_READ_KEYS = ("positions", "position_columns", "missing", "decimal", "encoding")
 
 
 class Network(Settings):
@@ -43,6 +43,9 @@ class Network(Settings):
     )
     position_columns: tuple[str, ...] | dict[str, Column] = setting(
         (), 'Headings for the table of positions, such as ["node", "x", "y"].'
+    )
+    missing: float | str | tuple[float | str, ...] = setting(
+        (), "Numbers or words in that table that stand for an empty cell."
     )
     decimal: Literal[".", ","] | None = setting(None, "The decimal mark of that table.")
     encoding: str = setting("utf-8", "The text encoding of that table.")

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 # A heading is a name, and then perhaps a unit: "Noise variance", "power (mW)" or "gain_db".
 _HEADING = re.compile(r"(noise[\W_]*variance|gain|power|battery)[\W_]*(.*?)[)\]\s]*", re.I)
 _JOULES = {"": 1.0, "j": 1.0, "mj": 1e-3, "kj": 1e3, "wh": 3600.0, "mwh": 3.6}
+_SUMMARY_ROWS = ("total", "totals", "grand total", "sum", "mean", "average")
 _MOST_GAIN_DB = 300.0  # beyond any real link, and short of a fill value such as -999
 
 
@@ -130,6 +131,12 @@ def _read(network: Network) -> NodeTable:
         if not places.located.all():
             where = stations.where(int(np.argmin(places.located)))
             raise InputError(f"has a node with no position ({where}); give it one, or delete it")
+        for column in stations.labels:
+            if column.names[-1].casefold().rstrip(":") in _SUMMARY_ROWS:
+                raise InputError(
+                    f'ends with a row "{column.names[-1]}" ({stations.where(stations.count - 1)}), '
+                    "which looks like a summary and not a node; delete it, or rename the node"
+                )
         degrees = None
         if places.meters is None:
             check_degrees(places.coordinates, stations.where)
@@ -175,13 +182,13 @@ def _understood(table: "Table", column: int) -> tuple[str, Array] | None:
         return None
     word, unit = match[1].lower(), match[2]
     if word.startswith("noise") and (not unit or table.heading(column).rstrip()[-1] in ")]"):
-        name, values = "noise_variance", table.numbers([column])[:, 0]
+        name, values = "noise_variance", _numbers(table, column)
         wrong, allowed = values < 0, "0 or more"
     elif word == "gain" and unit.lower() in ("db", "dbi"):
-        name, values = "gain_db", table.numbers([column])[:, 0]
+        name, values = "gain_db", _numbers(table, column)
         wrong, allowed = np.abs(values) > _MOST_GAIN_DB, f"within ±{_MOST_GAIN_DB:g} dB"
     elif word == "battery" and unit.lower() in _JOULES:
-        name, values = "battery", table.numbers([column])[:, 0] * _JOULES[unit.lower()]
+        name, values = "battery", _numbers(table, column) * _JOULES[unit.lower()]
         wrong, allowed = values <= 0, "above 0"
     elif word == "power" and _is_power(f"1 {unit}"):
         name, values = "power", _in_watts(table, column, unit)
@@ -196,12 +203,19 @@ def _understood(table: "Table", column: int) -> tuple[str, Array] | None:
     return name, values
 
 
+def _numbers(table: "Table", column: int) -> Array:
+    from ensemble_sim.readers.fills import missing_numbers
+
+    values = table.numbers([column])[:, 0]
+    return np.where(np.isin(values, missing_numbers(table.keys)), np.nan, values)
+
+
 def _in_watts(table: "Table", column: int, unit: str) -> Array:
     """Cells are numbers in the heading's `unit`, or all carry their own, as "5 mW" does."""
     codes, cells = table.labels(column)
     if cells and all(_is_power(cell) and cell[-1].isalpha() for cell in cells):
         return np.array([*map(watts, cells), np.nan])[codes]
-    numbers, codes = np.unique(table.numbers([column])[:, 0], return_inverse=True)
+    numbers, codes = np.unique(_numbers(table, column), return_inverse=True)
     return np.array([watts(f"{n} {unit}") if np.isfinite(n) else n for n in numbers])[codes]
 
 

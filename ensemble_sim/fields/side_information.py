@@ -1,4 +1,8 @@
-"""What the ensemble is told of a field in advance: offsets, mean squares and a range."""
+"""What the ensemble is told of a field in advance: offsets, mean squares and a range.
+
+They are learned node by node from training snapshots where there are any. Otherwise they are
+declared: one value for all nodes, and the same for every scheme.
+"""
 
 import functools
 

@@ -145,6 +145,18 @@ def test_hold_repeats_each_snapshot_and_stops_the_fields_clock(kind):
     assert list(map(held.time_of, range(5))) == [0, 0, 0, 1, 1]
 
 
+@pytest.mark.parametrize(
+    "field", [{"kind": "gaussian", "time_correlation": 0.0}, {"kind": "hotspots"}]
+)
+def test_a_tracker_adds_up_the_rounds_of_a_held_snapshot(field):
+    # Eight rounds of four fresh sums fix all sixteen nodes, and then a new snapshot comes.
+    scenario = {"slots": 4, "rounds": 9, "trials": 4, "network": {"nodes": 16}}
+    scenario["field"] = field | {"hold": 8, "train": 100}
+    scenario["schemes"] = {"a": {"kind": "rademacher", "decoder": "kalman"}}
+    errors = es.run(scenario, workers=1).rounds.groupby("round").mse.mean()
+    assert errors[7] < 1e-3 * min(errors[0], errors[8])
+
+
 def test_t_stays_the_rounds_index_under_hold():
     scene = stage({"function": lambda t, rng: t, "hold": 2, "train": 0}, trial_rounds=4, nodes=2)(0)
     assert rounds(scene, 5)[:, 0].tolist() == [0, 0, 2, 2, 4]

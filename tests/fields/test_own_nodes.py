@@ -146,6 +146,10 @@ def test_clusters_keep_off_a_mask():
     [
         ("x,y,noise_variance,gain_db,power,battery\n1,2,0.5,-3,0.001,3600\n4,5,,,,\n", {}),
         (
+            "x,y,noise_variance,gain_db,power,battery\n1,2,0.5,-3,0.001,3600\n4,5,-1,-1,?,mains\n",
+            {"missing": [-1, "?", "mains"]},
+        ),
+        (
             "ID;X;Y;Noise variance;Gain (dB);Power (mW);Battery [Wh]\n"
             "a;1;2;0,5;-3;1;1\nb;4;5;;;;\n",
             {},
@@ -188,6 +192,7 @@ def test_a_column_that_is_not_understood_gets_a_note(tmp_path):
         ("x,y,battery\n1,2,full\n3,4,1\n", {}, '"full" where a number belongs'),
         ("x,y,power,power (mW)\n1,2,1,1\n3,4,1,1\n", {}, "two columns for power"),
         ("x,y\n1,2\n3,\n", {}, r"no position \(line 3\)"),
+        ("id,x,y\na,1,2\nb,3,4\nTotal,4,6\n", {}, "looks like a summary"),
         ("lat,lon\n1,2\n300,4\n", {}, "latitude"),
         ("1,2\n3,4\n", {}, "position_columns"),
         ("x,y\n1,2\n3,4\n", {"area": [[0, 0], [2, 9]]}, r"number 2 at \(3, 4\) lies outside"),

@@ -60,8 +60,8 @@ class RandomField(ComputedField):
 
     @property
     def sequential(self) -> bool:
-        """Whether a snapshot says something of the next."""
-        return self.evolves
+        """Whether one round says something of the next, so that tracking can gain."""
+        return self.evolves or self.hold > 1
 
     @property
     def learns_offsets(self) -> bool:

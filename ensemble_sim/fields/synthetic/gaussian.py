@@ -32,7 +32,7 @@ class Gaussian(RandomField):
 
     @property
     def sequential(self) -> bool:
-        return self.time_correlation > 0
+        return self.time_correlation > 0 or super().sequential
 
     def outline(self, network: Network) -> Outline:
         outline = super().outline(network)
