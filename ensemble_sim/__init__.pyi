@@ -15,7 +15,9 @@ from .model.observation import Estimate as Estimate
 from .model.observation import Observation as Observation
 from .model.protocols import Briefing as Briefing
 from .model.protocols import Plan as Plan
+from .model.protocols import Stage as Stage
 from .model.training import Training as Training
+from .radio.control import Uplink as Uplink
 from .readers.read import read_field as read_field
 from .recovery.reconstruct import reconstruct as reconstruct
 from .recovery.trained.exhaustive import (

@@ -16,6 +16,8 @@ IMPAIRMENTS = [
     {"channel.shadowing_std_db": 4.0},
     {"channel.fading": "rayleigh", "channel.estimation_error": 0.05},
     {"channel.fading": "rician"},
+    {"channel.fading": "rayleigh", "power.control": "optimal"},
+    {"channel.shadowing_std_db": 6.0, "power.control": "full"},
     {"channel.peak_power": 2e-5},
     {"channel.beacon_miss_probability": 0.2},
     {"channel.beacon_miss_probability": 0.2, "channel.missed_beacon": "stale"},
@@ -67,6 +69,8 @@ def generated(rng, scheme, decoder):
         }
     )
     changes = {"schemes.chosen": {"kind": scheme, "decoder": decoder}}
+    if scheme == "mean":
+        changes["field.offset"] = 1.0
     if scheme == "weights":
         nodes = scenario.field.outline(scenario.network).nodes
         changes["schemes.chosen"]["matrix"] = rng.normal(size=(slots, nodes))

@@ -6,7 +6,7 @@ with the statistics that follow from them. The field itself and every random dra
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -80,7 +80,12 @@ class Knowledge:
     def briefing(self) -> Briefing:
         """The part of this knowledge that a scheme plans its weights from."""
         snr = math.inf
-        if self.channel.noise_power:
+        if self.channel.noise_power and self.power.control != "inversion":
+            received = float(np.sum(self.power_limits / self.path_loss)) * mean_shadowing(
+                self.channel
+            )
+            snr = received / self.channel.noise_power
+        elif self.channel.noise_power:
             boost = float(np.mean(self.expected_boost))
             received = self.total_power * inversion(self.channel).active_share / (boost or math.inf)
             snr = received / self.channel.noise_power
@@ -109,8 +114,10 @@ class Knowledge:
         return int(self.hardware.slots_for(self.hardware.beacon_bits))
 
     @cached_property
-    def for_lone_senders(self) -> "Knowledge":
-        return replace(self, channel=self.channel.locked())
+    def power_limits(self) -> Array:
+        """Each node's limit on its mean power under a power control policy, in watts."""
+        limits = self.deployment.each("power", self.total_power / self.nodes)
+        return np.broadcast_to(limits, self.nodes)
 
     def observation(self, centered: Array, weights: Projection, noise: Noise) -> Observation:
         """A round's samples, joined with the part of this knowledge that a decoder needs."""
@@ -131,15 +138,18 @@ class Knowledge:
         # A digital network that nobody can join is an outcome: a sweep may pass through it.
         if not isinstance(scheme, DigitalLink):
             self.check_analog()
+        elif getattr(scheme, "control", None) is not None:
+            raise InputError("control is for analog schemes; a digital link picks its own power")
 
     def check_analog(self) -> None:
         channel = self.channel
-        if channel.fades and channel.fading_cutoff == 0:
+        inverts = self.power.control == "inversion"
+        if inverts and channel.fades and channel.fading_cutoff == 0:
             raise InputError(
                 "channel.fading_cutoff: inverting every fade takes infinite mean power; set a "
                 "cutoff above 0, such as 0.01, below which a node stays silent"
             )
-        if inversion(channel).active_share < 1e-9:
+        if inverts and inversion(channel).active_share < 1e-9:
             raise InputError(
                 f"channel.fading_cutoff: no fade exceeds {channel.fading_cutoff:g}, so no node "
                 "would send; lower it (fades have a mean power gain of 1)"

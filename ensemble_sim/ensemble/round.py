@@ -1,5 +1,6 @@
 """What one round leaves behind."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from ensemble_sim.core.arrays import Array
@@ -38,3 +39,9 @@ class Round:
     trace: list[Event] | None = None
     parents: Array | None = None
     field_time: float = 0.0
+    find_gains: Callable[[], Array] | None = None
+
+    @property
+    def gains(self) -> Array | None:
+        """Each node's complex channel gain. It is worked out only when it is asked for."""
+        return self.find_gains() if self.find_gains else None

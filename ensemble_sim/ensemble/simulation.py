@@ -1,5 +1,6 @@
 """A trial as one SimPy process: download, then round after round of collection and sleep."""
 
+import functools
 import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
@@ -17,15 +18,24 @@ from ensemble_sim.ensemble.round import Round
 from ensemble_sim.ensemble.timeline import ROUND_START, Activity, Timeline
 from ensemble_sim.ensemble.world import World
 from ensemble_sim.model.metric import RADIO_STATES
+from ensemble_sim.model.observation import Estimate
 from ensemble_sim.model.protocols import Plan
 
 Process = Callable[[Ensemble], Activity[Any]]
 
 
 def run_rounds(
-    world: World, plan: Plan, rounds: int, processes: Sequence[Process] = (), trace: bool = False
+    world: World,
+    plan: Plan,
+    rounds: int,
+    processes: Sequence[Process] = (),
+    trace: bool = False,
+    estimate_of: Callable[[Round], Estimate | None] = lambda _: None,
 ) -> Iterator[Round]:
-    """Play each round when it is asked for. Batteries, failures and seeds carry over."""
+    """Play each round when it is asked for. Batteries, failures and seeds carry over.
+
+    A plan with stages is told the estimate of the round before, which `estimate_of` supplies.
+    """
     trial = _Trial(world, plan, trace)
     env = trial.timeline.env
     for process in processes:
@@ -35,10 +45,13 @@ def run_rounds(
                 "processes: a process must yield events, as in `yield ensemble.until_slot(100)`"
             )
         env.process(activity)
+    last: Round | None = None
     for index, truth in zip(range(rounds), world.snapshots(), strict=False):
-        playing: Any = env.process(trial.play(index, truth))
+        previous = estimate_of(last) if last else None
+        playing: Any = env.process(trial.play(index, truth, previous))
         while not playing.processed:  # env.run would keep the round's arrays in a reference cycle
             env.step()
+        last = playing.value if plan.stages else None
         yield playing.value
 
 
@@ -55,7 +68,7 @@ class _Trial:
             else AnalogRounds(world, plan, self.nodes)
         )
 
-    def play(self, index: int, truth: Array) -> Activity[Round]:
+    def play(self, index: int, truth: Array, previous: Estimate | None) -> Activity[Round]:
         timeline, nodes = self.timeline, self.nodes
         timeline.round, nodes.accounts, nodes.radiated_energy = index, {}, 0.0
         nodes.fail_by(timeline.now)
@@ -66,7 +79,7 @@ class _Trial:
 
         start = timeline.now
         readings = self._read(truth, index)
-        delivery = yield from self.collection.collect(truth, readings)
+        delivery = yield from self.collection.collect(truth, readings, previous)
         busy = timeline.now - start
         timeline.record("delivered" if delivery.observation else "nothing delivered")
         period = round((self.knowledge.radio.round_period or 0.0) / timeline.slot_duration)
@@ -100,6 +113,7 @@ class _Trial:
             timeline.take_trace(),
             delivery.parents,
             field_time,
+            functools.partial(self.world.channel_gains, index),
         )
 
     def _download(self) -> Activity[None]:

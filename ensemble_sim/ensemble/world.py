@@ -4,10 +4,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.ensemble.knowledge import Knowledge
 from ensemble_sim.model.scene import FieldPower
 from ensemble_sim.model.streams import Streams
+from ensemble_sim.radio.impairments import Impairments
 from ensemble_sim.radio.propagation import uplink_shadowing
 
 
@@ -36,3 +39,8 @@ class World:
         knowledge = self.knowledge
         shadowing = uplink_shadowing(knowledge.channel, knowledge.nodes, self.streams)
         return knowledge.path_loss * shadowing
+
+    def channel_gains(self, round_index: int) -> Array:
+        """Each node's true complex channel gain in a round: its fade, path loss and shadowing."""
+        draws = Impairments(self.knowledge.channel, self.knowledge.nodes, self.streams, round_index)
+        return draws.fade / np.sqrt(self.uplink_loss)

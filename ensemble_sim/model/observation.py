@@ -83,6 +83,24 @@ class Observation:
             channel_noise_variance=noise.by_slot if noise.slot_is_known else None,
         )
 
+    def with_gains_as_noise(self) -> "Observation":
+        """The same observation in terms of the weights without the nodes' known gains.
+
+        The mean gain is divided out, and how far a node's own gain is from it becomes noise.
+        """
+        assert self.projections.before_gains is not None
+        weights, gains = self.projections.before_gains
+        mean = float(np.average(gains, weights=weights.column_energy()))
+        sizes = np.mean(self.centered**2) if self.mean_square is None else self.mean_square
+        by_node = self.noise.by_node * (gains / mean) ** 2 + (gains / mean - 1) ** 2 * sizes
+        return dataclasses.replace(
+            self,
+            centered=self.centered / mean,
+            projections=weights,
+            sensor_noise_variance=by_node,
+            channel_noise_variance=self.noise.by_slot / mean**2,
+        )
+
     def with_unit_samples(self) -> "Observation":
         """The same observation, with the weight of each point sample divided out."""
         senders, scales = self.projections.sampled_nodes, self.projections.sample_scales

@@ -1,10 +1,13 @@
 """What a scheme and a decoder must offer. The built-in ones and a user's own are alike."""
 
-from collections.abc import Callable
+import math
+import numbers
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
-from typing import Literal, Protocol, runtime_checkable
+from typing import Any, Literal, Protocol, runtime_checkable
 
 from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.operators.projection import Projection
 from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.scene import Deployment, SideInformation
@@ -54,6 +57,40 @@ class Briefing:
 
 
 @dataclass(frozen=True, eq=False)
+class Stage:
+    """Some of the slots of a round, whose weights may follow from what was heard before them.
+
+    Parameters
+    ----------
+    weights : Projection or array_like of shape (slots of this stage, nodes)
+        Their scale does not matter, since each stage radiates the power budget.
+    feedback_bits : float
+        The length of the broadcast that tells the nodes these weights. It takes time and listening
+        energy, and a node that misses it, as it may a beacon, is silent in this stage.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> def stages(seed, round_index, previous):
+    ...     seen = yield Stage(np.kron(np.eye(2), np.ones(4)))  # the sum of each half of 8 nodes
+    ...     half = abs(seen.centered).argmax()
+    ...     yield Stage(np.eye(8)[4 * half :][:4], feedback_bits=1)  # each node of the larger one
+    >>> plan = Plan(stages=stages)
+    """
+
+    weights: Any
+    feedback_bits: float = 0.0
+
+    def __post_init__(self) -> None:
+        bits = self.feedback_bits
+        if not (isinstance(bits, numbers.Real) and 0 <= float(bits) < math.inf):
+            raise InputError(f"feedback_bits must be a finite number, at least 0, not {bits!r}")
+
+
+Stages = Generator[Stage, Observation | None, None]
+
+
+@dataclass(frozen=True, eq=False)
 class Plan:
     """What the nodes send in each round of a trial.
 
@@ -69,6 +106,15 @@ class Plan:
         Each node's sum of squared weights, averaged over the seeds. If it is given, all rounds
         share one gain, and the budget is met on average. Otherwise each round gets its own gain,
         which amplifies a round whose weights happen to fall on quiet nodes.
+    stages : generator function, optional
+        In place of `weights`, for a round with feedback. `stages(seed, round_index, previous)`
+        yields each `Stage`, and gets back an `Observation` of the round's stages so far, or None if
+        nothing has arrived. `previous` is the last round's `Estimate`, or None. The stages together
+        may take up to the scenario's slots.
+    follows_seed : bool, optional
+        False says that the weights do not depend on the seed, so a node that has no weight sleeps
+        through the beacon. True lets the engine call `weights` with an earlier seed, for a node
+        that missed the beacon. If unset, `weights` is called only once a round, with its seed.
 
     Examples
     --------
@@ -78,9 +124,27 @@ class Plan:
     (16, 64)
     """
 
-    weights: Callable[[int, int], Projection]
+    weights: Callable[[int, int], Projection] | None = None
     download_bits: float | Array = 0.0
     mean_column_energy: Array | None = field(default=None, kw_only=True)
+    stages: Callable[[int, int, Estimate | None], Stages] | None = field(default=None, kw_only=True)
+    follows_seed: bool | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if callable(self.weights) == callable(self.stages):
+            raise InputError(
+                "a Plan takes one function: weights(seed, round_index), or "
+                "stages(seed, round_index, previous)"
+            )
+        if self.stages and self.follows_seed is not None:
+            raise InputError("follows_seed describes weights; leave it unset for a plan of stages")
+
+    def stages_of(self, seed: int, round_index: int, previous: Estimate | None) -> Stages:
+        """The stages of one round. Fixed weights are a single stage."""
+        if self.stages:
+            yield from self.stages(seed, round_index, previous)
+        elif self.weights:
+            yield Stage(self.weights(seed, round_index))
 
 
 @runtime_checkable

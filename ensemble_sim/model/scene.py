@@ -88,10 +88,12 @@ class FieldPower:
 
     `mean_square` is the mean of (f_i − m_i)² at each node, in the field's units squared, where a
     gap counts as zero. `presence` is the share of the rounds in which a node has a reading.
+    `is_of_family` says that these are the moments of a random family, and not of its draws.
     """
 
     mean_square: Array
     presence: Array | float = 1.0
+    is_of_family: bool = False
 
     @classmethod
     def of(cls, snapshots: Iterable[Array], offset: Array) -> "FieldPower":

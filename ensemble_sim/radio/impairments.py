@@ -26,6 +26,17 @@ class Impairments:
     nodes: int
     streams: Streams
     round_index: int
+    stage: int = 0
+
+    def for_stage(self, stage: int, channel: Channel) -> "Impairments":
+        """The same draws in a stage of the round, whose channel may have fewer impairments."""
+        if stage == self.stage and channel is self.channel:
+            return self
+        return Impairments(channel, self.nodes, self.streams, self.round_index, stage)
+
+    def source_in_stage(self, source: str) -> str:
+        """The name of the stream for what is drawn anew in each slot."""
+        return f"{source} {self.stage}" if self.stage else source
 
     def _generator(self, source: str) -> np.random.Generator:
         return self.streams.generator(source, self.round_index)
@@ -43,6 +54,23 @@ class Impairments:
         if not self.channel.fades:
             return known_share
         return known_share * draw_fade_powers(self.channel, self._generator("fading"), self.nodes)
+
+    @cached_property
+    def estimated_fade(self) -> Array:
+        """ĥ, the complex fade that each node believes in. Nodes cancel its phase before sending."""
+        magnitudes = np.broadcast_to(np.sqrt(self.fade_power), self.nodes)
+        if not self.channel.fades:
+            return magnitudes.astype(complex)
+        # Given its magnitude, the phase of a Rician fade has the von Mises distribution.
+        factor, known_share = self.channel.direct_to_scattered, 1 - self.channel.estimation_error
+        concentration = 2 * math.sqrt(factor * (factor + 1) / known_share) * magnitudes
+        return magnitudes * np.exp(1j * self._generator("fading phase").vonmises(0, concentration))
+
+    @property
+    def fade(self) -> Array:
+        """h, each node's true complex fade."""
+        error = self.inversion_error
+        return self.estimated_fade if error is None else self.estimated_fade * error
 
     @cached_property
     def inversion_error(self) -> Array | None:

@@ -5,6 +5,7 @@ from typing import Literal, Self
 import pydantic
 
 from ensemble_sim.model.settings import Settings, Watts, setting
+from ensemble_sim.radio.control import Control
 
 DEFAULT_TOTAL = 1e-3  # W
 
@@ -28,6 +29,11 @@ class Power(Settings):
         "measured",
         "Set the transmit gain from the field's true mean square, so that the budget is what is "
         "radiated; or from the declared one, with no feedback.",
+    )
+    control: Control = setting(
+        "inversion",
+        "How nodes meet their channels. All but inversion take per_node as each node's limit. From "
+        "Python, also a function of an es.Uplink.",
     )
 
     @pydantic.model_validator(mode="after")

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Literal
 
+from ensemble_sim.core.operators.projection import Projection
 from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.protocols import Decoder
 from ensemble_sim.recovery.amp.balancing import decode_either_way
@@ -17,6 +18,8 @@ from ensemble_sim.recovery.cells import through_cells
 from ensemble_sim.recovery.credibility import credible
 from ensemble_sim.recovery.kriging.decoder import Kriging
 from ensemble_sim.recovery.linear import shrink_bands
+
+_MOST_FACTORING_WORK = 2**34  # multiplications, which take about a second
 
 
 class Auto(DecoderSettings):
@@ -67,9 +70,20 @@ class Settled(DecoderSettings):
         return replace(self.trained(observation), chosen=self.trained.kind)
 
 
+def _worth_factoring(weights: Projection) -> bool:
+    """Whether to decode known gains exactly, which treats the weights as any dense matrix.
+
+    That costs time, and loses what the decoders know of cells and of basis functions.
+    """
+    structured = weights.shared_by_cells is not None or weights.basis_functions is not None
+    return not structured and weights.slots**2 * weights.nodes <= _MOST_FACTORING_WORK
+
+
 def untrained(observation: Observation) -> Estimate:
     """The best estimate that uses no training data."""
     projections = observation.projections
+    if projections.before_gains is not None and not _worth_factoring(projections.before_gains[0]):
+        return untrained(observation.with_gains_as_noise())
     if projections.shared_by_cells is not None:
         return through_cells(untrained, observation)
     return credible(observation, _strongest(observation))

@@ -15,6 +15,7 @@ DECODERS = Catalog(
         "iht": "thresholding.decoders:Iht",
         "kriging": "kriging.decoder:Kriging",
         "linear": "linear:Linear",
+        "mean": "mean:Mean",
         "map": "trained.exhaustive:Map",
         "wiener": "trained.wiener:Wiener",
         "mixture": "trained.mixture:Mixture",

@@ -7,6 +7,7 @@ import pydantic
 
 from ensemble_sim.model.protocols import Briefing, Plan, Sampling
 from ensemble_sim.model.settings import Settings, setting
+from ensemble_sim.radio.control import Control
 from ensemble_sim.recovery.catalog import as_decoder
 
 MAX_SLOTS = 2**24
@@ -25,6 +26,7 @@ class SchemeSettings(Settings):
     decoder: Annotated[Any, pydantic.BeforeValidator(as_decoder)] = setting(
         "auto", "A decoder's kind, or a table of its settings.", validate_default=True
     )
+    control: Control | None = setting(None, "Power control for this scheme, if not power.control.")
 
     @abstractmethod
     def plan(self, briefing: Briefing) -> Plan: ...

@@ -10,6 +10,7 @@ SCHEMES = Catalog(
         "walsh": "chips:WalshScheme",
         "cells": "cells:Cells",
         "matched": "matched:Matched",
+        "mean": "mean:MeanScheme",
         "points": "points:PointSampling",
         "placed": "placed:Placed",
         "pca": "learned:Pca",

@@ -56,7 +56,8 @@ class Cells(SchemeSettings):
         partition = _partition(briefing.deployment, self._shape(briefing))
         chips = Walsh if self.chips == "walsh" else Rademacher
         return Plan(
-            lambda seed, _: CellChips(chips(seed, partition.size, briefing.slots), partition)
+            lambda seed, _: CellChips(chips(seed, partition.size, briefing.slots), partition),
+            follows_seed=True,
         )
 
     def bytes_needed(self, nodes: int, slots: int) -> float:

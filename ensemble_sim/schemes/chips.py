@@ -15,7 +15,10 @@ class RademacherScheme(SchemeSettings):
     kind: Literal["rademacher"] = "rademacher"
 
     def plan(self, briefing: Briefing) -> Plan:
-        return Plan(lambda seed, _: Rademacher(seed, briefing.deployment.nodes, briefing.slots))
+        return Plan(
+            lambda seed, _: Rademacher(seed, briefing.deployment.nodes, briefing.slots),
+            follows_seed=True,
+        )
 
     def bytes_needed(self, nodes: int, slots: int) -> float:
         return nodes * (slots + 64) / 4
@@ -28,7 +31,10 @@ class WalshScheme(SchemeSettings):
     kind: Literal["walsh"] = "walsh"
 
     def plan(self, briefing: Briefing) -> Plan:
-        return Plan(lambda seed, _: Walsh(seed, briefing.deployment.nodes, briefing.slots))
+        return Plan(
+            lambda seed, _: Walsh(seed, briefing.deployment.nodes, briefing.slots),
+            follows_seed=True,
+        )
 
     def bytes_needed(self, nodes: int, slots: int) -> float:
         return 32.0 * (nodes + slots)

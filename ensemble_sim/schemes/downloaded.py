@@ -34,7 +34,11 @@ class Downloaded(SchemeSettings):
         rows_sent = sum(int(weights.any(axis=1).sum()) for weights in sets)
         bits_a_row = self.bits + SCALE_BITS if self.bits else FLOAT_BITS
         cycle = [projection_of(_repeated(weights, slots)) for weights in sets]
-        return Plan(lambda _, round_index: cycle[round_index % len(cycle)], rows_sent * bits_a_row)
+        return Plan(
+            lambda _, round_index: cycle[round_index % len(cycle)],
+            rows_sent * bits_a_row,
+            follows_seed=False,
+        )
 
 
 def _repeated(weights: Array, slots: int) -> Array:

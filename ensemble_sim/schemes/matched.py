@@ -63,7 +63,7 @@ class Matched(SchemeSettings):
         design = min(designs, key=_Design.handicapped_error) if len(names) > 1 else designs[0]
         rows = design.rows()
         bits = _BASIS_BITS * (len(names) > 1) + SCALE_BITS * design.bands * (trained and shared)
-        return Plan(lambda _seed, _round: rows, bits)
+        return Plan(lambda _seed, _round: rows, bits, follows_seed=False)
 
     def bytes_needed(self, nodes: int, slots: int) -> float:
         return 150.0 * (nodes + slots)

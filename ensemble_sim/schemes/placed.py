@@ -35,7 +35,7 @@ class Placed(SchemeSettings):
         points = Points(self._sensors(briefing, training), training.nodes)
         # A sensor is told the number of each slot that it sends in.
         bits = points.active_slots() * float(max(1, math.ceil(math.log2(briefing.slots))))
-        return Plan(lambda seed, round_index: points, download_bits=bits)
+        return Plan(lambda seed, round_index: points, download_bits=bits, follows_seed=False)
 
     def check(self, briefing: Briefing) -> None:
         self._required(briefing)

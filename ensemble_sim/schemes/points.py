@@ -31,6 +31,7 @@ class PointSampling(SchemeSettings):
         return Plan(
             lambda seed, _: random_points(seed, nodes, slots, self.replacement),
             mean_column_energy=np.full(nodes, slots / nodes),
+            follows_seed=True,
         )
 
     def bytes_needed(self, nodes: int, slots: int) -> float:

@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ensemble_sim.core.errors import InputError
+from ensemble_sim.ensemble.round import Round
 from ensemble_sim.model.catalog import suggest
+from ensemble_sim.model.observation import Estimate
 from ensemble_sim.scenario.files import Source, load
 from ensemble_sim.study.cases import Case
 from ensemble_sim.study.checks import check_case
@@ -60,8 +62,15 @@ def simulate_rounds(
         # Choosing can take seconds, so it waits for the first decoding unless the weights need it.
         if has_open_settings(settings, world.knowledge, case.rounds):
             settings = choice_of(case, world.knowledge).applied_to(settings)
-        rounds = play(case, settings, world, trace)
-    decoding = Decoding(case, settings, world.knowledge)
+        decoding, estimate = Decoding(case, settings, world.knowledge), None
+
+        def decoded(played: Round) -> Estimate:
+            """A plan with stages gets the estimates that `run` would give it."""
+            nonlocal estimate
+            estimate = decoding.simulated(played).reconstruct(previous=estimate)
+            return estimate
+
+        rounds = play(case, settings, world, trace, decoded)
     return (decoding.simulated(played) for played in rounds)
 
 

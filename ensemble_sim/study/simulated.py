@@ -28,6 +28,9 @@ class Simulated:
         The joules that each node spent. `accounts` splits them by the radio's state.
     deployment : Layout
         The nodes' `positions` and the `fusion_center`, in meters.
+    gains : complex ndarray of shape (nodes,)
+        Each node's channel gain: its fade, path loss and shadowing. A digital packet meets a new
+        fade in each attempt, so for those schemes the fade here is only one draw.
     parents : ndarray of shape (nodes,), or None
         A digital scheme's routing tree, where −1 is the fusion center and −2 means no route.
     trace : list or None

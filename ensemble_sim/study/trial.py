@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
@@ -39,12 +39,13 @@ def _libraries(_modules_loaded: int) -> threadpoolctl.ThreadpoolController:
 
 def world_of(case: Case, trial: int) -> World:
     scenario, scene = case.scenario, case.scene(trial)
+    control = scenario.schemes[case.scheme].control
     knowledge = Knowledge(
         scene.deployment,
         scene.known,
         scenario.network,
         scenario.channel,
-        scenario.power,
+        scenario.power.model_copy(update={"control": control}) if control else scenario.power,
         scenario.radio,
         case.slots,
         scenario.seed,
@@ -66,9 +67,15 @@ def choice_of(case: Case, knowledge: Knowledge) -> Choice:
     return training.remember(("choice", case.key), lambda: choose(scheme, knowledge, case.rounds))
 
 
-def play(case: Case, scheme: SchemeSettings, world: World, trace: bool) -> Iterator[Round]:
+def play(
+    case: Case,
+    scheme: SchemeSettings,
+    world: World,
+    trace: bool,
+    decoded: Callable[[Round], Estimate | None],
+) -> Iterator[Round]:
     plan = scheme.plan(world.knowledge.briefing)
-    return run_rounds(world, plan, case.rounds, processes=case.scenario.processes, trace=trace)
+    return run_rounds(world, plan, case.rounds, case.scenario.processes, trace, decoded)
 
 
 def estimate_of(
@@ -117,8 +124,10 @@ def run_trial(
     choice = choice or choice_of(case, world.knowledge)
     scheme = choice.applied_to(case.scenario.schemes[case.scheme])
     scores = Scores(world, case.scenario)
-    estimate = example = None
-    for played in play(case, scheme, world, trace=keep_example):
+    estimate: Estimate | None = None
+    example = None
+    rounds_played = play(case, scheme, world, keep_example, lambda _: estimate)
+    for played in rounds_played:
         estimate = estimate_of(played, world.knowledge, scheme.decoder, estimate)
         scores.add(played, estimate)
         if case.scenario.metrics:

@@ -12,14 +12,17 @@ from typing import NamedTuple
 from cachetools import cached
 
 from ensemble_sim.ensemble.knowledge import Knowledge
+from ensemble_sim.ensemble.round import Round
 from ensemble_sim.ensemble.simulation import run_rounds
 from ensemble_sim.ensemble.world import World
 from ensemble_sim.learning.holdout import Holdout
+from ensemble_sim.model.observation import Estimate
 from ensemble_sim.model.protocols import Decoder
 from ensemble_sim.model.scene import FieldPower
 from ensemble_sim.model.streams import Streams
 from ensemble_sim.recovery.auto import Auto, Settled
 from ensemble_sim.recovery.base import DecoderSettings
+from ensemble_sim.recovery.rounds import decode_round
 from ensemble_sim.recovery.trained.kalman import Kalman
 from ensemble_sim.recovery.trained.selection import Variant, best_decoder, best_variant
 from ensemble_sim.recovery.trained.validation import HeldOutRound, Validation, affordable_rounds
@@ -100,10 +103,19 @@ def _play(
             Streams(knowledge.seed, FIRST_HELD_OUT_TRIAL + first),
             lambda round_index: float(part.times[round_index]),
         )
-        return [
-            HeldOutRound(one.truth, one.observation, one.field_time)
-            for one in run_rounds(world, scheme.plan(knowledge.briefing), part.count)
-        ]
+        estimate = None
+
+        def decoded(one: Round) -> Estimate:
+            """A plan with stages needs estimates before any decoder has been chosen."""
+            nonlocal estimate
+            decoder = Kalman() if tunes_itself(scheme.decoder) else scheme.decoder
+            estimate = decode_round(
+                decoder, one.observation, one.field_time, known.offset, estimate
+            )
+            return estimate
+
+        played = run_rounds(world, scheme.plan(knowledge.briefing), part.count, estimate_of=decoded)
+        return [HeldOutRound(one.truth, one.observation, one.field_time) for one in played]
 
     held_out = [one for first in range(0, later.count, rounds) for one in trial(first)]
     return Validation(holdout, held_out, known.offset, rounds)

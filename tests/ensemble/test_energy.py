@@ -115,7 +115,7 @@ def test_point_sampling_has_k_senders_and_the_rest_sleep():
     assert np.count_nonzero(played.accounts["transmit"]) == played.metrics["transmissions"] == 10
     assert played.metrics["transmit_energy"] == pytest.approx(10 * SLOT * 29.04e-3)
     assert played.accounts["listen"].all()  # any node may be picked
-    placed = play_one(world, Plan(lambda *_: Points(np.arange(10), 100)))
+    placed = play_one(world, Plan(lambda *_: Points(np.arange(10), 100), follows_seed=False))
     np.testing.assert_allclose(placed.node_energy[10:], 60 * SLOT * 1.4e-3)
 
 

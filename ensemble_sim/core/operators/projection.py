@@ -65,6 +65,8 @@ class Projection(LinearOperator, ABC):
         If each slot holds a multiple of one function of an orthonormal basis, which and how much.
     shared_by_cells : (by_cell, partition), or None
         If the nodes of a cell share their chips, the cells' chips and which node is in which cell.
+    before_gains : (projection, gains), or None
+        If each node's weights are multiplied by a known gain, the weights without it and the gains.
     chip_size : float or None
         If all weights have the same magnitude, that magnitude. `chips` then gives their signs.
     has_independent_entries : bool
@@ -84,6 +86,7 @@ class Projection(LinearOperator, ABC):
     sample_scales: Array | float = 1.0
     basis_functions: BasisFunctions | None = None
     shared_by_cells: SharedByCells | None = None
+    before_gains: "tuple[Projection, Array] | None" = None
     chip_size: float | None = None
     has_independent_entries: bool = False
     matrix: Array | None = None

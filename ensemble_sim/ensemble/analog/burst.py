@@ -1,6 +1,6 @@
 """The channel's sum of a burst whose impairments hold for the whole round."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +17,13 @@ class Senders:
     boost: Array | float
     ready: Array
     fresh_noise_std: Array | float = 0.0  # sensor noise that is drawn each slot
+
+    def scaled(self, node_gains: Array | None) -> "Senders":
+        """The same senders, each with a gain of its own on its reading."""
+        if node_gains is None:
+            return self
+        noise_std = self.fresh_noise_std * node_gains
+        return replace(self, values=self.values * node_gains, fresh_noise_std=noise_std)
 
 
 def timing_taps(gains: Array | None, delay: Array | None) -> list[Array | None]:

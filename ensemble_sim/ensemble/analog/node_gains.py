@@ -36,20 +36,31 @@ class Gains:
         return self.presence * self.carrier_power * self.clip_power
 
 
-def expected_gains(knowledge: Knowledge, transmit: TransmitGain, time: float, stale: bool) -> Gains:
-    channel = knowledge.channel
+def expected_gains(
+    knowledge: Knowledge, channel: Channel, transmit: TransmitGain, time: float
+) -> Gains:
+    """The gains that the channel's statistics predict, `time` seconds into the trial."""
+    estimation: Array | float = 0.0
+    if transmit.node_gains is not None:
+        # The fades are known and are part of the weights, so only the error in them is left.
+        estimation = channel.estimation_error / 2 * transmit.loss / knowledge.path_loss
+        known = {"fading": "none", "shadowing_std_db": 0.0, "estimation_error": 0.0}
+        channel = channel.model_copy(update=known)
     active_share, inversion_power = inversion(channel)
-    harmful_miss = channel.beacon_miss_probability * (stale or channel.missed_beacon == "silent")
-    sending = active_share * (1 - harmful_miss) * math.exp(-channel.failure_rate * time)
+    sending = (
+        active_share
+        * (1 - channel.beacon_miss_probability)
+        * math.exp(-channel.failure_rate * time)
+    )
     presence = sending * knowledge.expected_presence
     spread = channel.phase_error_std**2
-    estimation = channel.estimation_error / 2 * inversion_power / active_share
+    estimation = estimation + channel.estimation_error / 2 * inversion_power / active_share
     gains = Gains(presence, math.exp(-spread / 2), (1 + math.exp(-2 * spread)) / 2 + estimation)
     if channel.peak_power is None:
         return gains
     mean_power = transmit.gain**2 * transmit.demand / np.maximum(transmit.active_slots, 1)
     with np.errstate(divide="ignore"):
-        headroom = one_if_alike(channel.peak_power / (mean_power * knowledge.path_loss))
+        headroom = one_if_alike(channel.peak_power / (mean_power * transmit.loss))
     clipped, pilot = expected_clipping(channel, np.asarray(headroom))
     return replace(gains, clip=clipped.gain, clip_power=clipped.power, pilot_clip=pilot)
 

@@ -11,6 +11,9 @@ from dataclasses import replace
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.operators.points import ScaledPoints
+from ensemble_sim.core.operators.projection import Dense, Projection
+from ensemble_sim.core.operators.stack import Stack
 from ensemble_sim.ensemble.analog.node_gains import (
     detect_silence,
     expected_gains,
@@ -21,6 +24,7 @@ from ensemble_sim.ensemble.analog.transmit_gain import TransmitGain
 from ensemble_sim.ensemble.knowledge import Knowledge
 from ensemble_sim.model.noise import Noise
 from ensemble_sim.model.observation import Observation
+from ensemble_sim.radio.channel import Channel
 from ensemble_sim.radio.clipping import Digitized
 
 _LEAST_GAIN = 1e-6  # below this, nothing of the field is left in a slot
@@ -28,18 +32,18 @@ _LEAST_GAIN = 1e-6  # below this, nothing of the field is left in a slot
 
 def observe(
     knowledge: Knowledge,
+    channel: Channel,
     transmit: TransmitGain,
     received: Digitized,
     pilots: Array | None,
     time: float,
-    stale: bool,
 ) -> Observation | None:
     """The observation of one burst, or None if nothing of the field arrived.
 
-    `received` and `pilots` are in √W, and `time` is the middle of the burst in seconds. `stale`
-    says that a node which missed the beacon sends with the weights of an earlier seed.
+    `received` and `pilots` are in √W, and `time` is the middle of the burst in seconds. `channel`
+    has the impairments that act on this burst.
     """
-    receiver = _Receiver(knowledge, transmit, received, time, stale)
+    receiver = _Receiver(knowledge, channel, transmit, received, time)
     receiver.measure_node_gains(pilots)
     if receiver.heard_nothing():
         return None
@@ -50,32 +54,55 @@ def observe(
     return receiver.observation()
 
 
+def joined(first: Observation | None, second: Observation | None) -> Observation | None:
+    """The observation of two stages together. Each node gets the larger of its two noises."""
+    if first is None or second is None:
+        return first or second
+    parts = first.projections, second.projections
+    weights: Projection = Stack(parts)
+    if parts[0].sampled_nodes is not None and parts[1].sampled_nodes is not None:
+        senders = np.concatenate([parts[0].sampled_nodes, parts[1].sampled_nodes])
+        scales = np.concatenate([np.broadcast_to(part.sample_scales, part.slots) for part in parts])
+        weights = ScaledPoints(senders, weights.nodes, scales)
+    elif parts[0].matrix is not None and parts[1].matrix is not None:
+        weights = Dense(np.vstack([parts[0].matrix, parts[1].matrix]))
+    by_slot = [np.broadcast_to(one.noise.by_slot, len(one.centered)) for one in (first, second)]
+    noise = Noise(np.maximum(first.noise.by_node, second.noise.by_node), np.concatenate(by_slot))
+    noise = noise.simplified()
+    return replace(
+        first,
+        centered=np.concatenate([first.centered, second.centered]),
+        projections=weights,
+        sensor_noise_variance=noise.by_node,
+        channel_noise_variance=noise.by_slot,
+    )
+
+
 class _Receiver:
     """The samples and their noise, in the field's units, as the steps work on them."""
 
     def __init__(
         self,
         knowledge: Knowledge,
+        channel: Channel,
         transmit: TransmitGain,
         received: Digitized,
         time: float,
-        stale: bool,
     ) -> None:
-        self.knowledge, self.channel = knowledge, knowledge.channel
+        self.knowledge, self.channel = knowledge, channel
         self.transmit, self.weights = transmit, transmit.weights
-        self.stale = stale
         self.samples = received.restored / transmit.gain
         noise_power = self.channel.noise_power + received.noise_variance
         self.noise = Noise(by_slot=noise_power / transmit.gain**2)
-        self.gains = expected_gains(knowledge, transmit, time, stale)
+        self.gains = expected_gains(knowledge, channel, transmit, time)
         self.heard: Array | None = None  # a mask of the slots that held a reading, where known
 
     def measure_node_gains(self, pilots: Array | None) -> None:
         """Improve on the expected gains with the pilots, or by noticing silent slots."""
         channel, transmit = self.channel, self.transmit
         # Point samples with stale seeds collide, so a slot no longer speaks for a single node.
-        senders = None if self.stale else self.weights.sampled_nodes
-        stale_odds = channel.stale_probability / (1 - channel.stale_probability) * self.stale
+        senders = None if channel.stale_probability else self.weights.sampled_nodes
+        stale_odds = channel.stale_probability / (1 - channel.stale_probability)
         if pilots is not None and senders is None:
             pilots = pilots / transmit.gain
             self.gains = measure_sum(channel, transmit, self.gains, pilots, stale_odds)
@@ -154,6 +181,12 @@ class _Receiver:
     def observation(self) -> Observation:
         """The result, without the slots that held no reading."""
         samples, weights, noise, kept = self.samples, self.weights, self.noise, self.heard
+        if (
+            node_gains := self.transmit.node_gains
+        ) is not None and weights.sampled_nodes is not None:
+            # The slot of a node that power control silenced holds only noise.
+            sent = node_gains[weights.sampled_nodes] > 0
+            kept = sent if kept is None else kept & sent
         if kept is not None and not kept.all():
             samples, weights, noise = samples[kept], weights.subset(kept), noise.subset(kept)
         return self.knowledge.observation(samples, weights, noise)

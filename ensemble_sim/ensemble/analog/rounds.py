@@ -1,171 +1,226 @@
-"""A round over the air: beacon, sampling, pilots, and a burst that the channel adds up."""
+"""A round over the air: the beacon, and then one or more stages that the channel adds up.
+
+Between two stages the fusion center may broadcast feedback, from which the nodes get their next
+weights. A plan with fixed weights is the case of one stage.
+"""
 
 import math
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.errors import InputError
+from ensemble_sim.core.operators.points import Points
 from ensemble_sim.core.operators.projection import Projection
-from ensemble_sim.ensemble.analog.burst import Burst, Senders
-from ensemble_sim.ensemble.analog.pilots import pilot_weights
-from ensemble_sim.ensemble.analog.receiver import observe
+from ensemble_sim.ensemble.analog.burst import Senders
+from ensemble_sim.ensemble.analog.receiver import joined
 from ensemble_sim.ensemble.analog.sending import send
 from ensemble_sim.ensemble.analog.slotwise import make_burst
-from ensemble_sim.ensemble.analog.stale import follows_seed, with_stale_seeds
-from ensemble_sim.ensemble.analog.transmit_gain import TransmitGain
+from ensemble_sim.ensemble.analog.stage import PlayedStage, StagePlayer
+from ensemble_sim.ensemble.analog.stale import BeaconHistory
+from ensemble_sim.ensemble.analog.transmit_gain import Load, TransmitGain, controlled, inverting
 from ensemble_sim.ensemble.nodes import Nodes
 from ensemble_sim.ensemble.round import Delivery
 from ensemble_sim.ensemble.timeline import Activity
 from ensemble_sim.ensemble.world import World
-from ensemble_sim.model.protocols import Plan
-from ensemble_sim.radio.clipping import digitize
+from ensemble_sim.model.observation import Estimate, Observation
+from ensemble_sim.model.protocols import Plan, Stage, Stages
+from ensemble_sim.model.scene import FieldPower
 from ensemble_sim.radio.impairments import Impairments
 from ensemble_sim.radio.propagation import inversion
 
 
 class AnalogRounds:
-    """The rounds of one trial. The seeds that nodes last heard carry over between them."""
+    """The rounds of one trial. The beacons that the nodes have heard carry over between them."""
 
     def __init__(self, world: World, plan: Plan, nodes: Nodes) -> None:
-        world.knowledge.check_analog()
-        self.world = world
-        self.knowledge = world.knowledge
-        self.plan = plan
-        self.nodes = nodes
-        self.timeline = nodes.timeline
-        measured = world.knowledge.power.gain == "measured"
-        declared = world.knowledge.reading_mean_square
-        self._gain_mean_square = world.true_mean_square if measured else declared
-        self._transmit: TransmitGain | None = None
-        self._last_heard = (
-            np.full(nodes.count, -1) if world.knowledge.channel.stale_probability else None
-        )
+        knowledge = world.knowledge
+        knowledge.check_analog()
+        self.world, self.knowledge, self.plan = world, knowledge, plan
+        self.nodes, self.timeline = nodes, nodes.timeline
+        self._inverts = knowledge.power.control == "inversion"
+        self._history = BeaconHistory(plan, world.streams, nodes.count)
+        self._trial_load = Load(knowledge.reading_mean_square, True, plan.mean_column_energy)
+        if knowledge.power.gain == "measured":
+            is_public = world.field_power.is_of_family
+            self._trial_load = Load(world.true_mean_square, is_public, plan.mean_column_energy)
+        self._last: tuple[TransmitGain, Load] | None = None
 
-    def collect(self, truth: Array, readings: Array) -> Activity[Delivery]:
-        """Play one round, from the beacon to the fusion center's observation."""
-        world, timeline = self.world, self.timeline
-        seed = world.streams.word("beacon", timeline.round)
-        planned = self.plan.weights(seed, timeline.round)
-        sums = planned.sampled_nodes is None
-        knowledge = self.knowledge if sums else self.knowledge.for_lone_senders
-        channel = knowledge.channel
-        draws = Impairments(channel, knowledge.nodes, world.streams, timeline.round)
-        transmit = self._transmit_gain_for(planned)
+    def collect(
+        self, truth: Array, readings: Array, previous: Estimate | None
+    ) -> Activity[Delivery]:
+        """Play one round. `previous` is the last round's estimate, for a plan with stages."""
+        world, index = self.world, self.timeline.round
+        seed = world.streams.word("beacon", index)
+        draws = Impairments(self.knowledge.channel, self.nodes.count, world.streams, index)
+        stages = self.plan.stages_of(seed, index, previous)
+        if (stage := _next_stage(stages, None)) is None:
+            raise InputError("stages must yield at least one es.Stage in every round")
 
-        yield from self._beacon(seed, transmit)
-        weights, ready = self._wake(transmit, draws, truth)
-        boost = world.uplink_loss / draws.fade_power
+        channel = self._history.channel_for(draws.channel, stage.weights, index)
+        draws = replace(draws, channel=channel)
+        yield from self._beacon(seed, stage.weights)
+        ready = self._who_is_ready(truth, draws)
+        weights = stage.weights
+        if channel.stale_probability:
+            weights = self._history.weights_in_use(weights, index, ready)
+        channel_peak = yield from self._measure_channels(draws, ready)
 
-        pilots, pilot_peak = None, 0.0
-        if channel.pilot_slots:
-            known = Senders(np.sqrt(transmit.mean_square), transmit.gain, boost, ready)
-            symbols = pilot_weights(weights, channel.pilot_slots)
-            pilot_burst = make_burst(symbols, known, draws, pilot=True)
-            timeline.record("pilots", slots=symbols.slots)
-            yield from send(self.nodes, pilot_burst, 0, symbols.slots, data=False)
-            pilots = self._add_noise(pilot_burst.arrivals, "pilot noise")
-            pilot_peak = pilot_burst.peak_power()
-
-        burst = make_burst(weights, self._senders(truth, readings, transmit, boost, ready), draws)
-        start = timeline.now
-        senders = np.count_nonzero(ready & self.nodes.working & (transmit.column_peak > 0))
-        yield from self._burst(burst, channel.resync_interval or weights.slots)
-        received = digitize(channel, self._add_noise(burst.arrivals, "channel noise"))
-
-        midway = (start + timeline.now) / 2 * timeline.slot_duration
-        stale = bool(channel.stale_probability) and self._follows_seed
-        metrics = {
-            "radiated_power": burst.radiated_total / weights.slots,
-            "peak_node_power": self._peak_node_power(transmit),
-            "realized_peak_power": max(burst.peak_power(), pilot_peak),
-            "transmissions": float(senders),
-        }
-        observation = observe(knowledge, transmit, received, pilots, midway, stale)
-        return Delivery(received.output, observation, metrics)
-
-    @cached_property
-    def _follows_seed(self) -> bool:
-        return follows_seed(self.plan)
-
-    def _transmit_gain_for(self, weights: Projection) -> TransmitGain:
-        if self._transmit is None or self._transmit.weights is not weights:
-            self._transmit = TransmitGain(
-                self.knowledge, weights, self._gain_mean_square, self.plan.mean_column_energy
+        played: list[PlayedStage] = []
+        has_read, expected_peak, observation = np.zeros(len(truth), bool), 0.0, None
+        while stage is not None:
+            first_slot = sum(len(done.received) for done in played)
+            self._check_slots(first_slot + stage.weights.slots)
+            stage_draws, sending = yield from self._feedback(stage, draws, len(played), ready)
+            follows_readings = bool(played or stage.feedback_bits or previous)
+            load = self._load(truth, readings) if follows_readings else self._trial_load
+            transmit = self._transmit_gain(stage.weights, load, draws)
+            self._take_readings(sending, weights, has_read)
+            senders = self._senders(truth, readings, transmit, draws, sending)
+            player = StagePlayer(
+                self.knowledge, self.nodes, stage_draws, transmit, weights, senders, first_slot
             )
-        return self._transmit
+            played.append((yield from player.play()))
+            expected_peak = max(expected_peak, self._expected_peak(transmit, load, senders))
+            observation = joined(observation, played[-1].observation)
+            if (stage := _next_stage(stages, observation)) is not None:
+                weights = stage.weights
 
-    def _beacon(self, seed: int, transmit: TransmitGain) -> Activity[None]:
-        """A node that never sends, whatever the seed, sleeps through it."""
+        received = np.concatenate([done.received for done in played])
+        metrics = {
+            "radiated_power": sum(done.radiated for done in played) / len(received),
+            "peak_node_power": expected_peak,
+            "realized_peak_power": max(channel_peak, *(done.peak_power for done in played)),
+            "transmissions": float(sum(np.count_nonzero(done.senders) for done in played)),
+        }
+        return Delivery(received, observation, metrics)
+
+    def _beacon(self, seed: int, weights: Projection) -> Activity[None]:
+        """A node sleeps through the beacon if no seed could make it send in this round."""
         slots = self.knowledge.beacon_slots
         listening: Array | float = slots
-        if slots and not transmit.column_peak.all() and not self._follows_seed:
-            listening = slots * (transmit.column_peak > 0)
+        if slots and self.plan.follows_seed is False and not self.plan.stages:
+            listening = slots * (weights.column_peak() > 0)
         yield from self.nodes.wait("beacon", slots, listening, f"seed {seed}")
 
-    def _wake(
-        self, transmit: TransmitGain, draws: Impairments, truth: Array
-    ) -> tuple[Projection, Array]:
-        """The weights that the nodes really use, and which nodes have something to send."""
-        nodes, channel = self.nodes, self.knowledge.channel
-        weights, ready = transmit.weights, nodes.working & ~np.isnan(truth)
-        if draws.missed_beacon is not None:
-            if self._last_heard is None:
-                ready &= ~draws.missed_beacon
-            elif self._follows_seed:
-                now = self.timeline.round
-                self._last_heard[nodes.working & ~draws.missed_beacon] = now
-                ages = (now - self._last_heard) * ready
-                weights = with_stale_seeds(weights, self.plan, self.world.streams, now, ages)
-        if channel.fades:
+    def _who_is_ready(self, truth: Array, draws: Impairments) -> Array:
+        """The nodes that have a reading, weights to send it with, and a usable channel."""
+        channel, working, missed = draws.channel, self.nodes.working, draws.missed_beacon
+        ready = working & ~np.isnan(truth)
+        if self.knowledge.channel.stale_probability:
+            self._history.hear(
+                working if missed is None else working & ~missed, self.timeline.round
+            )
+        if channel.stale_probability:
+            ready &= self._history.can_send()
+        elif missed is not None:
+            ready &= ~missed
+        if channel.fades and self._inverts:
             ready &= draws.fade_power > channel.fading_cutoff
-        if nodes.hardware.sensing_energy:
-            nodes.take_readings(ready & (weights.column_peak() > 0))
+        return ready
+
+    def _measure_channels(self, draws: Impairments, ready: Array) -> Activity[float]:
+        """A policy needs the channel gains, so each node in turn sends a pilot at its limit.
+
+        Shadowing lasts for a trial and fading for a round. Returns the strongest pilot, in watts.
+        """
+        channel, nodes = draws.channel, self.nodes
+        is_new = channel.fades or (channel.shadowing_std_db and self.timeline.round == 0)
+        if self._inverts or not is_new:
+            return 0.0
+        pilots = Senders(np.sqrt(self.knowledge.power_limits), 1.0, 1.0, ready)
+        burst = make_burst(Points(np.arange(nodes.count), nodes.count), pilots, draws, pilot=True)
+        self.timeline.record("channel pilots", slots=nodes.count)
+        yield from send(nodes, burst, 0, nodes.count)
+        if self.knowledge.power.control != "full":  # the nodes must be told the result
+            slots = self.knowledge.beacon_slots
+            yield from nodes.wait("power control", slots, slots * ready)
+        return burst.peak_power()
+
+    def _feedback(
+        self, stage: Stage, draws: Impairments, number: int, ready: Array
+    ) -> Activity[tuple[Impairments, Array]]:
+        """Broadcast the stage's feedback. Returns its draws, and the nodes that send in it."""
+        channel = draws.channel if stage.weights.sampled_nodes is None else draws.channel.locked()
+        if stage.feedback_bits:
+            slots = int(self.knowledge.hardware.slots_for(stage.feedback_bits))
+            detail = f"{stage.feedback_bits:g} bits"
+            yield from self.nodes.wait("feedback", slots, slots * ready, detail)
+            if chance := self.knowledge.channel.beacon_miss_probability:
+                generator = draws.streams.generator(f"missed feedback {number}", draws.round_index)
+                ready = ready & (generator.random(len(ready)) >= chance)
+                # To the receiver, missing the feedback is one more way to miss the beacon.
+                either = 1 - (1 - channel.beacon_miss_probability) * (1 - chance)
+                channel = channel.model_copy(update={"beacon_miss_probability": either})
+        return draws.for_stage(number, channel), ready
+
+    def _load(self, truth: Array, readings: Array) -> Load:
+        """Weights that feedback chose follow the readings, so their gain is set on the readings."""
+        knowledge = self.knowledge
+        if knowledge.power.gain == "declared":
+            return self._trial_load._replace(mean_column_energy=None)
+        offset = knowledge.side_information.offset
+        if knowledge.network.sensor_noise == "round":
+            return Load(FieldPower.of([readings], offset).mean_square, False)
+        noise = knowledge.sensor_noise_variance
+        return Load(FieldPower.of([truth], offset).with_sensor_noise(noise), False)
+
+    def _transmit_gain(self, weights: Projection, load: Load, draws: Impairments) -> TransmitGain:
+        if not self._inverts:
+            estimated = draws.estimated_fade / np.sqrt(self.world.uplink_loss)
+            return controlled(self.knowledge, weights, load, estimated)
+        if self._last is None or self._last[0].weights is not weights or self._last[1] is not load:
+            last_gain = self._last[0].gain if self._last and load is not self._trial_load else None
+            self._last = inverting(self.knowledge, weights, load, last_gain), load
+        return self._last[0]
+
+    def _take_readings(self, sending: Array, weights: Projection, has_read: Array) -> None:
+        """A node reads once a round, before the first stage that it sends in."""
+        if self.nodes.hardware.sensing_energy:
+            due = sending & (weights.column_peak() > 0) & ~has_read
+            self.nodes.take_readings(due)
+            has_read |= due
         if self.timeline.tracing:
-            self.timeline.record("sample", f"{np.count_nonzero(ready & nodes.working)} nodes ready")
-        return weights, ready
+            count = np.count_nonzero(sending & self.nodes.working)
+            self.timeline.record("sample", f"{count} nodes ready")
 
     def _senders(
         self,
         truth: Array,
         readings: Array,
         transmit: TransmitGain,
-        boost: Array | float,
+        draws: Impairments,
         ready: Array,
     ) -> Senders:
-        network, offset = self.knowledge.network, self.knowledge.side_information.offset
-        if network.sensor_noise == "round":
+        knowledge, boost = self.knowledge, self.world.uplink_loss / draws.fade_power
+        offset = knowledge.side_information.offset
+        if transmit.node_gains is not None:
+            ready = ready & (transmit.node_gains > 0)
+        if knowledge.network.sensor_noise == "round":
             return Senders(readings - offset, transmit.gain, boost, ready)
-        fresh_std = np.sqrt(self.knowledge.sensor_noise_variance)
+        fresh_std = np.sqrt(knowledge.sensor_noise_variance)
         return Senders(truth - offset, transmit.gain, boost, ready, fresh_std)
 
-    def _burst(self, burst: Burst, interval: int) -> Activity[None]:
-        """Send all the slots, with a resync after each `interval` of them."""
-        slots = burst.weights.slots
-        for start in range(0, slots, interval):
-            stop = min(start + interval, slots)
-            if start:
-                listening: Array | float = 0.0
-                if self.knowledge.beacon_slots:
-                    due = burst.senders.ready & (burst.weights.active_slots(start, stop) > 0)
-                    listening = self.knowledge.beacon_slots * due
-                yield from self.nodes.wait("resync", self.knowledge.beacon_slots, listening)
-                burst.resync()
-            self.timeline.record("burst", f"slots {start} to {stop - 1}", stop - start)
-            yield from send(self.nodes, burst, start, stop, data=True)
-        yield from self.timeline.reach(slots)
+    def _expected_peak(self, transmit: TransmitGain, load: Load, senders: Senders) -> float:
+        """The largest expected power of one node in one slot, in watts."""
+        channel, boost = self.knowledge.channel, senders.boost
+        if self._inverts:  # a node does not know its fade in advance
+            boost = self.world.uplink_loss * inversion(channel).mean_power
+        peaks = transmit.column_peak * load.mean_square
+        largest = (peaks * boost).max() if np.ndim(boost) else peaks.max() * boost
+        return min(transmit.gain**2 * float(largest), channel.peak_power or math.inf)
 
-    def _add_noise(self, signal: Array, source: str) -> Array:
-        if not (power := self.knowledge.channel.noise_power):
-            return signal
-        generator = self.world.streams.generator(source, self.timeline.round)
-        return signal + generator.normal(0.0, math.sqrt(power), len(signal))
+    def _check_slots(self, used: int) -> None:
+        if used > self.knowledge.slots:
+            raise InputError(
+                f"the stages of a round take {used:,} slots or more, but slots = "
+                f"{self.knowledge.slots:,}; raise slots, or yield fewer rows"
+            )
 
-    def _peak_node_power(self, transmit: TransmitGain) -> float:
-        """The largest expected power of one node in one slot."""
-        world = self.world
-        peaks = transmit.column_peak * self._gain_mean_square
-        loss = world.uplink_loss
-        largest = (peaks * loss).max() if np.ndim(loss) else peaks.max() * loss
-        expected = transmit.gain**2 * inversion(self.knowledge.channel).mean_power * float(largest)
-        return min(expected, self.knowledge.channel.peak_power or math.inf)
+
+def _next_stage(stages: Stages, seen: Observation | None) -> Stage | None:
+    try:
+        return stages.send(seen)
+    except StopIteration:
+        return None

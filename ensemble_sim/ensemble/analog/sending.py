@@ -14,12 +14,18 @@ from ensemble_sim.ensemble.timeline import Activity
 _BLOCK_WEIGHTS = 2**21  # weights held in memory at once; fewer would take more passes
 
 
-def send(nodes: Nodes, burst: Burst, slot: int, stop: int, data: bool) -> Activity[None]:
-    """Play slots slot:stop. Only `data` slots, not pilots, are slots that a process can await."""
+def send(
+    nodes: Nodes, burst: Burst, slot: int, stop: int, first_slot: int | None = None
+) -> Activity[None]:
+    """Play slots slot:stop of the burst, whose slot 0 is number `first_slot` of the round.
+
+    Pilots have no such number, since a process can await only the slots that carry data.
+    """
+    data = first_slot is not None
     timeline, sender = nodes.timeline, _Sender(nodes, burst, data)
     reach = stop - slot  # halved to close in on an empty battery, and doubled past it
     while slot < stop:
-        yield from timeline.reach(slot if data else timeline.slot)
+        yield from timeline.reach(timeline.slot if first_slot is None else first_slot + slot)
         span = timeline.undisturbed(min(stop - slot, reach), in_burst=data)
         sender.wake_for(slot)
         if isinstance(burst, ChipBurst) and nodes.mortal:

@@ -67,7 +67,7 @@ class Slotwise(Burst):
         nodes = weights.nodes
         self._peaks = np.zeros(nodes)
         self._keys = [
-            np.uint64(draws.streams.word(source, draws.round_index))
+            np.uint64(draws.streams.word(draws.source_in_stage(source), draws.round_index))
             for source in ("fresh sensor noise", "phase noise")
         ]
         offsets = draws.frequency_offset
@@ -165,7 +165,9 @@ class LoneSenders(Burst):
         sent = amplitudes[who]
         if np.any(senders.fresh_noise_std):
             noise_std = np.broadcast_to(senders.gain * senders.fresh_noise_std, weights.nodes)[who]
-            generator = draws.streams.generator("fresh sensor noise", draws.round_index)
+            generator = draws.streams.generator(
+                draws.source_in_stage("fresh sensor noise"), draws.round_index
+            )
             sent = sent + generator.normal(0.0, noise_std, len(who))
         sent = sent * weights.sample_scales
         self._sent = sent if limits is None else np.clip(sent, -limits[who], limits[who])

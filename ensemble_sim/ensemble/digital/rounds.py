@@ -17,7 +17,7 @@ from ensemble_sim.ensemble.round import Delivery
 from ensemble_sim.ensemble.timeline import Activity
 from ensemble_sim.ensemble.world import World
 from ensemble_sim.model.noise import Noise, Variance
-from ensemble_sim.model.observation import Observation
+from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.protocols import Plan
 from ensemble_sim.radio.adaptation import Adaptation
 from ensemble_sim.radio.impairments import Impairments
@@ -67,10 +67,12 @@ class DigitalRounds:
         # Each node's radiated joules in this round, kept only where nodes have power limits.
         self._radiated = None if knowledge.deployment.power is None else np.zeros(nodes.count)
 
-    def collect(self, truth: Array, readings: Array) -> Activity[Delivery]:
+    def collect(
+        self, truth: Array, readings: Array, previous: Estimate | None
+    ) -> Activity[Delivery]:
         world, nodes, index = self.world, self.nodes, self.timeline.round
         began, seed = self.timeline.now, world.streams.word("beacon", index)
-        weights = self.plan.weights(seed, index)
+        weights = next(self.plan.stages_of(seed, index, previous)).weights
         yield from nodes.wait(
             "beacon", self.knowledge.beacon_slots, self.knowledge.beacon_slots, f"seed {seed}"
         )

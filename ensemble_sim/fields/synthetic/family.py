@@ -9,6 +9,7 @@ import itertools
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -108,7 +109,7 @@ class _PlacedFamily:
         self.sampler = field.sampler(self.deployment, site)
         self.moments = self._moments_over(rounds)
         self.known = self._side_information()
-        self.power = self.moments.power(self.known.offset)
+        self.power = replace(self.moments.power(self.known.offset), is_of_family=True)
 
     def scene(self, streams: Streams) -> Scene:
         hold = self.field.hold
@@ -121,7 +122,7 @@ class _PlacedFamily:
         def power(rounds: int) -> FieldPower:
             if rounds == self.rounds or not self.field.evolves:
                 return self.power
-            return self._moments_over(rounds).power(self.known.offset)
+            return replace(self._moments_over(rounds).power(self.known.offset), is_of_family=True)
 
         # The field's clock stands still while a snapshot is held, so a tracker keeps what it knows.
         return Scene(self.deployment, self.known, snapshots, power, lambda i: float(i // hold))
