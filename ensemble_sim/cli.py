@@ -136,7 +136,7 @@ def init(name: Annotated[str, typer.Argument(help="A name from `list`.")]) -> No
 
 @app.command()
 def inspect(
-    file: Annotated[str, typer.Argument(help="NetCDF, .npy, .npz or a table of readings.")],
+    file: Annotated[str, typer.Argument(help="A file of readings, a folder or a pattern.")],
     assignments: Assignments = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The figure; NAME-overview.png if unset.")

@@ -62,6 +62,21 @@ def test_reconstruct_never_uses_what_lies_beneath_a_mask():
     assert es.reconstruct(samples, matrix, mask=grid, decoder="linear").field.shape == (20,)
 
 
+def test_masked_cells_in_other_arguments_count_as_nan_does():
+    def field(x, y):
+        return masked(x + y, 0)
+
+    played = es.simulate({**STUDY, "field": field, "network": {"nodes": 16}})
+    assert np.isnan(played.truth).tolist() == [True] + [False] * 15
+    weights, signals = VALUES[:2], VALUES[2:6]
+    with pytest.raises(es.InputError, match="signals must be"):
+        es.correct_decoding_probability(weights=weights, signals=masked(signals, 0, 0), noise_std=1)
+    with pytest.raises(es.InputError, match="weights holds NaN"):
+        es.correct_decoding_probability(weights=masked(weights, 0, 0), signals=signals, noise_std=1)
+    with pytest.raises(es.InputError, match="node_scale"):
+        es.UCA(2, noise_std=1).fit(VALUES, node_scale=masked(np.ones(20), 0))
+
+
 @pytest.mark.parametrize("train", [0, 0.0, 0.5])
 def test_any_train_makes_the_rows_of_a_matrix_snapshots(train):
     scenario = es.load({**STUDY, "field": {"values": VALUES, "train": train}})

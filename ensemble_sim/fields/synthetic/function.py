@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import model_validator
 
-from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.arrays import Array, with_gaps
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.fields.base import Outline
 from ensemble_sim.fields.network import Network
@@ -133,7 +133,7 @@ def _required_parameters(function: Callable[..., Any]) -> tuple[list[str], list[
 
 
 def _checked(found: Any, nodes: int) -> Array:
-    values = np.asarray(found)
+    values = with_gaps(found) if np.ma.is_masked(found) else np.asarray(found)
     if values.dtype.kind not in "biuf" or values.shape not in ((), (nodes,), (nodes, 1)):
         raise InputError(
             f"field.function must return a real number for each of {nodes:,} nodes, not "

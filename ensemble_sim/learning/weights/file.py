@@ -84,7 +84,7 @@ def checked_weights(values: Any, name: str) -> Array:
             f"{name} must be a slots × nodes matrix of real numbers, not {matrix.dtype} of shape "
             f"{matrix.shape}"
         )
-    if not np.isfinite(matrix).all():
+    if not np.isfinite(matrix).all() or np.ma.is_masked(values):
         raise InputError(f"{name} holds NaN or infinity; give a silent node the weight 0")
     if not matrix.any():
         raise InputError(f"{name} is all zeros, so no node would send")

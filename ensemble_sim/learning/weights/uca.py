@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.arrays import Array, with_gaps
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.learning.priors.gaussian import GaussianPrior, gaussian_prior
 from ensemble_sim.learning.weights.components import principal_rows, uncorrelated
@@ -288,7 +288,7 @@ def _as_training(snapshots: ArrayLike) -> Training:
 
 
 def _checked_scale(node_scale: ArrayLike | None, nodes: int) -> Array:
-    scale = np.ones(nodes) if node_scale is None else np.asarray(node_scale, dtype=np.float64)
+    scale = np.ones(nodes) if node_scale is None else with_gaps(node_scale)
     if scale.shape != (nodes,) or not (np.isfinite(scale) & (scale > 0)).all():
         raise InputError(f"node_scale must be {nodes} finite numbers above zero, one a node")
     return scale

@@ -6,7 +6,6 @@ import numpy as np
 
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.readers.headings import (
-    CALENDAR_PARTS,
     COORDINATES,
     is_index,
     kind_of,
@@ -14,9 +13,9 @@ from ensemble_sim.readers.headings import (
     split_unit,
     station_key,
 )
-from ensemble_sim.readers.tables.dates import from_numbers
 from ensemble_sim.readers.tables.stations import Stations
 from ensemble_sim.readers.tables.table import Table
+from ensemble_sim.readers.tables.times import find_time, guess_time, is_stamped
 
 _MOST_LONG_COLUMNS = 8  # beyond these, a column of stations must be known by its heading
 
@@ -47,6 +46,7 @@ def assign_roles(table: Table, stations: Stations | None, used: list[int]) -> Ro
     # Columns that a station heads are readings, even if it is called "T" or "Day".
     names = {column: split_unit(table.heading(column))[0] for column in free}
     known = stations.known(list(names.values())) if stations else set()
+    # One number alone among the headings may be a station's name by chance.
     is_headed = len(known) > 1 or not all(map(str.isdecimal, known))
     headed = {column for column in free if is_headed and names[column] in known}
     placed = [] if len(headed) > 1 else _find_coordinates(table, free)
@@ -61,9 +61,9 @@ def assign_roles(table: Table, stations: Stations | None, used: list[int]) -> Ro
 
     if not time:
         candidates = [column for column in free if column not in headed]
-        time = _find_time(table, candidates)
+        time = find_time(table, candidates)
         if not time and len(free) > (value is None):
-            time = _guess_time(table, candidates, is_wide)
+            time = guess_time(table, candidates, is_wide)
     free = [column for column in free if column not in time]
     # pandas and R write an index in front, and another each time that a table is saved again.
     indices = [c for c in free[:3] if table.headings and c not in headed and _is_index(table, c)]
@@ -184,62 +184,7 @@ def _find_station(table: Table, free: list[int], stations: Stations | None) -> i
 
 
 def _is_label(table: Table, column: int) -> bool:
-    return table.kind(column) in ("word", "time") or _is_stamped(table, column)
-
-
-def _find_time(table: Table, free: list[int]) -> list[int]:
-    """A date, a date and a time of day, the parts of a date, or a column headed as a time."""
-    roles = {column: table.role(column) for column in free}
-    dated = [column for column in free if table.kind(column) == "time"]
-    named = [column for column in free if roles[column] == "time"]
-    parts = [column for column in free if roles[column] in CALENDAR_PARTS]
-    if dated:
-        clock = [c for c in parts if roles[c] in CALENDAR_PARTS[-3:]]
-        beside = [
-            c for c in named if c not in dated and plain(table.heading(c)) in ("date", "time")
-        ]
-        found = [c for c in beside if plain(table.heading(c)) == "date"] + dated
-        if len(found) == 1 and ":" not in table.labels(found[0])[1][0].removesuffix(" 00:00:00"):
-            found += clock or beside
-        if len(dated) <= 2 and sum(_has_date(table, column) for column in dated) <= 1:
-            return found
-        named = dated
-    elif parts and "year" in roles.values():
-        if {"month", "day"} <= set(roles.values()):  # then the day of the year adds nothing
-            return [column for column in parts if roles[column] != "day of year"]
-        return parts
-    elif sorted(plain(table.heading(column)) for column in named) == ["date", "time"]:
-        return sorted(named, key=lambda column: plain(table.heading(column)))
-    if len(named) > 1:
-        raise InputError(
-            f"has several columns of times, {', '.join(map(table.label, named[:6]))}; "
-            "choose with time"
-        )
-    return named or parts
-
-
-def _guess_time(table: Table, free: list[int], is_wide: bool) -> list[int]:
-    """Digits that spell dates, or else "t", unless it varies as a temperature would."""
-    found = [column for column in free[:3] if _is_stamped(table, column)]
-    for column in (column for column in free if table.heading(column) in ("t", "T")):
-        times = table.numbers([column]) if table.kind(column) == "number" else np.empty(0)
-        steps = np.diff(np.unique(times))
-        if is_wide or (0 < len(steps) < len(times) - 1 and np.allclose(steps, steps[0])):
-            found.append(column)
-    if found:
-        table.notes.append(f"column {table.label(found[0])} is taken for the time")
-    return found[:1]
-
-
-def _is_stamped(table: Table, column: int) -> bool:
-    """Whether a column of numbers starts with dates such as 20140131."""
-    first = table.labels(column)[1][:100] if table.kind(column) == "number" else []
-    is_digits = bool(first) and all(map(str.isdecimal, first))
-    return is_digits and from_numbers(np.array(first, float)).dtype.kind == "M"
-
-
-def _has_date(table: Table, column: int) -> bool:
-    return any(mark in table.labels(column)[1][0].partition(":")[0] for mark in "-/. ")
+    return table.kind(column) in ("word", "time") or is_stamped(table, column)
 
 
 def _find_values(table: Table, free: list[int], time: list[int]) -> list[int]:

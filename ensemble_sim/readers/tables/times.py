@@ -1,4 +1,4 @@
-"""The time of each row of a table, from one column or from the parts of a date in several."""
+"""Which columns of a table tell the time, and the time of each row."""
 
 import calendar
 
@@ -7,10 +7,65 @@ import pandas as pd
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.readers.headings import CALENDAR_PARTS, CLOCK, role_and_unit
+from ensemble_sim.readers.headings import CALENDAR_PARTS, CLOCK, plain, role_and_unit
 from ensemble_sim.readers.keys import ReadKeys
-from ensemble_sim.readers.tables.dates import SpellingError, parse_times
+from ensemble_sim.readers.tables.dates import SpellingError, from_numbers, parse_times
 from ensemble_sim.readers.tables.table import Table
+
+
+def find_time(table: Table, free: list[int]) -> list[int]:
+    """A date, a date and a time of day, the parts of a date, or a column headed as a time."""
+    roles = {column: table.role(column) for column in free}
+    dated = [column for column in free if table.kind(column) == "time"]
+    named = [column for column in free if roles[column] == "time"]
+    parts = [column for column in free if roles[column] in CALENDAR_PARTS]
+    if dated:
+        clock = [c for c in parts if roles[c] in CALENDAR_PARTS[-3:]]
+        beside = [
+            c for c in named if c not in dated and plain(table.heading(c)) in ("date", "time")
+        ]
+        found = [c for c in beside if plain(table.heading(c)) == "date"] + dated
+        if len(found) == 1 and ":" not in table.labels(found[0])[1][0].removesuffix(" 00:00:00"):
+            found += clock or beside
+        if len(dated) <= 2 and sum(_has_date(table, column) for column in dated) <= 1:
+            return found
+        named = dated
+    elif parts and "year" in roles.values():
+        if {"month", "day"} <= set(roles.values()):  # then the day of the year adds nothing
+            return [column for column in parts if roles[column] != "day of year"]
+        return parts
+    elif sorted(plain(table.heading(column)) for column in named) == ["date", "time"]:
+        return sorted(named, key=lambda column: plain(table.heading(column)))
+    if len(named) > 1:
+        raise InputError(
+            f"has several columns of times, {', '.join(map(table.label, named[:6]))}; "
+            "choose with time"
+        )
+    return named or parts
+
+
+def guess_time(table: Table, free: list[int], is_wide: bool) -> list[int]:
+    """Digits that spell dates, or else "t", unless it varies as a temperature would."""
+    found = [column for column in free[:3] if is_stamped(table, column)]
+    for column in (column for column in free if table.heading(column) in ("t", "T")):
+        times = table.numbers([column]) if table.kind(column) == "number" else np.empty(0)
+        steps = np.diff(np.unique(times))
+        if is_wide or (0 < len(steps) < len(times) - 1 and np.allclose(steps, steps[0])):
+            found.append(column)
+    if found:
+        table.notes.append(f"column {table.label(found[0])} is taken for the time")
+    return found[:1]
+
+
+def is_stamped(table: Table, column: int) -> bool:
+    """Whether a column of numbers starts with dates such as 20140131."""
+    first = table.labels(column)[1][:100] if table.kind(column) == "number" else []
+    is_digits = bool(first) and all(map(str.isdecimal, first))
+    return is_digits and from_numbers(np.array(first, float)).dtype.kind == "M"
+
+
+def _has_date(table: Table, column: int) -> bool:
+    return any(mark in table.labels(column)[1][0].partition(":")[0] for mark in "-/. ")
 
 
 def row_times(table: Table, columns: list[int]) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.arrays import Array, with_gaps
 from ensemble_sim.core.compiled.pairs import distance_blocks
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.gaussians import whitener
@@ -127,7 +127,7 @@ def correct_decoding_probability(
     in total, so the standard error is at most 0.5/√draws. Without noise the answer is exact.
     """
     matrix = checked_weights(weights, "weights")
-    sent = np.asarray(signals, dtype=np.float64)
+    sent = with_gaps(signals)
     if sent.shape[1:] != matrix.shape[1:] or not sent.size or not np.isfinite(sent).all():
         raise InputError(
             f"signals must be rows of {matrix.shape[1]} finite values, one for each column of the "
