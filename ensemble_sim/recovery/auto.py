@@ -48,6 +48,11 @@ class Auto(DecoderSettings):
 
         return Settled.on(chosen_once(observation, "decoder", choose))(observation)
 
+    def learning_bytes(self, nodes: int, snapshots: int) -> float:
+        from ensemble_sim.recovery.trained.selection import selection_learning_bytes
+
+        return selection_learning_bytes(nodes, snapshots)
+
     def bytes_needed(self, nodes: int, slots: int) -> float:
         from ensemble_sim.recovery.trained.selection import selection_bytes
 

@@ -46,6 +46,10 @@ class SchemeSettings(Settings):
         """Roughly the bytes that one round's weights need."""
         return 8.0 * nodes * slots
 
+    def cycle_bytes(self, nodes: int, slots: int, rounds: int) -> float:
+        """The most bytes of further sets of weights, for trials of so many rounds."""
+        return 0.0
+
     def learning_bytes(self, nodes: int, snapshots: int) -> float:
         """The most bytes that learning from the training snapshots takes, besides the snapshots."""
         return 0.0

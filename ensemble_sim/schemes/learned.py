@@ -8,7 +8,7 @@ import pydantic
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.learning.priors.gaussian import gaussian_prior
+from ensemble_sim.learning.priors.gaussian import gaussian_prior, prior_bytes
 from ensemble_sim.learning.weights.budget import EnergyBudget
 from ensemble_sim.learning.weights.components import independent_rows, principal_rows
 from ensemble_sim.learning.weights.tracking import tracking_weights
@@ -32,6 +32,13 @@ class Learned(Downloaded):
     @abstractmethod
     def directions(self, training: Training, count: int, budget: EnergyBudget, seed: int) -> Array:
         """`count` rows of any scale, whose outputs are uncorrelated."""
+
+    def bytes_needed(self, nodes: int, slots: int) -> float:
+        # Making the rows orthogonal and sharing the power take several copies of the weights.
+        return 8 * super().bytes_needed(nodes, slots)
+
+    def learning_bytes(self, nodes: int, snapshots: int) -> float:
+        return prior_bytes(nodes, snapshots)
 
     def check(self, briefing: Briefing) -> None:
         self._training(briefing)
@@ -89,6 +96,14 @@ class Pca(Learned):
     def cycle_length(self) -> int:
         return self.cycle or 1
 
+    def cycle_bytes(self, nodes: int, slots: int, rounds: int) -> float:
+        sets = self.cycle_length - 1
+        if self.cycle is None and getattr(self.decoder, "kind", None) in ("auto", "kalman"):
+            # Every cycle that is tried is kept, and the best is then learned again.
+            tried = [cycle for cycle in _CYCLES if cycle < 2 * rounds]
+            sets = sum(tried) + max(tried, default=0)
+        return 16.0 * nodes * slots * sets  # as they were designed, and as they are sent
+
     def variants(self, briefing: Briefing, tracked_rounds: int) -> list[dict[str, Any]]:
         if self.cycle_length > 1:
             return [{}]
@@ -123,6 +138,10 @@ class Uca(Learned, UcaOptions):
     """Uncertain components, learned for this channel's noise and these nodes' energy costs."""
 
     kind: str = "uca"
+
+    def learning_bytes(self, nodes: int, snapshots: int) -> float:
+        pairs = min(snapshots, self.batch_size) ** 2
+        return super().learning_bytes(nodes, snapshots) + 32.0 * pairs
 
     def directions(self, training: Training, count: int, budget: EnergyBudget, seed: int) -> Array:
         # The directions barely move within 3 dB, so nearby powers of a search share one fit.

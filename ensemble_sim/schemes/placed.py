@@ -8,7 +8,7 @@ import numpy as np
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.operators.points import Points
-from ensemble_sim.learning.priors.gaussian import gaussian_prior
+from ensemble_sim.learning.priors.gaussian import gaussian_prior, prior_bytes
 from ensemble_sim.learning.weights.placement import least_error, pivoted_qr
 from ensemble_sim.model.protocols import Briefing, Plan, Sampling
 from ensemble_sim.model.settings import setting
@@ -39,6 +39,9 @@ class Placed(SchemeSettings):
 
     def check(self, briefing: Briefing) -> None:
         self._required(briefing)
+
+    def learning_bytes(self, nodes: int, snapshots: int) -> float:
+        return prior_bytes(nodes, snapshots)
 
     def bytes_needed(self, nodes: int, slots: int) -> float:
         return 60.0 * nodes * min(slots, 2 * nodes) + 8.0 * slots

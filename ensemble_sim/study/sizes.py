@@ -14,7 +14,7 @@ from ensemble_sim.study.cases import Case
 
 _PROCESS_BYTES = 4e8  # the interpreter, its libraries and the compiler
 _ENGINE_BYTES_A_NODE = 200
-_BYTES_A_PLAYED_ROUND = 3600  # its scores, until the trial is stored
+_BYTES_A_PLAYED_ROUND = 4500  # its scores, until the trial is stored
 # Reading the results: a row of each table with the work of summarizing it, and a case's settings.
 _BYTES_A_TRIAL_ROW, _BYTES_A_ROUND_ROW, _BYTES_A_CASE = 1600, 500, 25_000
 
@@ -49,6 +49,11 @@ def trial_needs(case: Case) -> list[Need]:
             working,
             f"{name}: a trial of {nodes:,} nodes and {slots:,} slots",
             'network.nodes or slots (the scheme "walsh" needs no matrix)',
+        ),
+        Need(
+            scheme.cycle_bytes(nodes, slots, case.rounds),
+            f"{name}: a cycle of weights for {nodes:,} nodes and {slots:,} slots",
+            f"{name}.cycle, or set it if it is unset",
         ),
         Need(
             _BYTES_A_PLAYED_ROUND * case.rounds,

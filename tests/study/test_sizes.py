@@ -1,12 +1,16 @@
 """The limits on memory, and the estimates that are held against them."""
 
 import resource
+import tracemalloc
 
+import numpy as np
 import psutil
 import pytest
 
 import ensemble_sim as es
 from ensemble_sim.core import memory
+from ensemble_sim.study.cases import cases_of
+from ensemble_sim.study.sizes import table_need, trial_needs
 from tests.small import small
 
 # About 2.6 GB of training snapshots, which no test here gets as far as drawing.
@@ -69,3 +73,41 @@ def test_a_refusal_blames_the_key_that_takes_the_memory(container, changes, mess
     container("0::/\n", {"memory.max": "3000000000"})
     with pytest.raises(es.InputError, match=message):
         es.run(small(changes))
+
+
+def gappy_recording():
+    generator = np.random.default_rng(0)
+    values = generator.normal(size=(1502, 5)) @ generator.normal(size=(5, 64))
+    values[generator.random(values.shape) < 0.1] = np.nan
+    return {"values": values.reshape(-1, 8, 8), "train": 1500}
+
+
+SERIES = {"kind": "gaussian", "time_correlation": 0.9}
+MANY_SNAPSHOTS = {"field": SERIES | {"train": 10_000}, "slots": 4}
+MANY_NODES = {"field": SERIES | {"train": 100}, "slots": 16, "network.nodes": 4096}
+
+
+@pytest.mark.parametrize(
+    ("changes", "scheme"),
+    [
+        (MANY_SNAPSHOTS | {"rounds": 2}, {"kind": "rademacher", "decoder": "kalman"}),
+        (MANY_SNAPSHOTS, {"kind": "placed", "decoder": "linear"}),
+        (MANY_NODES, {"kind": "pca", "decoder": "linear"}),
+        (MANY_NODES, {"kind": "pca", "decoder": "linear", "cycle": 64}),
+        (MANY_NODES, {"kind": "rademacher", "decoder": "wiener"}),
+        ({"field": gappy_recording(), "slots": 4}, {"kind": "points", "decoder": "wiener"}),
+        ({"rounds": 500}, {"kind": "points", "decoder": "linear"}),
+    ],
+)
+def test_the_estimate_bounds_what_a_trial_allocates_and_is_not_far_above(changes, scheme):
+    scenario = small({"trials": 1, "schemes": {"one": scheme}} | changes)
+    es.run(scenario, workers=1)  # so that imports and compiling are not counted
+    (case,) = cases_of(scenario)
+    estimate = sum(need.size for need in [*trial_needs(case), table_need([case])])
+    tracemalloc.start()
+    try:
+        assert es.run(scenario, workers=1).failures.empty
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak <= estimate <= 5 * peak

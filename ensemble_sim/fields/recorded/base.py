@@ -101,6 +101,7 @@ class RecordedField(FieldSettings):
         if field.snapshots > 1 and not count and (self.offset is None or self.rms is None):
             notes.append("with no training, field.offset and field.rms describe all the snapshots")
         bytes_needed = field.values.nbytes + nodes * (250.0 + 26.0 * (count or field.snapshots))
+        bytes_needed += 36.0 * nodes * count  # for filling the gaps in the training snapshots
         rounds = field.snapshots - count if field.snapshots > 1 else None
         shares_training = count > 0 and not resampling.varies
         return Outline(

@@ -86,6 +86,11 @@ def has_dynamics(training: Training) -> bool:
     return training.sequential and training.remember("has dynamics", check)
 
 
+def dynamics_bytes(modes: int, snapshots: int) -> float:
+    """The most bytes that fitting takes, mostly for the held-out errors of each candidate rule."""
+    return 180.0 * min(modes * snapshots, _MOST_VALUES)
+
+
 def learned_dynamics(training: Training, modes: int = MODES) -> Dynamics:
     """Fitted once. Without `has_dynamics`, each step forgets the whole state."""
     return training.remember(("dynamics", modes), lambda: _fit(training, modes))

@@ -77,6 +77,11 @@ def gaussian_prior(training: Training) -> GaussianPrior:
     )
 
 
+def prior_bytes(nodes: int, snapshots: int) -> float:
+    """The most bytes that fitting a prior takes: copies of the snapshots, and of the components."""
+    return 24.0 * nodes * (snapshots + min(snapshots, nodes, MAX_RANK))
+
+
 def fit_gaussian(snapshots: Array, sequential: bool = True) -> GaussianPrior:
     """Fit to snapshots × nodes, with NaN for gaps."""
     snapshots = np.asarray(snapshots, dtype=np.float64)

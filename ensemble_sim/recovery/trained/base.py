@@ -7,7 +7,7 @@ import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.learning.priors.gaussian import MAX_RANK, gaussian_prior
+from ensemble_sim.learning.priors.gaussian import MAX_RANK, gaussian_prior, prior_bytes
 from ensemble_sim.model.observation import Observation
 from ensemble_sim.model.protocols import Briefing, Sampling
 from ensemble_sim.model.training import Training
@@ -29,6 +29,9 @@ class TrainedDecoder(DecoderSettings):
     def check(self, briefing: Briefing, sampling: Sampling) -> None:
         self.required(briefing.known.training, briefing.slots)
 
+    def learning_bytes(self, nodes: int, snapshots: int) -> float:
+        return prior_bytes(nodes, snapshots)
+
     def bytes_needed(self, nodes: int, slots: int) -> float:
         return trained_bytes(nodes, slots)
 
@@ -49,9 +52,9 @@ class TrainedDecoder(DecoderSettings):
 
 
 def trained_bytes(nodes: int, slots: int) -> float:
-    """Roughly the bytes of a prior and of one decoding, besides the training snapshots."""
+    """The most bytes that one decoding takes, besides the prior."""
     rank, kept = min(nodes, MAX_RANK), min(nodes, slots)
-    return 8.0 * (min(4 * rank * nodes, 2**26) + 2 * slots * nodes + 4 * kept * (nodes + kept))
+    return 8.0 * (2 * slots * (nodes + rank) + 4 * kept * (nodes + kept))
 
 
 def measured(

@@ -10,7 +10,13 @@ import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.gaussians import joint_whitener
-from ensemble_sim.learning.priors.dynamics import MODES, Dynamics, has_dynamics, learned_dynamics
+from ensemble_sim.learning.priors.dynamics import (
+    MODES,
+    Dynamics,
+    dynamics_bytes,
+    has_dynamics,
+    learned_dynamics,
+)
 from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.settings import setting
 from ensemble_sim.recovery.trained.base import TrainedDecoder, measured, trained_bytes
@@ -43,6 +49,11 @@ class Kalman(TrainedDecoder):
             state = np.zeros(len(dynamics.start))
             track = Track(dynamics, training.step, time or 0.0, state, dynamics.start, ErrorScale())
         return observed.correct(track, samples)
+
+    def learning_bytes(self, nodes: int, snapshots: int) -> float:
+        # A scheme's cycle is chosen with a second prior, of the earlier snapshots.
+        priors = 2 * super().learning_bytes(nodes, snapshots)
+        return priors + dynamics_bytes(min(self.modes, nodes), snapshots)
 
     def bytes_needed(self, nodes: int, slots: int) -> float:
         # The fit holds 24 candidate rules for each of 5 folds, and the filter some 40 covariances.

@@ -64,6 +64,10 @@ class Mixture(TrainedDecoder):
         memory = observed.rescaled(scale, samples, typical) if training.sequential else None
         return Estimate(field, std, details=details, memory=memory)
 
+    def learning_bytes(self, nodes: int, snapshots: int) -> float:
+        # The number of clusters is chosen with a second prior, of the earlier snapshots.
+        return 2 * super().learning_bytes(nodes, snapshots)
+
     def bytes_needed(self, nodes: int, slots: int) -> float:
         components = PARTITIONS * (self.clusters or _SIZES[-1])
         return 2 * trained_bytes(nodes, slots) + 400.0 * components * (min(slots, nodes) + 256)

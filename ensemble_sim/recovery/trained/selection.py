@@ -129,6 +129,11 @@ def selection_bytes(nodes: int, slots: int) -> float:
     return Mixture().bytes_needed(nodes, slots) if _affordable(nodes, slots, 2) else 0.0
 
 
+def selection_learning_bytes(nodes: int, count: int) -> float:
+    """The most bytes that the candidates take to learn from `count` snapshots."""
+    return Mixture().learning_bytes(nodes, count) if _affordable(nodes, 1, count) else 0.0
+
+
 def _affordable(nodes: int, slots: int, count: int) -> bool:
     work = slots * nodes * (min(slots, nodes) + min(count, nodes, MAX_RANK))
     return count * nodes <= MAX_TRAINING_VALUES and work <= MAX_WORK
