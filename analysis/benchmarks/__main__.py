@@ -27,7 +27,7 @@ def main() -> int:
     names = [m.name.removeprefix("bench_") for m in modules if m.name.startswith("bench_")]
     parser = argparse.ArgumentParser(prog="python -m analysis.benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(names)}; all by default")
-    parser.add_argument("--data", type=Path, help="folder with era5_uk/, molene/ and noaa_tmax/")
+    parser.add_argument("--data", type=Path, help="the folder with era5_uk/ and the other sets")
     options = parser.parse_args()
     if unknown := set(options.names) - set(names):
         parser.error(f"no benchmark named {', '.join(sorted(unknown))}")

@@ -1,7 +1,8 @@
-"""Learned weights, placed sensors and tracking against PySensors, on recorded temperatures.
+"""The default comparisons on five recorded temperature fields, and PySensors as a rival.
 
-All schemes learn from the first 70% of the snapshots and are scored on the rest. The rival is the
-best of six PySensors placements, each with two Wiener decoders, picked on the test snapshots.
+All schemes learn from the first 70% of the snapshots and are scored on the rest, with no noise. The
+rival is the best of six PySensors placements, each with two Wiener decoders, picked on the test
+snapshots. It takes no gaps, so that comparison keeps the stations that have none.
 """
 
 import warnings
@@ -14,67 +15,71 @@ import numpy as np
 import ensemble_sim as es
 from analysis.benchmarks.harness import Finding
 
-OURS = {
-    "placed": {"kind": "placed", "decoder": "wiener"},
-    "rademacher": {"kind": "rademacher", "decoder": "wiener"},
-    "rademacher with kalman": {"kind": "rademacher", "decoder": "kalman"},
-    "pca": {"kind": "pca", "decoder": "wiener"},
-    "pca with kalman": {"kind": "pca", "decoder": "kalman"},
-}
-ERA5_TARGETS = {"placed": 1.0, "pca": 1.7, "pca with kalman": 2.3}
-NOISY = {"channel": {"noise_power": "-10 dBm"}, "power": {"total": "0 dBm"}, "trials": 2}
+SCENARIOS = Path(__file__).parents[1] / "real_fields"
+SETS = ("era5_uk", "molene", "noaa_tmax", "intel_lab", "tereno_soil")
+TRAINED = ("wiener", "mixture", "kalman", "map")
+UNTRAINED = {"rademacher": "amp", "points": "kriging", "placed": "kriging", "pca": "linear"}
+ALSO_ANALOG = ("walsh", "cells", "matched", "ica")
+BUDGET = 1e-3  # W
 
 
 def measure(data: Path | None) -> Iterator[Finding]:
     if data is None:
         yield Finding("Real fields measured", 0, note="skipped: pass --data FOLDER")
         return
-    molene = {"positions": data / "molene/stations.csv", "missing": "mq"}
-    noaa = {"positions": data / "noaa_tmax/Stationinfo.dat", "missing": -9999}
-    noaa["position_columns"] = ["station", "latitude", "longitude"]
-    for name, slots, unit, file, keys in (
-        ("era5_uk", 16, "K²", "t2m.nc", {}),
-        ("molene", 3, "K²", "readings.csv", molene),
-        ("noaa_tmax", 12, "°F²", "Tmax_1990.dat", noaa),
-    ):
-        field = {"kind": "file", "path": data / name / file, "train": 0.7, **keys}
-        # PySensors takes no gaps, so the comparison keeps the stations that have none.
-        whole = {"seed": 1, "trials": 1, "slots": slots, "field": {**field, "max_gaps": 0}}
-        values = es.read_field(data / name / file, max_gaps=0, **keys).values
-        rivals = _rivals(np.asarray(values[: int(0.7 * len(values))], dtype=float), slots)
-        targets = ERA5_TARGETS if name == "era5_uk" else {}
-        yield from _compare(f"{name}, no noise", whole, rivals, unit, targets)
-        yield from _compare(f"{name}, 10 dB", whole | NOISY, rivals, unit, {})
-        if keys:
-            for scheme, row in _means(whole | {"field": field}, OURS).iterrows():
-                label = f"{name}, all stations with their gaps: {scheme}, mse"
-                yield Finding(label, row.mse, unit, note=f"90% bars cover {row.coverage:.0%}")
+    gains = []
+    for name in SETS:
+        scenario = _scenario(name, data)
+        yield from _defaults(name, scenario)
+        gains.append(_against_pysensors(name, scenario.replace({"field.max_gaps": 0})))
+        yield gains[-1]
+    mean = float(np.exp(np.mean(np.log([gain.value for gain in gains]))))
+    yield Finding("Default pca against PySensors, geometric mean", mean, "× lower", at_least=3)
 
 
-def _compare(
-    label: str,
-    scenario: dict[str, Any],
-    rivals: dict[str, Any],
-    unit: str,
-    targets: dict[str, float],
-) -> Iterator[Finding]:
-    means = _means(scenario, rivals | OURS)
-    rival = means.loc[means.mse[list(rivals)].idxmin()]
-    yield Finding(f"{label}: PySensors at its best, mse", rival.mse, unit, note=rival.name)
-    for scheme in OURS:
-        row = means.loc[scheme]
-        note = (
-            f"mse {row.mse:.3g}; 90% bars cover {row.coverage:.0%}; "
-            f"radiates {row.radiated_energy / rival.radiated_energy:.2f} of the rival's energy"
-        )
-        ratio = rival.mse / row.mse
-        yield Finding(f"{label}: {scheme}", ratio, "× lower", targets.get(scheme), note=note)
+def _scenario(name: str, data: Path) -> es.Scenario:
+    scenario = es.load(SCENARIOS / f"{name}.toml")
+    files = {key: getattr(scenario.field, key) for key in ("path", "positions")}
+    moved = {f"field.{k}": data / name / Path(path).name for k, path in files.items() if path}
+    return scenario.replace({**moved, "seed": 1, "field.train": 0.7, "power.total": BUDGET})
 
 
-def _means(scenario: dict[str, Any], schemes: dict[str, Any]) -> Any:
-    trials = es.run(scenario | {"schemes": schemes}, workers=1).trials
-    figures = trials.groupby("scheme", sort=False)[["mse", "coverage", "radiated_energy"]]
-    return figures.mean()
+def _defaults(name: str, scenario: es.Scenario) -> Iterator[Finding]:
+    schemes: dict[str, Any] = {kind: {"kind": kind, "decoder": "wiener"} for kind in ALSO_ANALOG}
+    for kind, untrained in UNTRAINED.items():
+        named = {f"{kind}/{d}": {"kind": kind, "decoder": d} for d in (*TRAINED, untrained)}
+        schemes |= {kind: kind, **named}
+    rows = _rows(scenario, schemes)
+    for kind in UNTRAINED:
+        best = rows.mse[rows.index.str.startswith(f"{kind}/")]
+        note = f"mse {rows.mse[kind]:.3g} with {rows.chosen[kind]}; the best is {best.idxmin()}"
+        label = f"{name}: default {kind} over its best named decoder"
+        yield Finding(label, rows.mse[kind] / best.min(), "×", at_most=1.15, note=note)
+    ratio = rows.mse["pca"] / rows.mse["rademacher"]
+    yield Finding(f"{name}: default pca over default rademacher", ratio, "×", at_most=1.1)
+    for kind in ("rademacher", "points"):
+        yield Finding(f"{name}: 90% bars of {kind} cover", 100 * rows.coverage[kind], "%", 80, 97)
+    shares = rows.radiated_power / BUDGET
+    worst = (shares - 1).abs().idxmax()
+    label = f"{name}: radiated power over the budget, the furthest from 1"
+    yield Finding(label, shares[worst], "×", 0.95, 1.05, note=worst)
+
+
+def _against_pysensors(name: str, scenario: es.Scenario) -> Finding:
+    training = es.simulate(scenario, "rademacher").observation.training.snapshots
+    rivals = _rivals(training, scenario.slots)
+    mse = _rows(scenario, {**rivals, "pca": "pca"}).mse
+    best = mse[list(rivals)]
+    note = f"mse {mse['pca']:.3g} against {best.min():.3g} ({best.idxmin()})"
+    label = f"{name}: default pca against PySensors at its best"
+    return Finding(label, best.min() / mse["pca"], "× lower", note=note)
+
+
+def _rows(scenario: es.Scenario, schemes: dict[str, Any]) -> Any:
+    results = es.run(scenario.replace({"schemes": schemes}), workers=1)
+    if len(results.failures):
+        raise RuntimeError(results.failures["error"].iloc[0])
+    return results.trials.set_index("scheme")
 
 
 def _rivals(training: np.ndarray, slots: int) -> dict[str, Any]:

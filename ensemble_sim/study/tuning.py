@@ -91,7 +91,7 @@ def _play(
     """Play the held-out snapshots as trials of `rounds` rounds each."""
     known = knowledge.side_information.trained_on(holdout.earlier)
     knowledge = replace(knowledge, side_information=known)
-    later = holdout.later.part(0, affordable_rounds(holdout, knowledge.slots))
+    later = holdout.later.part(0, affordable_rounds(holdout, knowledge.slots, rounds))
     power = FieldPower.of(later.snapshots, known.offset)
 
     def trial(first: int) -> list[HeldOutRound]:

@@ -22,6 +22,8 @@ Choice = TypeVar("Choice")
 # Slots × nodes × rounds. More rounds make a choice surer, and large rounds slow to make it.
 _WORK = 2**22
 _FEWEST_ROUNDS = 16
+# So many tell decoders apart, since all meet the same rounds. Only a long trial needs more.
+_ENOUGH_ROUNDS = 128
 
 
 class HeldOutRound(NamedTuple):
@@ -32,9 +34,10 @@ class HeldOutRound(NamedTuple):
     time: float
 
 
-def affordable_rounds(holdout: Holdout, slots: int) -> int:
+def affordable_rounds(holdout: Holdout, slots: int, trial_rounds: int = 1) -> int:
     """On how many of the held-out snapshots a round is played."""
-    return min(holdout.later.count, max(_FEWEST_ROUNDS, _WORK // (slots * holdout.later.nodes)))
+    by_work = max(_FEWEST_ROUNDS, _WORK // (slots * holdout.later.nodes))
+    return min(holdout.later.count, by_work, max(trial_rounds, _ENOUGH_ROUNDS))
 
 
 class Validation:
