@@ -11,12 +11,13 @@ from ensemble_sim.recovery.amp.problem import Problem
 from ensemble_sim.recovery.amp.resolution import Coarse, coarsened
 from ensemble_sim.recovery.amp.splitting import Splitting
 
-# Dense grids are decoded on this many cells a slot. More place an edge better, and are slower.
-_CELLS_A_SLOT = 16
+# Dense lines and grids are decoded on this many cells a slot. More place an edge better, and are
+# slower.
+_CELLS_A_SLOT_ON_A_LINE, _CELLS_A_SLOT = 8, 16
 # A denoiser's noise level starts at this multiple of the mean squared miss on held-back slots, and
 # falls by _DECAY a step. It ends at that miss times _LAST_LEVEL times the slots a node. A higher
 # start and a slower fall sharpen edges better, in more steps. A lower end keeps more noise.
-_FIRST_LEVEL, _DECAY, _LAST_LEVEL = 2.0, 0.85, 0.5
+_FIRST_LEVEL, _DECAY, _LAST_LEVEL = 2.0, 0.8, 0.5
 _MOST_STEPS = 80
 _LEAST_LEVEL = 1e-10  # of the field's variance; float32 resolves no less
 
@@ -31,7 +32,9 @@ class Candidates:
 
     def __init__(self, observation: Observation, first: Array) -> None:
         slots = observation.projections.slots
-        self._grid = coarsened(observation, _CELLS_A_SLOT * slots) or Coarse(observation)
+        is_line = observation.layout.positions.shape[1] == 1
+        cells = slots * (_CELLS_A_SLOT_ON_A_LINE if is_line else _CELLS_A_SLOT)
+        self._grid = coarsened(observation, cells) or Coarse(observation)
         self._cells = self._grid.observation
         # On cells, the sensors' noise counts as noise of the slots.
         self._sensor_noise = self._cells.noise.by_slot - observation.noise.by_slot

@@ -29,9 +29,9 @@ _FEWEST_SLOTS = 40
 # How firmly the weights keep to their default, as one over their prior variance. Firmer weights
 # are less often misled by chance, and take less of a real gain.
 _FIRM, _LOOSE = 12.0, 3.0
-# A prior is dropped once its held-back error is this many times the least. A wider margin misses
-# fewer gains, and takes longer.
-_MARGIN = 1.15
+# A prior is dropped once it cannot hope to get within _MARGIN of the least held-back error, or
+# below _WORTH times the linear estimate's. Higher values miss fewer gains, and take longer.
+_MARGIN, _WORTH = 1.15, 0.93
 # The priors are not tried on point samples whose noise exceeds this share of the field's variance,
 # or where fewer coefficients than this stand three standard deviations out of the noise. Trying
 # them there takes many times as long as the linear estimate, and seldom gains anything.
@@ -91,7 +91,9 @@ def _weigh_by_fold(
         found[running] = weighted_misses(observation, held, np.vstack([start, fields]))
         misses = np.hstack([misses, found])
         errors = np.sum(misses**2, axis=1)
-        running[1:] &= errors[1:] <= _MARGIN * np.nanmin(errors)
+        # The hope is one standard error of a prior's difference from the linear estimate.
+        hopes = errors - np.linalg.norm(misses**2 - misses[0] ** 2, axis=1)
+        running[1:] &= hopes[1:] <= min(_MARGIN * np.nanmin(errors), _WORTH * errors[0])
         if not running[1:].any():
             break
     weights = np.zeros((1, len(running)))
@@ -126,6 +128,10 @@ def _weigh_functions(
     if (better & (unsent == 0)).any():
         running = better | (unsent > 0)
         unsent[running] = _stacked(misses[running], unsent[running], _LOOSE)
+    # Where the priors predict hardly better than nothing, much of their detail is made up. The
+    # linear estimate, which adds none, then gets up to half of the weight.
+    left = np.sum((unsent @ misses) ** 2) / (misses[0] @ misses[0] or 1.0)
+    unsent += min(left, 1.0) ** 2 / 2 * (only_linear - unsent)
     return np.array([unsent, sent])
 
 
