@@ -1,4 +1,4 @@
-"""The default decoder, which picks its method from what it is handed."""
+"""The default decoder, which picks its method from the rows and training that it is handed."""
 
 from dataclasses import replace
 from functools import partial
@@ -8,9 +8,9 @@ from ensemble_sim.core.operators.projection import Projection
 from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.protocols import Decoder
 from ensemble_sim.recovery.amp.balancing import decode_either_way
+from ensemble_sim.recovery.amp.coarse_to_fine import decode_blind
 from ensemble_sim.recovery.amp.decoder import Amp
 from ensemble_sim.recovery.amp.held_back import favors_smooth_fields
-from ensemble_sim.recovery.amp.race import decode_blind
 from ensemble_sim.recovery.amp.refinement import refine
 from ensemble_sim.recovery.amp.rows import lacks_structure
 from ensemble_sim.recovery.base import DecoderSettings

@@ -16,8 +16,10 @@ from ensemble_sim.model.observation import Estimate, Observation
 
 Decode = Callable[[Observation], Estimate]
 
-_UNEVEN = 1.7  # the upper quartile of the columns' lengths over the lower
-_FEWEST_SLOTS = 20
+# Evening the columns is tried if the upper quartile of their lengths is this many times the lower.
+# A lower value tries it on more matrices, each at three times the work.
+_UNEVEN = 1.7
+_FEWEST_SLOTS = 20  # with fewer, too few are held back to judge by
 
 
 def decode_either_way(observation: Observation, decode: Decode, decode_sparse: Decode) -> Estimate:

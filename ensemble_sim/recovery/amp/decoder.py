@@ -1,4 +1,7 @@
-"""Approximate message passing in one basis, with no threshold to choose."""
+"""Approximate message passing in one basis, with no threshold to choose.
+
+This is the decoder `amp`. `passing` has the iteration and its sources.
+"""
 
 from functools import partial
 from typing import Literal
@@ -41,13 +44,16 @@ class Amp(DecoderSettings):
         return credible(observation, decode(observation))
 
     def decode_in(self, observation: Observation, basis: str) -> Estimate:
+        """Decode, and go on under the sensor noise that this reveals, if any was not stated."""
         problem = Problem(observation)
         if problem.is_flat:
             return Estimate(problem.field(), chosen=basis)
         denoise = _denoiser(basis, problem)
         passing = MessagePassing(problem, denoise).run(self.iterations, self.tolerance)
-        if floor := estimate_sensor_noise(problem, passing.best, flat=basis == "pixel"):
-            passing = MessagePassing(problem, denoise, start=passing.best, learned_noise=floor)
+        if sensor_noise := estimate_sensor_noise(problem, passing.best, flat=basis == "pixel"):
+            passing = MessagePassing(
+                problem, denoise, start=passing.best, learned_noise=sensor_noise
+            )
             passing.run(self.iterations, self.tolerance)
         return passing.result(basis)
 

@@ -1,4 +1,8 @@
-"""Learning sensor noise that nobody stated: the white floor under a field's spectrum."""
+"""Learning sensor noise that nobody stated: the white floor under a field's spectrum.
+
+Its size is read from a quantile of the finest wavelet coefficients, as in Donoho and Johnstone,
+"Ideal spatial adaptation by wavelet shrinkage" (1994).
+"""
 
 import numpy as np
 from scipy.special import ndtri
@@ -10,7 +14,7 @@ from ensemble_sim.core.operators.walsh import Walsh
 from ensemble_sim.recovery.amp.passing import Iterate
 from ensemble_sim.recovery.amp.problem import Problem
 
-_FEWEST_NODES = 64
+_FEWEST_NODES = 64  # with fewer, the finest band is too small for a quantile
 # With fewer slots than this, noise too weak to pass for texture drowns in the decoder's own error.
 _FEWEST_SLOTS_A_NODE = 1 / 3
 # Nothing tells white noise from white texture, so a floor is noise only up to this share of the

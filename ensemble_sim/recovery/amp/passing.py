@@ -20,11 +20,17 @@ from ensemble_sim.recovery.amp.problem import Problem
 # (noisy float32 values, their noise variance) -> (estimate, mean derivative by its own input)
 Denoiser = Callable[[Array, float], tuple[Array, float]]
 
-_EXACT = 1e-12  # an error variance at which float32 has nothing left to give
+# All variances here are shares of the field's, which `Problem` has scaled to about 1.
+_EXACT = 1e-12  # the smallest error variance that float32 can resolve
+# The damped step is at least this long. A longer one stalls less often, and overshoots more.
 _SHORT_STEP = 0.3
-_USUAL_ERROR = 0.01  # of the field's variance; channel noise below it spoils no comparison
-_POOR_SENSOR = 0.05  # of the field's variance
-_SETBACK = 1.15  # an iterate this much noisier than the least noisy one is not kept
+# A decoder's usual error. Held-back slots with less channel noise than this all count fully.
+_USUAL_ERROR = 0.01
+# Sensors whose noise exceeds the others' by less than this are denoised as if they were alike.
+_POOR_SENSOR = 0.05
+# An iterate is kept up to this many times as noisy as the best one. More gets past a low residual
+# that was chance, and keeps more of a run that is diverging.
+_SETBACK = 1.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +71,7 @@ class MessagePassing:
 
     @property
     def best(self) -> Iterate:
-        """The last iterate of about the least noise, so a run that drifts away loses nothing."""
+        """The last iterate whose noise is near the least seen, in case the run later diverges."""
         assert self._best is not None
         return self._best
 
@@ -76,7 +82,7 @@ class MessagePassing:
             sensor_noise = float(sensor_noise.min())
         for count in range(1, most + 1):
             weights, variance = self._weigh()
-            # Near the sensors' own noise, a cleaner view of the readings gains little.
+            # Progress is measured with the sensors' noise included, since it cannot be removed.
             gain = 1 - (variance + sensor_noise) / (self._best_variance + sensor_noise)
             self._stalls = self._stalls + 1 if gain < tolerance else 0
             self.converged = self._stalls >= 2 or variance <= _EXACT
@@ -130,7 +136,8 @@ class MessagePassing:
             return
 
         if rows.orthonormal:
-            # The padding is known to be zero, so all its freedom is gone.
+            # `freedom` is one minus the divergence. The padding is known to be zero, so its
+            # divergence is 0.
             freedom = max((freedom * nodes + rows.size - nodes) / rows.size, 1e-30)
             guess = np.concatenate([change, -view[nodes:]]) if rows.size > nodes else change
             guess *= np.float32(1 / freedom)
@@ -155,8 +162,8 @@ class MessagePassing:
                 change *= np.float32(variance / total)
             return estimate, divergence, change, max(1 - divergence, 1e-3) * variance / total
 
-        # A denoiser takes one noise level: poor sensors lean on the last estimate to reach it,
-        # and good ones keep more of their own reading.
+        # A denoiser takes a single noise level. So a poor sensor's value is first mixed with the
+        # last estimate until it is about that noisy, and a good one keeps more of its own value.
         trust = np.minimum((2 * np.quantile(total, 0.25) + _POOR_SENSOR) / total, 1)
         level = float(np.mean(trust**2 * total))
         estimate = np.zeros_like(noisy) if self._best is None else self._best.estimate
@@ -180,7 +187,8 @@ class MessagePassing:
         slope, curvature = float(weighted @ self._residual), float(weighted @ shift)
         length = -slope / (curvature or 1.0)
         if length < _SHORT_STEP:
-            # Pressing on gets past a lucky low residual, but not at any price.
+            # A low residual can be chance, so take at least a short step, unless that raises the
+            # residual too far.
             growth = _SHORT_STEP * (2 * slope + _SHORT_STEP * curvature)
             allowed = (_SETBACK - 1) * float(self._residual * weights @ self._residual)
             length = _SHORT_STEP if growth <= allowed else max(length, 0.0)

@@ -13,7 +13,11 @@ from ensemble_sim.recovery.amp.rows import Rows, as_rows, lacks_structure, unit_
 from ensemble_sim.recovery.slot_noise import audible
 
 _ROUNDING = 1e-13  # what is left of a constant field, as a share of the samples
-_FAINTEST_MEAN = 0.5  # in slots of average strength
+# The mean is fitted as if at least this many slots of average strength heard it. A higher value
+# magnifies less noise where the rows nearly sum to zero, and biases the mean toward the offset.
+_FAINTEST_MEAN = 0.5
+# Chips are factored up to the first number of slots or nodes, or up to the second if the matrix is
+# nearly square, and never past the third of entries. Factoring is more exact, and slower.
 _ALWAYS_FACTORED, _MOST_FACTORED, _MOST_FACTORED_ENTRIES = 64, 1536, 2**22
 
 
@@ -39,7 +43,7 @@ class Problem:
             ones, heard = response * weights, samples * weights
             energy = energy * np.mean(weights**2)
 
-        # Where the slots barely hear the mean, least squares would make it up from the rest.
+        # Where the rows nearly sum to zero, least squares would mistake the rest for a large mean.
         strength = max(float(ones @ ones), _FAINTEST_MEAN * energy / max(slots, 1)) or 1.0
         self.mean = float(ones @ heard) / strength
         # BLAS's norm neither overflows nor underflows.

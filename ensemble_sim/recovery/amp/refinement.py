@@ -29,9 +29,10 @@ _FEWEST_SLOTS = 40
 # How firmly the weights keep to their default, as one over their prior variance. Firmer weights
 # are less often misled by chance, and take less of a real gain.
 _FIRM, _LOOSE = 12.0, 3.0
-# A prior is dropped once it cannot hope to get within _MARGIN of the least held-back error, or
-# below _WORTH times the linear estimate's. Higher values miss fewer gains, and take longer.
-_MARGIN, _WORTH = 1.15, 0.93
+# A prior is dropped if it cannot hope to bring the linear estimate's held-back error down to this
+# share, or if its own is more than a margin above the least: a wide one after each fold, and a
+# narrow one at the end. Higher values miss fewer gains, and take longer.
+_WORTH, _EARLY_MARGIN, _MARGIN = 0.93, 1.6, 1.15
 # The priors are not tried on point samples whose noise exceeds this share of the field's variance,
 # or where fewer coefficients than this stand three standard deviations out of the noise. Trying
 # them there takes many times as long as the linear estimate, and seldom gains anything.
@@ -93,9 +94,11 @@ def _weigh_by_fold(
         errors = np.sum(misses**2, axis=1)
         # The hope is one standard error of a prior's difference from the linear estimate.
         hopes = errors - np.linalg.norm(misses**2 - misses[0] ** 2, axis=1)
-        running[1:] &= hopes[1:] <= min(_MARGIN * np.nanmin(errors), _WORTH * errors[0])
+        running[1:] &= hopes[1:] <= _WORTH * errors[0]
+        running[1:] &= errors[1:] <= _EARLY_MARGIN * np.nanmin(errors)
         if not running[1:].any():
             break
+    running[1:] &= errors[1:] <= _MARGIN * np.nanmin(errors)
     weights = np.zeros((1, len(running)))
     if observation.projections.sampled_nodes is not None:
         default, firmness = np.eye(int(running.sum()))[0], _FIRM

@@ -1,4 +1,8 @@
-"""Any projection as rows that message passing can use: orthonormal, or independent signs."""
+"""Any projection as rows that the iterations can use: orthonormal ones, or ones of unit length.
+
+Rows are made orthonormal by their structure where they have any, and else by a singular value
+decomposition, as in VAMP (Rangan, Schniter and Fletcher, 2019).
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,8 +17,9 @@ from ensemble_sim.model.noise import Noise, Variance, one_if_alike
 from ensemble_sim.recovery.sampled_nodes import distinct_rows
 
 _LEAST_NOISE = 1e-12  # what rounding adds to samples of about unit variance
-_LOW_NOISE = 1e-3
+_LOW_NOISE = 1e-3  # slots whose noise variances differ by less than this count as equally good
 _SPARE_SLOTS = 8  # slots beyond the rank that suffice to measure the channel noise
+# Factoring more entries would take gigabytes, and more multiplications would take minutes.
 _MOST_ENTRIES, _MOST_WORK = 2**29, 2**42
 _GRAM_CONDITION = 1e9  # past this the Gram matrix has lost the weak directions
 

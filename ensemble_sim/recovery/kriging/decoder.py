@@ -1,4 +1,8 @@
-"""Kriging: the best linear interpolation of point samples under a covariance fitted to them."""
+"""Kriging: the best linear interpolation of point samples under a covariance fitted to them.
+
+The method is Gaussian-process regression, as in Rasmussen and Williams, "Gaussian processes for
+machine learning" (2006).
+"""
 
 from typing import Literal
 
@@ -22,9 +26,11 @@ _NEEDS_POINTS = (
     'decoder "kriging" interpolates point samples, and these slots hold sums over nodes; '
     'use the decoder "auto", or a scheme such as "points"'
 )
-_DROWNED = 0.9  # the noise's share of what neighbors cannot predict, above which samples are pooled
-_FEWEST_TO_POOL = 400
-_MOST_POOLED = 6
+# Close samples are pooled if noise makes up this share of what neighbors cannot predict. Pooling
+# lets the fit and the neighborhoods reach farther, and blurs any detail that was still visible.
+_DROWNED = 0.9
+# Fewer samples than the first are never pooled, and one pool takes at most the second.
+_FEWEST_TO_POOL, _MOST_POOLED = 400, 6
 
 
 class Kriging(DecoderSettings):

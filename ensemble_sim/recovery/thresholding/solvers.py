@@ -1,7 +1,6 @@
 """Two ways down the objective ‖y − Aθ‖² + 2τ‖θ‖₀, with A the projections times a basis.
 
-Both are from Haupt and Nowak, "Signal reconstruction from noisy random projections" (2006), and
-their work on wireless sensor ensembles.
+Both are from the work of Haupt and Nowak on signal reconstruction from noisy random projections.
 """
 
 from abc import ABC, abstractmethod
