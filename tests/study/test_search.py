@@ -58,12 +58,13 @@ def test_fewest_slots_match_the_closed_form():
 
 
 def test_power_against_density_follows_the_theory():
-    results = es.run("power-vs-density", workers=1)
+    densities = {"sweep.network.nodes": [256, 1024, 4096, 16384]}
+    results = es.run(es.load("power-vs-density").replace(densities), workers=1)
     fitted = results.exponents.set_index("scheme")
     laws = {"rademacher": (0, -1, 0.25), "matched": (-1, -2, 0.15), "points": (0, 0, 0.15)}
     for scheme, (total, sending_node, band) in laws.items():
         row = fitted.loc[scheme]
-        assert row["densities"] == results.required["nodes"].nunique()
+        assert row["densities"] == 4
         assert row["total"] == pytest.approx(total, abs=band)
         assert row["peak_node"] == pytest.approx(sending_node, abs=band)
         assert row["total_low"] < row["total"] < row["total_high"]
