@@ -47,7 +47,7 @@ def test_a_changed_scenario_gets_its_own_default_folder(here):
 
 
 def test_failed_trials_make_the_status_non_zero(here, monkeypatch):
-    monkeypatch.setattr("ensemble_sim.study.trial.decode", lambda *_: 1 / 0)
+    monkeypatch.setattr("ensemble_sim.recovery.linear.Linear.__call__", lambda *_: 1 / 0)
     done = invoke("run", "study.toml")
     assert done.exit_code == 1
     assert "4 trials of chips failed: ZeroDivisionError" in done.stderr
