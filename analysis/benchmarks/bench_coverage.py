@@ -133,7 +133,8 @@ def searches(rng: np.random.Generator) -> Iterator[Finding]:
                 amounts.append(power_at(budget, probes, "power"))
             needed = [amount.interval for amount in amounts]
             influences = [amount.influence for amount in amounts]
-            slope = slope_interval(np.log(densities), np.log(needed)[:, 0], influences)
+            log_powers = np.log([interval.mean for interval in needed])
+            slope = slope_interval(np.log(densities), log_powers, influences)
             studies.append([*needed, slope])
         truth, *drawn = np.array(studies)
         shares = [share_covered(np.array(drawn)[:, i], truth[i, 0]) for i in range(len(truth))]
