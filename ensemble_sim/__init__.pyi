@@ -1,5 +1,6 @@
 """The public names. Editors and type checkers read this file, and so does `__init__.py`."""
 
+from .core.bases.basis import Basis as Basis
 from .core.bases.named import make_basis as make_basis
 from .core.bases.rows import BasisRows as BasisRows
 from .core.errors import InputError as InputError
@@ -9,6 +10,7 @@ from .core.operators.points import Points as Points
 from .core.operators.projection import Projection as Projection
 from .core.operators.stack import Stack as Stack
 from .core.operators.walsh import Walsh as Walsh
+from .ensemble.process_api import Ensemble as Ensemble
 from .learning.weights.uca import UCA as UCA
 from .model.field import Field as Field
 from .model.observation import Estimate as Estimate
@@ -30,5 +32,6 @@ from .study.results.results import open_results as open_results
 from .study.run import run as run
 from .study.simulate import simulate as simulate
 from .study.simulate import simulate_rounds as simulate_rounds
+from .study.simulated import Simulated as Simulated
 
 __version__: str

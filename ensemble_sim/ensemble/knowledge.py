@@ -25,13 +25,17 @@ from ensemble_sim.radio.links import DigitalLink
 from ensemble_sim.radio.power import Power
 from ensemble_sim.radio.propagation import inversion, mean_shadowing, uplink_path_loss
 
-# A higher limit believes a long gap in training more, and amplifies that node's rare readings more.
+# The receiver divides a node's reading by its chance of being present. A higher limit on the gap
+# rate follows the training more closely, but amplifies a node that comes back by more.
 _LARGEST_GAP_RATE = 0.9
 
 
 @dataclass(frozen=True, eq=False)
 class Knowledge:
-    """`slots` is the length of a burst, and `seed` is the scenario's, the same in every trial."""
+    """The settings and side information of one trial.
+
+    `slots` is the length of a burst. `seed` is the scenario's seed, which all trials share.
+    """
 
     deployment: Deployment
     side_information: SideInformation
@@ -43,7 +47,8 @@ class Knowledge:
     seed: int
 
     def __post_init__(self) -> None:
-        # The radio's own limit on output becomes the channel's, so that there is only one to heed.
+        # The radio and the channel can both limit a node's output. The lower limit is stored as
+        # the channel's, so that the rest of the engine need look at only one.
         if (limit := self.hardware.max_output) < (self.channel.peak_power or math.inf):
             object.__setattr__(
                 self, "channel", self.channel.model_copy(update={"peak_power": limit})
@@ -135,7 +140,8 @@ class Knowledge:
 
     def check(self, scheme: object) -> None:
         """Raise InputError, before any work, if this scheme cannot work on this channel."""
-        # A digital network that nobody can join is an outcome: a sweep may pass through it.
+        # A digital network that no node can reach is not refused, since that is a valid result at
+        # the low-power end of a sweep.
         if not isinstance(scheme, DigitalLink):
             self.check_analog()
         elif getattr(scheme, "control", None) is not None:

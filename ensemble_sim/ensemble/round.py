@@ -1,4 +1,4 @@
-"""What one round leaves behind."""
+"""The record of one round: what was read, what arrived, and what it cost."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,12 +21,10 @@ class Delivery:
 
 @dataclass(frozen=True, eq=False)
 class Round:
-    """`truth` and `readings` are NaN at gaps. `observation` is None if nothing arrived.
+    """One played round. Users see it as `Simulated`, which describes the attributes.
 
-    `received` is the raw channel output in √W; for a digital scheme, the values delivered.
-    `accounts` holds each node's joules by radio state, which add up to `node_energy`. `parents`
-    is a digital scheme's routing tree: −1 is the fusion center, and −2 means no route.
-    `field_time` is the round's `Observation.time`, which passes even if nothing arrived.
+    `field_time` is when the readings were taken, in the unit of `Observation.time`. It is kept here
+    too because a round in which nothing arrives has no observation.
     """
 
     truth: Array

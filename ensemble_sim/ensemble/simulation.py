@@ -1,4 +1,9 @@
-"""A trial as one SimPy process: download, then round after round of collection and sleep."""
+"""The rounds of one trial, played in a SimPy environment.
+
+Before the first round the nodes download any weights that they cannot derive. In each round they
+read the field, the readings are collected over the air or in packets, and the nodes sleep until the
+next round. Nothing is decoded here.
+"""
 
 import functools
 import math
@@ -49,13 +54,16 @@ def run_rounds(
     for index, truth in zip(range(rounds), world.snapshots(), strict=False):
         previous = estimate_of(last) if last else None
         playing: Any = env.process(trial.play(index, truth, previous))
-        while not playing.processed:  # env.run would keep the round's arrays in a reference cycle
+        # env.run would keep the round's arrays alive in a reference cycle, so step by hand.
+        while not playing.processed:
             env.step()
         last = playing.value if plan.stages else None
         yield playing.value
 
 
 class _Trial:
+    """The state that lasts from round to round: the clock, the nodes and the way of collecting."""
+
     def __init__(self, world: World, plan: Plan, trace: bool) -> None:
         self.world = world
         self.knowledge = world.knowledge

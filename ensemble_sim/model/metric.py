@@ -45,11 +45,22 @@ COMBINATIONS = {"mean": mean, "sum": total, "max": largest, "min": smallest, "la
 class Metric:
     """One column of the result tables.
 
-    In `unit`, "field" stands for the field's own unit. `over_rounds` makes a trial's value from
-    its rounds' values, and is None where a user's own function does that. An interval is cut off
-    at `bounds`. `label` is for a figure's axis, where the name alone would say too little. A
-    metric that `follows_field` depends on the snapshot, so on a recording its interval allows for
-    the recording's length as well as for the trials.
+    Attributes
+    ----------
+    unit
+        "field" stands for the field's own unit.
+    over_rounds
+        Makes a trial's value from the values of its rounds. None if a user's function does that.
+    bounds
+        The least and greatest possible values. A confidence interval is cut off at them.
+    label
+        For a figure's axis, where the name alone would say too little.
+    follows_field
+        Whether the value depends on the snapshot. On a recording, the interval of such a metric
+        allows for the recording's limited length as well as for the number of trials.
+    may_be_share
+        True for a user's metric with no stated bounds. It is treated as a share if all its values
+        are 0 or 1.
     """
 
     name: str
@@ -59,7 +70,7 @@ class Metric:
     label: str = ""
     follows_field: bool = False
     higher_is_better: bool = False
-    may_be_share: bool = False  # no bounds were stated, so values of only 0 and 1 make it a share
+    may_be_share: bool = False
 
     def loss(self, values: Any) -> Any:
         """The values with their sign turned, if need be, so that lower is better."""
@@ -115,8 +126,8 @@ METRICS = {metric.name: metric for metric in _BUILT_IN}
 GOAL_COLUMNS = ("met_goal", "lifetime", "outlived_run")  # only a [goal] gives these
 
 
-# The columns that say which run a row belongs to, or how it went, and the top-level keys that a
-# sweep may turn into such columns.
+# Columns that are not metrics. They identify a row or report a failure. The top-level keys of a
+# scenario are among them, since a sweep turns a key into a column.
 LABELS = (
     *("scheme", "point", "trial", "round", "nodes", "slots", "error"),
     *("trials", "failed", "seed", "rounds"),
@@ -124,7 +135,7 @@ LABELS = (
 
 
 def check_name(name: object, taken: Container[str] = ()) -> None:
-    """Raise ValueError unless `name` can head a new column beside ours and those in `taken`."""
+    """Raise ValueError unless a new column may take this name. `taken` has the other new names."""
     if not isinstance(name, str) or not name.strip() or not name.isprintable():
         raise ValueError(f"the name {name!r} must be printable text")
     stem = name.removesuffix("_low") if name.endswith("_low") else name.removesuffix("_high")

@@ -74,7 +74,23 @@ class Observation:
         return Noise.stated(self.sensor_noise_variance, self.channel_noise_variance)
 
     def subset(self, kept: Array) -> "Observation":
-        """The observation of only the slots in `kept`, which is a mask or their indices."""
+        """The observation of only some of the slots.
+
+        Parameters
+        ----------
+        kept : ndarray
+            A mask of the slots, or their indices.
+
+        Returns
+        -------
+        Observation
+
+        Examples
+        --------
+        >>> import ensemble_sim as es
+        >>> es.simulate("blocks", "paper").observation.subset(np.arange(50)).projections.shape
+        (50, 1024)
+        """
         noise = self.noise.subset(kept)
         return dataclasses.replace(
             self,
@@ -84,9 +100,10 @@ class Observation:
         )
 
     def with_gains_as_noise(self) -> "Observation":
-        """The same observation in terms of the weights without the nodes' known gains.
+        """The same observation, with the gains that power control gave the nodes treated as noise.
 
-        The mean gain is divided out, and how far a node's own gain is from it becomes noise.
+        The samples are divided by the mean gain, and the projections lose the gains. The difference
+        between a node's gain and the mean is added to that node's noise variance.
         """
         assert self.projections.before_gains is not None
         weights, gains = self.projections.before_gains

@@ -52,7 +52,10 @@ class Briefing:
 
     @property
     def reading_mean_square(self) -> Array:
-        """D_i: a node radiates in proportion to weight² · D_i."""
+        """D_i, each node's mean square about its offset with its sensor noise, of shape (nodes,).
+
+        A node radiates in proportion to weight² · D_i.
+        """
         return self.known.mean_square + self.sensor_noise_variance
 
 
@@ -140,7 +143,27 @@ class Plan:
             raise InputError("follows_seed describes weights; leave it unset for a plan of stages")
 
     def stages_of(self, seed: int, round_index: int, previous: Estimate | None) -> Stages:
-        """The stages of one round. Fixed weights are a single stage."""
+        """The stages of one round, whichever way the plan was given. Fixed weights are one stage.
+
+        Parameters
+        ----------
+        seed : int
+            The seed in this round's beacon.
+        round_index : int
+            The round's index, from 0.
+        previous : Estimate or None
+            The estimate of the round before.
+
+        Yields
+        ------
+        Stage
+
+        Examples
+        --------
+        >>> plan = Plan(lambda seed, round_index: [[1, 1]])
+        >>> [stage.weights for stage in plan.stages_of(7, 0, None)]
+        [[[1, 1]]]
+        """
         if self.stages:
             yield from self.stages(seed, round_index, previous)
         elif self.weights:

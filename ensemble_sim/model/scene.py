@@ -1,4 +1,4 @@
-"""What one trial plays out on: the nodes, the field they sit in, and what is known of it."""
+"""The setting of one trial: the nodes, the field that they read, and what is known of it."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass, replace
@@ -66,12 +66,12 @@ class Deployment(Layout):
 class SideInformation:
     """What nodes and fusion center know of the field in advance, in the field's units."""
 
-    offset: Array  # m_i, one a node
-    mean_square: Array  # E(f_i − m_i)² of the noiseless field, one a node
+    offset: Array  # m_i: what each node subtracts from its reading before it sends
+    mean_square: Array  # E(f_i − m_i)² of the noiseless field, at each node
     value_range: tuple[float, float]  # what a digital quantizer spans
     training: Training | None = None
     gap_rates: Array | float = 0.0  # how often each node had no reading in training
-    # Gives the side information of other training snapshots, where it was learned from these.
+    # If all this was learned from `training`, the function that learns it from other snapshots.
     learn: Callable[[Training], "SideInformation"] | None = None
     # Whether the offset is the mean of the only snapshot that is scored. An estimate of the field's
     # mean would then be perfect with nothing sent.

@@ -13,7 +13,7 @@ from ensemble_sim.core.errors import InputError
 
 Fitted = TypeVar("Fitted")
 
-# More spares a long sweep from fitting again, and holds more memory until the run ends.
+# Keeping more fits saves a long sweep from fitting again, but holds more memory until the run ends.
 _REMEMBERED_FITS = 64
 
 
@@ -68,11 +68,31 @@ class Training:
     def of(
         cls, snapshots: Array, sequential: bool = True, times: ArrayLike | None = None
     ) -> "Training":
-        """The training set of `snapshots`, of shape (count, nodes). See the class for the rest."""
+        """Make a training set from an array.
+
+        Parameters
+        ----------
+        snapshots : ndarray of shape (count, nodes)
+            In time order and in the field's units, with NaN for gaps.
+        sequential : bool, default True
+            Whether a snapshot follows from the one before, which tracking needs.
+        times : array_like of shape (count,), optional
+            When each snapshot was taken. By default they are one unit apart.
+
+        Returns
+        -------
+        Training
+
+        Examples
+        --------
+        >>> Training.of(np.zeros((100, 16)), sequential=False).nodes
+        16
+        """
         return cls(lambda: snapshots, snapshots.shape[0], snapshots.shape[1], sequential, times)
 
     @cached_property
     def snapshots(self) -> Array:
+        """The snapshots, of shape (count, nodes), with NaN for gaps."""
         loaded = self._load()
         return with_gaps(loaded) if np.ma.isMaskedArray(loaded) else loaded
 
@@ -82,9 +102,23 @@ class Training:
         return usual_step(self.times)
 
     def part(self, start: int, stop: int) -> "Training":
-        """Snapshots `start` to `stop`, as in a slice, with their times and none of these fits.
+        """A run of the snapshots with their times, as a new training set with nothing fitted yet.
 
-        Each call makes a new training set, so keep it with `remember` to fit it only once.
+        Each call makes a new set, so keep it with `remember` if it should be fitted only once.
+
+        Parameters
+        ----------
+        start, stop : int
+            As in a slice.
+
+        Returns
+        -------
+        Training
+
+        Examples
+        --------
+        >>> Training.of(np.eye(4)).part(1, 3).snapshots.shape
+        (2, 4)
         """
         times = self.times[start:stop]
         return Training(
@@ -92,10 +126,26 @@ class Training:
         )
 
     def remember(self, key: Hashable, fit: Callable[[], Fitted]) -> Fitted:
-        """Return `fit()`, which is computed only the first time that `key` is asked for.
+        """Fit something to the snapshots once, and share it among all the trials that use them.
 
-        The key must hold all that the fit depends on besides the snapshots. Otherwise results
-        would depend on which trial ran first.
+        Parameters
+        ----------
+        key : hashable
+            It must hold everything that the fit depends on besides the snapshots. Otherwise the
+            results would depend on which trial ran first.
+        fit : callable
+            Takes no arguments. It is called only if `key` is not among the recent keys.
+
+        Returns
+        -------
+        object
+            What `fit` returned.
+
+        Examples
+        --------
+        >>> training = Training.of(np.eye(2))
+        >>> training.remember("my mean", lambda: training.snapshots.mean(axis=0))
+        array([0.5, 0.5])
         """
         if key not in self._fits:
             self._fits[key] = fit()

@@ -51,7 +51,24 @@ class Uplink:
     noise_power: float
 
     def scale(self, powers: Array) -> float:
-        """The divisor of the received sum that leaves the least error, in √W a field unit."""
+        """The number to divide the received sum by, so that its error is least.
+
+        Parameters
+        ----------
+        powers : ndarray of shape (nodes,)
+            Each node's mean power, in watts.
+
+        Returns
+        -------
+        float
+            In √W for each unit of the field. It is infinite if no node sends.
+
+        Examples
+        --------
+        >>> ones = np.ones(2)
+        >>> Uplink(gains=ones, limits=4 * ones, demand=ones, noise_power=0.0).scale(4 * ones)
+        2.0
+        """
         amplitudes = np.abs(self.gains) * np.sqrt(powers)
         signal = float(amplitudes @ np.sqrt(self.demand))
         return (self.noise_power + float(amplitudes @ amplitudes)) / signal if signal else np.inf

@@ -1,4 +1,4 @@
-"""Decode samples that come from anywhere."""
+"""Decoding samples that come from anywhere, and the checks on every decoder's answer."""
 
 import functools
 import math
@@ -33,13 +33,53 @@ def reconstruct(
     channel_noise_variance: ArrayLike | None = None,
     training: ArrayLike | Training | None = None,
 ) -> Estimate:
-    """Recover a field from `samples = projections @ readings + noise`.
+    """Recover a field from `samples = projections @ readings + noise`, without the simulator.
 
-    Say where the nodes are with one of `shape` (a line or a grid, row-major), `mask` (a boolean
-    grid, True at a node) or `positions` (nodes × dimensions); with none they form a line.
-    `decoder` is a kind, a table of settings or a function of an Observation. Noise variances
-    that are left out are learned. `training` is snapshots × nodes, for the trained decoders.
-    The estimate's `field` has one value a node.
+    Parameters
+    ----------
+    samples : array_like of shape (slots,)
+        One sample for each row of `projections`, in the field's units.
+    projections : Projection, array_like or LinearOperator, of shape (slots, nodes)
+        The measurement matrix. An operator that is not a `Projection` is turned into a matrix.
+    shape : int or (rows, columns), optional
+        The line or grid that the nodes fill, in row-major order. Give at most one of `shape`,
+        `positions` and `mask`. With none of them, the nodes form a line.
+    positions : array_like of shape (nodes, dimensions), optional
+        Where scattered nodes are, in any one unit of length.
+    mask : boolean array_like of shape (rows, columns), optional
+        A grid that is True where there is a node. Nodes are numbered in row-major order.
+    decoder : str, dict or callable, default "auto"
+        A decoder's kind, a table such as ``{"kind": "amp", "basis": "haar"}``, or a function of an
+        `Observation`.
+    sensor_noise_variance : float or array_like of shape (nodes,), optional
+        The variance of the noise on each reading, in the field's units squared. If it is left out,
+        the decoder estimates it.
+    channel_noise_variance : float or array_like of shape (slots,), optional
+        The same for the noise that is added to each sample.
+    training : array_like of shape (snapshots, nodes), or Training, optional
+        Earlier snapshots for the trained decoders, with NaN for gaps. Pass a `Training` to fit
+        them only once for many calls.
+
+    Returns
+    -------
+    Estimate
+        Its `field` has shape (nodes,), even for a grid.
+
+    Raises
+    ------
+    InputError
+        If the shapes do not agree, a value is not finite, or the decoder cannot use this input.
+
+    Examples
+    --------
+    Four level stretches are recovered from a quarter as many samples as nodes.
+
+    >>> import ensemble_sim as es
+    >>> readings = np.repeat([0.0, 4.0, -1.0, 2.0], 64)
+    >>> projections = es.Rademacher(seed=7, nodes=256, slots=64)
+    >>> estimate = es.reconstruct(projections @ readings, projections, decoder="amp")
+    >>> np.allclose(estimate.field, readings, atol=0.01)
+    True
     """
     operator = as_projection(projections)
     slots, nodes = operator.shape
@@ -63,7 +103,7 @@ def reconstruct(
 
 
 def chosen_decoder(choice: Any) -> Decoder:
-    """The decoder that a caller names, or a clear error."""
+    """The decoder for a kind, a table or a function. Raises InputError if there is none."""
     try:
         with explained("decoder"):
             return as_decoder(choice)
@@ -72,7 +112,7 @@ def chosen_decoder(choice: Any) -> Decoder:
 
 
 def decode(decoder: Decoder, observation: Observation) -> Estimate:
-    """Run any decoder, and hold it to one finite value a node."""
+    """Run a decoder, and check that it returns one finite value for each node."""
     if isinstance(decoder, DecoderSettings):
         observation = observation.with_unit_samples()
     answer = decoder(observation)
@@ -98,7 +138,7 @@ def as_projection(matrix: Any) -> Projection:
 
 
 def _finite(name: str, values: Any) -> Array:
-    if isinstance(values, list | tuple):  # whose rows may be masked arrays
+    if isinstance(values, list | tuple):  # np.asarray would drop the masks of its rows
         values = np.ma.asarray(values)
     array = np.asarray(values)
     if array.dtype.kind not in "biuf":
@@ -155,6 +195,7 @@ def _layout(nodes: int, shape: Any, positions: ArrayLike | None, mask: ArrayLike
     return _grid(sides)
 
 
+# Repeated calls on one large grid would otherwise build its positions each time.
 @functools.lru_cache(maxsize=1)
 def _grid(sides: tuple[int, ...]) -> Layout:
     return Layout(grid_positions(sides), sides)

@@ -14,7 +14,11 @@ MAX_SLOTS = 2**24
 
 
 class SchemeSettings(Settings):
-    """A scheme's settings, which are also the scheme."""
+    """The base of every scheme. One class holds both a scheme's keys and its `plan` method.
+
+    `sampling` tells the checks what kind of rows a decoder will get. `uses_slots` is False for a
+    scheme whose round lasts as long as its packets do.
+    """
 
     sampling: ClassVar[Sampling] = "weights"
     uses_slots: ClassVar[bool] = True
@@ -47,7 +51,7 @@ class SchemeSettings(Settings):
         return 8.0 * nodes * slots
 
     def cycle_bytes(self, nodes: int, slots: int, rounds: int) -> float:
-        """The most bytes of further sets of weights, for trials of so many rounds."""
+        """The most bytes that a cycle of weight sets adds to those of one round."""
         return 0.0
 
     def learning_bytes(self, nodes: int, snapshots: int) -> float:

@@ -26,13 +26,13 @@ from ensemble_sim.schemes.base import SchemeSettings
 # More cells show finer detail, and gain less from adding in phase. For a field whose coefficients
 # fall as 1/j, the two errors balance at a multiple of (slots × nodes × SNR)^⅓ cells.
 _BALANCE = 2.0
-# At a high SNR the slots limit the cells instead, by these factors on a line and on a plane. More
-# would serve fields with a few sharp edges better, and rough fields worse.
+# At a high SNR, the number of cells is at most this many for each slot, on a line and on a plane.
+# More would serve fields with a few sharp edges better, and rough fields worse.
 _MOST_CELLS_A_SLOT = {1: 5.0, 2: 2.0}
 # A cell that is fewer nodes wide than this is made a whole number of nodes wide. Otherwise the
 # cells would differ greatly in size, which is harder to decode.
 _NARROW = 4
-_MOST_CELLS_A_NODE = 16
+_MOST_CELLS_A_NODE = 16  # more is refused, since nearly all cells would be empty
 
 
 class Cells(SchemeSettings):
@@ -85,7 +85,10 @@ class Cells(SchemeSettings):
 
 
 def _suitable_shape(briefing: Briefing) -> tuple[int, ...]:
-    """It depends on the nodes and the SNR through their product, as the received power does."""
+    """The grid of cells to use when the user gives none.
+
+    It depends on nodes × SNR, since the received power does.
+    """
     layout, slots = briefing.deployment, briefing.slots
     by_snr = _BALANCE * (slots * layout.nodes * briefing.snr) ** (1 / 3)
     by_slots = _MOST_CELLS_A_SLOT[2 if np.count_nonzero(area_sides(layout)) > 1 else 1] * slots

@@ -1,4 +1,7 @@
-"""Random projections: each node derives a sign for each slot from the beacon's seed."""
+"""Random projections: each node derives a sign for each slot from the beacon's seed.
+
+This is the scheme of Haupt and Nowak, whose paper docs/papers.md compares with the simulator.
+"""
 
 from typing import ClassVar, Literal
 

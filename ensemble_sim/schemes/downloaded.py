@@ -26,11 +26,15 @@ class Downloaded(SchemeSettings):
     )
 
     def download(self, sets: Sequence[Array], slots: int) -> Plan:
-        """Round t sends `sets[t % len(sets)]`. A set of fewer rows than slots starts over, and a
-        repeated row shares its energy among its slots."""
+        """The plan in which round t sends `sets[t % len(sets)]`, with the cost of downloading them.
+
+        If a set has fewer rows than there are slots, its rows are repeated. A repeated row shares
+        its energy among its slots.
+        """
         if self.bits:
             sets = [quantized(weights, self.bits) for weights in sets]
-        # A node takes its own weight in each row that is not silent, and any scale of that row.
+        # For each row that is not all zero, a node downloads its own weight and, if the weights are
+        # quantized, the row's scale.
         rows_sent = sum(int(weights.any(axis=1).sum()) for weights in sets)
         bits_a_row = self.bits + SCALE_BITS if self.bits else FLOAT_BITS
         cycle = [projection_of(_repeated(weights, slots)) for weights in sets]

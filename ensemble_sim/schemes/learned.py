@@ -19,11 +19,12 @@ from ensemble_sim.model.settings import setting
 from ensemble_sim.model.training import Training
 from ensemble_sim.schemes.downloaded import Downloaded
 
-_CYCLES = (2, 4, 8, 16, 32, 64)  # tried in turn, for as long as a longer one lowers the error
+# The lengths of cycle to try, until longer ones stop lowering the error. Each costs more download.
+_CYCLES = (2, 4, 8, 16, 32, 64)
 
 
 class Learned(Downloaded):
-    """Directions come from the training snapshots, and their power from the budget."""
+    """The training snapshots give the rows their directions, and the budget gives their power."""
 
     water_filling: bool | None = setting(
         None, "Share power unevenly among slots; if unset, when held-out snapshots gain by it."
@@ -102,7 +103,7 @@ class Pca(Learned):
             # Every cycle that is tried is kept, and the best is then learned again.
             tried = [cycle for cycle in _CYCLES if cycle < 2 * rounds]
             sets = sum(tried) + max(tried, default=0)
-        return 16.0 * nodes * slots * sets  # as they were designed, and as they are sent
+        return 16.0 * nodes * slots * sets  # two float64 copies: as designed, and as sent
 
     def variants(self, briefing: Briefing, tracked_rounds: int) -> list[dict[str, Any]]:
         if self.cycle_length > 1:

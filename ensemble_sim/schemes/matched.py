@@ -25,10 +25,10 @@ _FLAT_FUNCTIONS = 4
 _DECAY = 1.25
 # More snapshots give a steadier spectrum, and each costs a transform.
 _MOST_SNAPSHOTS = 256
-# Training speaks for a linear decoder only. The nonlinear ones gain more from cosines than from
-# wavelets, so wavelets must promise an error this many times lower to be chosen.
+# The training spectrum predicts only a linear decoder's error. Nonlinear decoders gain more from
+# cosines than from wavelets, so wavelets are chosen only if they promise this many times less.
 _WAVELET_MARGIN = 1.5
-_BASIS_BITS = 8
+_BASIS_BITS = 8  # downloaded to tell the nodes which basis was chosen
 # Off a line or a full grid, the power of cosines at the nodes is added up one function at a time.
 # Up to this many slots × nodes that takes seconds. Beyond it, wavelets are sent instead.
 _MOST_IRREGULAR_COSINES = 2**28

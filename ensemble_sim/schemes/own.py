@@ -1,4 +1,4 @@
-"""A user's own scheme, given the keys that every scheme has."""
+"""A user's own scheme, wrapped so that it has the common keys and its weights are checked."""
 
 import contextlib
 from collections.abc import Generator, Mapping

@@ -1,4 +1,4 @@
-"""Point samples from sensors that training snapshots show to be the most telling."""
+"""Point samples from fixed sensors, which are chosen to give the least error in training."""
 
 import math
 from typing import ClassVar, Literal
@@ -15,7 +15,7 @@ from ensemble_sim.model.settings import setting
 from ensemble_sim.model.training import Training
 from ensemble_sim.schemes.base import SchemeSettings
 
-MAX_ENTRIES = 2**25  # sensors × nodes
+MAX_ENTRIES = 2**25  # sensors × nodes; placing them holds several matrices of this size
 
 
 class Placed(SchemeSettings):

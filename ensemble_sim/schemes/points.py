@@ -11,8 +11,11 @@ from ensemble_sim.schemes.base import SchemeSettings
 
 
 def random_points(seed: int, nodes: int, slots: int, replacement: bool = False) -> Points:
-    """Without replacement, no node sends twice before every node has sent once. More slots only
-    add senders, so a sweep or a search over slots runs on common draws."""
+    """One random sender for each slot.
+
+    Without replacement, no node sends twice before every node has sent once. Adding slots keeps the
+    earlier senders, so the points of a sweep or a search over slots share their draws.
+    """
     generator = np.random.default_rng(seed)
     if replacement:
         return Points(generator.integers(nodes, size=slots), nodes)

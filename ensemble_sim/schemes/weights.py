@@ -14,7 +14,7 @@ from ensemble_sim.schemes.downloaded import Downloaded
 
 
 def _held(matrix: Any) -> Dense | None:
-    """As an operator, since settings must hash and compare, which an array cannot."""
+    """Wrap the matrix as an operator, since settings must be hashable and an array is not."""
     if matrix is None:
         return None
     return Dense(checked_weights(matrix, "the matrix"))

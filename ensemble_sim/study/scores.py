@@ -1,4 +1,8 @@
-"""Errors and costs of each round, and how a trial's rounds add up to its row."""
+"""The errors and costs of each round, and the row of the results that a trial's rounds make.
+
+This is where an estimate meets the truth. `model/metric.py` says how each column combines over
+rounds.
+"""
 
 import math
 from collections.abc import Mapping
@@ -17,7 +21,8 @@ from ensemble_sim.scenario.scenario import Scenario, metric_of
 from ensemble_sim.study import own_metrics
 from ensemble_sim.study.signal_power import SignalPower
 
-NINETY_PERCENT = 1.6448536269514722  # standard deviations on either side
+# 90% of a Gaussian lies within this many standard deviations of its mean.
+NINETY_PERCENT = 1.6448536269514722
 
 
 class Scores:
@@ -47,7 +52,7 @@ class Scores:
         self._node_energy = self._node_energy + played.node_energy
 
     def add_own_metrics(self, played: Any, estimate: Estimate) -> None:
-        """The scenario's [metrics] for the round just added, as `simulate` gives that round."""
+        """Add the scenario's [metrics] to the last round. `played` is its `Simulated`."""
         self._rows[-1] |= own_metrics.of_round(self._scenario.metrics, estimate, played)
 
     @property
@@ -61,6 +66,7 @@ class Scores:
         return {name: [row.get(name, math.nan) for row in rows] for name in names}
 
     def trial_row(self) -> dict[str, Any]:
+        """The trial's value in each column of the results."""
         if len(self._rows) == 1:
             row = self._rows[0] | _relative_errors(self._rows[0]["mse"], *self._signal.by_round())
         else:
@@ -87,7 +93,11 @@ class Scores:
 
 
 def _lifetime(rounds: dict[str, list[Any]], metric: Metric, goal: Goal) -> dict[str, float]:
-    """Seconds until the end of the last round before the goal is first missed."""
+    """The seconds for which the goal was met.
+
+    The goal is missed when the mean over `goal.window` rounds in a row first fails it. The lifetime
+    ends with the round before the last of those, and is 0 if the very first window fails.
+    """
     values, times = np.array(rounds.get(metric.name, []), float), np.array(rounds["time"])
     scored = np.flatnonzero(~np.isnan(values))
     if not len(scored):
@@ -128,6 +138,6 @@ def _decibels(ratio: float) -> float:
 
 
 def _relative_errors(mse: float, signal: float) -> dict[str, float]:
-    """A constant field has no variation to compare an error with, so these are then empty."""
+    """The error relative to the signal power. It is NaN for a field that does not vary."""
     nmse = mse / signal if signal else math.nan
     return {"nmse": nmse, "snr_db": -_decibels(nmse), "signal_power": signal}

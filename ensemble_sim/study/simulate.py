@@ -31,7 +31,10 @@ def simulate_rounds(
 ) -> Iterator[Simulated]:
     """Play a trial round by round, on the same draws as `run`, without decoding.
 
-    The parameters are those of `simulate`.
+    Parameters
+    ----------
+    scenario, scheme, trial, processes, trace
+        As for `simulate`.
 
     Returns
     -------

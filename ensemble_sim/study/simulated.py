@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from ensemble_sim.ensemble.simulation import Round
-from ensemble_sim.model.observation import Estimate
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.ensemble.round import Round
+from ensemble_sim.ensemble.timeline import Event
+from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.scene import Deployment
 
 # Takes the round, a decoder or None for the scheme's own, and the estimate of the round before.
@@ -13,6 +15,8 @@ Decode = Callable[[Round, Any, Estimate | None], Estimate]
 
 class Simulated:
     """A round that has been played and not yet decoded.
+
+    `simulate` and `simulate_rounds` give it, and a metric gets it as its third argument.
 
     Attributes
     ----------
@@ -35,7 +39,26 @@ class Simulated:
         A digital scheme's routing tree, where −1 is the fusion center and −2 means no route.
     trace : list or None
         The round's events, if they were asked for.
+
+    Examples
+    --------
+    >>> import ensemble_sim as es
+    >>> played = es.simulate("blocks", "paper")
+    >>> isinstance(played, es.Simulated), played.metrics["transmissions"]
+    (True, 1024.0)
     """
+
+    # These are looked up on the engine's `Round`. They are declared for editors and type checkers.
+    truth: Array
+    readings: Array
+    received: Array
+    observation: Observation | None
+    metrics: dict[str, float]
+    node_energy: Array
+    accounts: dict[str, Array]
+    gains: Array
+    parents: Array | None
+    trace: list[Event] | None
 
     def __init__(self, played: Round, deployment: Deployment, decode: Decode) -> None:
         self._played = played

@@ -1,4 +1,8 @@
-"""One trial: lay the field out, play its rounds, decode each, and score them."""
+"""One trial: lay the field out, play its rounds, decode each, and score them.
+
+`run_trial` does all of it, and is the place to start reading the simulator. `simulate` uses the
+same parts, so that it sees the same draws.
+"""
 
 import functools
 import sys
@@ -27,7 +31,11 @@ from ensemble_sim.study.tuning import Choice, choose, tunes_itself
 
 
 def one_blas_thread() -> AbstractContextManager[object]:
-    """More would oversubscribe the cores, and BLAS's sums vary with the thread count."""
+    """A context in which BLAS uses one thread.
+
+    More threads would compete with the other workers, and would change the order of BLAS's sums and
+    so the last digits of the results.
+    """
     return _libraries(len(sys.modules)).limit(limits=1)
 
 
@@ -38,6 +46,7 @@ def _libraries(_modules_loaded: int) -> threadpoolctl.ThreadpoolController:
 
 
 def world_of(case: Case, trial: int) -> World:
+    """The true field and the random streams of one trial, with what the fusion center knows."""
     scenario, scene = case.scenario, case.scene(trial)
     control = scenario.schemes[case.scheme].control
     knowledge = Knowledge(
@@ -60,7 +69,7 @@ def world_of(case: Case, trial: int) -> World:
 
 
 def choice_of(case: Case, knowledge: Knowledge) -> Choice:
-    """The case's tuned settings and decoder, kept with the training data that they come from."""
+    """The settings and decoder that win on held-out snapshots. Each training set chooses once."""
     scheme, training = case.scenario.schemes[case.scheme], knowledge.side_information.training
     if training is None:
         return Choice({})
@@ -74,6 +83,7 @@ def play(
     trace: bool,
     decoded: Callable[[Round], Estimate | None],
 ) -> Iterator[Round]:
+    """Ask the scheme for its plan, and play the rounds. `decoded` gives a round's estimate."""
     plan = scheme.plan(world.knowledge.briefing)
     return run_rounds(world, plan, case.rounds, case.scenario.processes, trace, decoded)
 
@@ -119,7 +129,11 @@ class Decoding:
 def run_trial(
     case: Case, trial: int, keep_example: bool = False, choice: Choice | None = None
 ) -> StoredTrial:
-    """Play, decode and score each round. `choice` is given where all trials share one."""
+    """Play, decode and score each round of a trial.
+
+    With `keep_example`, the first round is kept for the figures. `choice` is passed in when all
+    trials share their training, so that each worker need not make the same choice again.
+    """
     world = world_of(case, trial)
     choice = choice or choice_of(case, world.knowledge)
     scheme = choice.applied_to(case.scenario.schemes[case.scheme])

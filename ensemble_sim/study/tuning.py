@@ -46,7 +46,7 @@ class Choice(NamedTuple):
 
 
 def has_open_settings(scheme: SchemeSettings, knowledge: Knowledge, rounds: int) -> bool:
-    """Whether what the nodes send depends on the choice."""
+    """Whether the scheme has keys left to choose, which would change what the nodes send."""
     tracks = isinstance(scheme.decoder, Auto | Kalman)
     return len(scheme.variants(knowledge.briefing, rounds if tracks else 1)) > 1
 
@@ -58,7 +58,10 @@ def tunes_itself(decoder: Decoder) -> bool:
 def choose(
     scheme: SchemeSettings, knowledge: Knowledge, rounds: int, settings_are_fixed: bool = False
 ) -> Choice:
-    """The best settings and decoder for trials of so many rounds, or else the decoder alone."""
+    """Choose the scheme's open settings and its decoder, for trials of `rounds` rounds.
+
+    With `settings_are_fixed`, only the decoder is chosen.
+    """
     training, decoder = knowledge.side_information.training, scheme.decoder
     if training is None or not (
         tunes_itself(decoder) or has_open_settings(scheme, knowledge, rounds)
@@ -106,7 +109,7 @@ def _play(
         estimate = None
 
         def decoded(one: Round) -> Estimate:
-            """A plan with stages needs estimates before any decoder has been chosen."""
+            """A plan with stages needs estimates. Until a decoder is chosen, use `kalman`."""
             nonlocal estimate
             decoder = Kalman() if tunes_itself(scheme.decoder) else scheme.decoder
             estimate = decode_round(

@@ -83,7 +83,7 @@ class BasisRows(Projection):
         return _at_nodes(self.basis, "peak", powers.tobytes()).copy()
 
     def row_variance(self, node_variance: Array) -> Array:
-        """Exact if all nodes are alike. Otherwise all functions are given the mean variance."""
+        # Exact if all nodes are alike. Otherwise all functions are given the mean variance.
         powers = self._scales**2
         return powers * float(self.column_energy() @ node_variance) / (powers.sum() or 1.0)
 

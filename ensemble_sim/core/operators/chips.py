@@ -45,7 +45,7 @@ class Chips(Projection):
 
     @abstractmethod
     def chips(self, start: int = 0, stop: int | None = None) -> Array:
-        """The signs of rows start:stop, as int8."""
+        raise NotImplementedError
 
     def toarray(self, start: int = 0, stop: int | None = None) -> Array:
         return self.chips(start, stop) * self.chip_size

@@ -96,14 +96,31 @@ class Projection(LinearOperator, ABC):
 
     @property
     def slots(self) -> int:
+        """The number of rows."""
         return self.shape[0]
 
     @property
     def nodes(self) -> int:
+        """The number of columns."""
         return self.shape[1]
 
     def run(self, start: int = 0, stop: int | None = None) -> range:
-        """The slots that start:stop selects, by the rules of a slice."""
+        """The indices of a run of slots.
+
+        Parameters
+        ----------
+        start, stop : int, optional
+            The run of slots, as in a slice. By default it is all of them.
+
+        Returns
+        -------
+        range
+
+        Examples
+        --------
+        >>> Dense(np.eye(4)).run(-3)
+        range(1, 4)
+        """
         if start == 0 and stop is None:
             return range(self.shape[0])
         start, stop, _ = slice(start, stop).indices(self.shape[0])
@@ -111,18 +128,79 @@ class Projection(LinearOperator, ABC):
 
     @abstractmethod
     def forward(self, values: Array, start: int = 0, stop: int | None = None) -> Array:
-        """Rows start:stop times a float vector with one entry a node."""
+        """Multiply a run of rows by a vector. For all rows, `projections @ values` does the same.
+
+        Parameters
+        ----------
+        values : float ndarray of shape (nodes,)
+        start, stop : int, optional
+            The run of slots, as in a slice. By default it is all of them.
+
+        Returns
+        -------
+        ndarray with one entry for each slot of the run
+
+        Examples
+        --------
+        >>> Dense([[1, 1], [1, -1]]).forward(np.array([3.0, 1.0]), start=1)
+        array([2.])
+        """
 
     @abstractmethod
     def backward(self, samples: Array) -> Array:
-        """The transpose times a float vector with one entry a slot."""
+        """Multiply the transpose by a vector, as `projections.T @ samples` does.
+
+        Parameters
+        ----------
+        samples : float ndarray of shape (slots,)
+
+        Returns
+        -------
+        ndarray of shape (nodes,)
+
+        Examples
+        --------
+        >>> Dense([[1, -1]]).backward(np.array([2.0]))
+        array([ 2., -2.])
+        """
 
     @abstractmethod
     def toarray(self, start: int = 0, stop: int | None = None) -> Array:
-        """Rows start:stop as a dense float64 matrix."""
+        """A run of rows as a dense matrix.
+
+        Parameters
+        ----------
+        start, stop : int, optional
+            The run of slots, as in a slice. By default it is all of them.
+
+        Returns
+        -------
+        float64 ndarray of shape (slots of the run, nodes)
+
+        Examples
+        --------
+        >>> import ensemble_sim as es
+        >>> es.Points([2, 0], nodes=3).toarray(stop=1)
+        array([[0., 0., 1.]])
+        """
 
     def column_energy(self, start: int = 0, stop: int | None = None) -> Array:
-        """Each node's sum of squared weights over slots start:stop."""
+        """Each node's sum of squared weights over a run of slots.
+
+        Parameters
+        ----------
+        start, stop : int, optional
+            The run of slots, as in a slice. By default it is all of them.
+
+        Returns
+        -------
+        ndarray of shape (nodes,)
+
+        Examples
+        --------
+        >>> Dense([[1, 2], [1, 0]]).column_energy()
+        array([2., 4.])
+        """
         return np.square(self.toarray(start, stop)).sum(axis=0)
 
     def column_peak(self) -> Array:
@@ -130,15 +208,61 @@ class Projection(LinearOperator, ABC):
         return np.square(self.toarray()).max(axis=0)
 
     def active_slots(self, start: int = 0, stop: int | None = None) -> Array:
-        """In how many of slots start:stop each node sends."""
+        """The number of slots of a run in which each node has a weight that is not zero.
+
+        Parameters
+        ----------
+        start, stop : int, optional
+            The run of slots, as in a slice. By default it is all of them.
+
+        Returns
+        -------
+        ndarray of shape (nodes,)
+
+        Examples
+        --------
+        >>> Dense([[1, 2], [1, 0]]).active_slots()
+        array([2, 1])
+        """
         return np.count_nonzero(self.toarray(start, stop), axis=0)
 
     def chips(self, start: int = 0, stop: int | None = None) -> Array:
-        """The signs of rows start:stop, as int8."""
+        """The signs of the weights in a run of slots.
+
+        Parameters
+        ----------
+        start, stop : int, optional
+            The run of slots, as in a slice. By default it is all of them.
+
+        Returns
+        -------
+        int8 ndarray of shape (slots of the run, nodes)
+
+        Examples
+        --------
+        >>> Dense([[0.5, -0.5]]).chips().tolist()
+        [[1, -1]]
+        """
         return np.sign(self.toarray(start, stop)).astype(np.int8)
 
     def gram(self, node_variance: Array | None = None) -> Array:
-        """P·Pᵀ, of shape (slots, slots); or P·diag(node_variance)·Pᵀ, given one value a node."""
+        """The rows' inner products P·Pᵀ, or P·diag(node_variance)·Pᵀ.
+
+        Parameters
+        ----------
+        node_variance : ndarray of shape (nodes,), optional
+            The variances of independent errors at the nodes. The result is then the covariance
+            that they give the samples.
+
+        Returns
+        -------
+        ndarray of shape (slots, slots)
+
+        Examples
+        --------
+        >>> Dense([[1, 1], [1, -1]]).gram().tolist()
+        [[2.0, 0.0], [0.0, 2.0]]
+        """
         if node_variance is None:
             return self._gram()
         if np.ptp(node_variance) == 0:
@@ -153,18 +277,64 @@ class Projection(LinearOperator, ABC):
     def row_variance(self, node_variance: Array) -> Array | float:
         """The variance Σ_i w_ji²·node_variance_i that independent errors at the nodes give slot j.
 
-        This default is the mean over the slots, which needs no matrix and is exact for chips.
+        Parameters
+        ----------
+        node_variance : ndarray of shape (nodes,)
+
+        Returns
+        -------
+        ndarray of shape (slots,), or float
+            A float is the mean over the slots, which needs no matrix and is exact for chips.
+
+        Examples
+        --------
+        >>> Dense([[1, 2], [1, 0]]).row_variance(np.ones(2))
+        array([5., 1.])
         """
         return float(self.column_energy() @ node_variance) / self.slots
 
     def subset(self, kept: Array) -> "Projection":
-        """The projection that has only the slots in `kept`, which is a mask or their indices."""
+        """The projection that has only some of the slots.
+
+        Parameters
+        ----------
+        kept : ndarray
+            A mask of the slots, or their indices.
+
+        Returns
+        -------
+        Projection
+
+        Examples
+        --------
+        >>> Dense(np.eye(4)).subset(np.array([0, 3])).shape
+        (2, 4)
+        """
         return Dense(self.toarray()[kept])
 
     def forward_until(self, addresses: Array, values: Array, start: int, stops: Array) -> Array:
-        """The sums from slot `start` to the last stop, when only the nodes at `addresses` send.
+        """The sums in a run of slots when only some nodes send, and each stops at its own slot.
 
-        Node `addresses[i]` sends `values[i]` in the slots before `stops[i]`.
+        Parameters
+        ----------
+        addresses : int ndarray of shape (senders,)
+            The nodes that send.
+        values : ndarray of shape (senders,)
+            What each of them sends at unit weight.
+        start : int
+            The first slot.
+        stops : int ndarray of shape (senders,)
+            The first slot in which each of them no longer sends.
+
+        Returns
+        -------
+        ndarray with one entry for each slot from `start` to the last stop
+
+        Examples
+        --------
+        >>> both = np.array([0, 1])
+        >>> Dense(np.ones((3, 2))).forward_until(both, np.ones(2), 0, stops=np.array([1, 3]))
+        array([2., 1., 1.])
         """
         slots = np.arange(start, stops.max())
         columns = self.toarray(start, stops.max())[:, addresses]
@@ -176,6 +346,21 @@ class Projection(LinearOperator, ABC):
         return super().__matmul__(other)
 
     def dot(self, other: Any) -> Any:
+        """The product `projections @ other`.
+
+        Parameters
+        ----------
+        other : ndarray of shape (nodes,) or (nodes, columns), scalar, or LinearOperator
+
+        Returns
+        -------
+        ndarray of shape (slots,) or (slots, columns), or LinearOperator
+
+        Examples
+        --------
+        >>> Dense([[1, 1]]).dot(np.array([3.0, 1.0]))
+        array([4.])
+        """
         if isinstance(other, np.ndarray) and other.ndim and len(other) != self.nodes:
             raise InputError(
                 f"the projections have {self.nodes:,} nodes but the array has shape {other.shape}; "

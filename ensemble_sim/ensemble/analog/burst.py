@@ -1,4 +1,8 @@
-"""The channel's sum of a burst whose impairments hold for the whole round."""
+"""The sum that the channel forms when the nodes send a burst of slots.
+
+Here each node's impairments stay the same for the whole burst, so the sum is one matrix-vector
+product. `slotwise` handles impairments that change from slot to slot.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -10,13 +14,17 @@ from ensemble_sim.core.operators.projection import Projection
 
 @dataclass(frozen=True, eq=False)
 class Senders:
-    """Node i aims to deliver gain·w_ij·values_i, and radiates `boost` times that power."""
+    """What the nodes have to send in a burst.
 
-    values: Array  # field units; NaN only where a node is not ready
+    In slot j, node i aims to arrive with the amplitude gain·w_ji·values_i. To overcome its channel
+    it radiates `boost` times that power. `ready` is a mask of the nodes that take part.
+    """
+
+    values: Array  # in the field's units; NaN only where a node is not ready
     gain: float  # α
     boost: Array | float
     ready: Array
-    fresh_noise_std: Array | float = 0.0  # sensor noise that is drawn each slot
+    fresh_noise_std: Array | float = 0.0  # of sensor noise that is drawn anew in each slot
 
     def scaled(self, node_gains: Array | None) -> "Senders":
         """The same senders, each with a gain of its own on its reading."""
@@ -27,7 +35,10 @@ class Senders:
 
 
 def timing_taps(gains: Array | None, delay: Array | None) -> list[Array | None]:
-    """Each node's gain into the slot itself and, if it is mistimed, the one before and after."""
+    """Each node's gain into its own slot and, with timing errors, into the slots before and after.
+
+    A gain of None stands for 1 at every node. `delay` is in slots, and negative for an early node.
+    """
     if delay is None:
         return [gains]
     late, early = np.maximum(delay, 0.0), np.maximum(-delay, 0.0)
@@ -36,9 +47,9 @@ def timing_taps(gains: Array | None, delay: Array | None) -> list[Array | None]:
 
 
 class Burst:
-    """Collects `arrivals`, the noiseless sum in √W, as runs of slots are sent in order.
+    """Builds up `arrivals`, the noiseless sum in √W, as runs of slots are sent in order.
 
-    `amplitudes` is α·value for each node, and `taps` are `timing_taps`, with None for a gain of 1.
+    `amplitudes` holds α times each node's value, and `taps` comes from `timing_taps`.
     """
 
     def __init__(
@@ -50,6 +61,7 @@ class Burst:
         self.taps = taps
         self.radiated_total = 0.0  # W·slots
         self._has_sent = np.zeros(weights.nodes, bool)
+        # One more slot at each end catches the signals that come too early or too late.
         self._padded = np.zeros(weights.slots + 2)
 
     @property
@@ -57,7 +69,7 @@ class Burst:
         return self._padded[1:-1]
 
     def resync(self) -> None:
-        """The oscillators lock to the fusion center's again."""
+        """Lock the oscillators to the fusion center's again. Without drift, this does nothing."""
 
     def radiated(self, start: int, stop: int, sending: Array) -> Array:
         """What each node would radiate in slots start:stop, in W·slots."""
@@ -101,7 +113,11 @@ class Burst:
 
 
 class ChipBurst(Burst):
-    """A burst of chips, in which nodes that stop part-way cost only their own columns."""
+    """A burst of ±1 chips.
+
+    Every slot costs a node the same energy, so the slot in which it will die is known in advance.
+    The burst then need not be cut at each death.
+    """
 
     def send_while_alive(self, start: int, stop: int, slots: Array, power: Array) -> None:
         """Node i sends, at `power[i]` watts, in the first `slots[i]` of slots start:stop."""

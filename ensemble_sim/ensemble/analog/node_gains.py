@@ -1,4 +1,8 @@
-"""What the fusion center can tell of the nodes' gains: from statistics, pilots and the samples."""
+"""The receiver's estimate of the gain with which each node arrives.
+
+Ideally that gain is 1. `expected_gains` predicts its mean and mean square from the channel's
+statistics. The other functions improve on that with pilots, or with the samples themselves.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -17,8 +21,12 @@ from ensemble_sim.radio.propagation import inversion
 
 @dataclass(frozen=True, eq=False)
 class Gains:
-    """A node's gain is the product of three independent factors: whether it sends with the
-    right weights, its carrier, and its clipping. `*_power` is a mean square."""
+    """The mean and the mean square of each node's gain, a product of three independent factors.
+
+    `presence` is the chance that the node sends with the right weights. `carrier` is the mean of
+    the in-phase part of its carrier, and `clip` is its mean gain from clipping. `carrier_power` and
+    `clip_power` are their mean squares. `pilot_clip` is the gain from clipping on a pilot.
+    """
 
     presence: Array | float
     carrier: Array | float
@@ -68,7 +76,11 @@ def expected_gains(
 def measure_sum(
     channel: Channel, transmit: TransmitGain, gains: Gains, pilots: Array, stale_odds: float
 ) -> Gains:
-    """Pilots that add up weaker than expected mean that fewer nodes are sending."""
+    """Correct the share of nodes that are present, from pilots that all of them sent at once.
+
+    Pilots that add up to less than expected mean that fewer nodes are sending. `stale_odds` is the
+    expected number of nodes with an old seed for each node with the new one.
+    """
     weights = pilot_weights(transmit.weights, 1)
     sent = weights.backward(np.full(weights.slots, 1 / weights.slots)) * np.sqrt(
         transmit.mean_square
@@ -78,16 +90,18 @@ def measure_sum(
     if not expected:
         return gains
     error_variance = channel.noise_power / transmit.gain**2 / len(pilots) / expected**2
-    ratio = 1 + (pilots.mean() / expected - 1) / (
-        1 + error_variance
-    )  # a noisy pilot counts for less
+    # The noisier the pilots are, the less they move the estimate.
+    ratio = 1 + (pilots.mean() / expected - 1) / (1 + error_variance)
     return replace(gains, presence=gains.presence * max(ratio, 0.0))
 
 
 def measure_each(
     channel: Channel, transmit: TransmitGain, senders: Array, gains: Gains, pilots: Array
 ) -> tuple[Gains, Array]:
-    """Each lone sender's own pilots show whether it is there, and its carrier's gain."""
+    """Measure the gain of each point sample's sender from its own pilots.
+
+    Returns the gains, and a mask of the slots whose sender was heard.
+    """
     nodes = transmit.weights.nodes
     energy = np.where(transmit.column_energy > 0, transmit.column_energy, 1.0)
     sent = np.sqrt(transmit.mean_square) * gains.pilot_clip
@@ -101,6 +115,7 @@ def measure_each(
         spread, spread + error_variance, out=np.ones(nodes), where=spread + error_variance > 0
     )
     carrier = gains.carrier + trust * (measured - gains.carrier)
+    # A sender is heard if its pilots reach half the expected gain, or four standard errors.
     heard = (measured > np.minimum(gains.carrier / 2, 4 * np.sqrt(error_variance))) & (carrier > 0)
     carrier = np.where(heard & (transmit.active_slots > 0), carrier, gains.carrier)
     known = replace(
@@ -112,10 +127,11 @@ def measure_each(
 def detect_silence(
     transmit: TransmitGain, senders: Array, gains: Gains, samples: Array, noise: float
 ) -> tuple[Gains, Array | None]:
-    """A lone sender's slot that more likely holds noise alone than a reading is dropped.
+    """Find the point samples that more likely hold only noise than a reading, without pilots.
 
-    Far more quiet slots than silent nodes are expected mean that the field lies at its offset,
-    and then quiet proves nothing.
+    Returns the gains, and a mask of the slots that hold a reading. If far more slots are quiet than
+    silent nodes could explain, the field itself lies at its offset, as a sparse field does. A quiet
+    slot is then a valid reading, and the mask is None.
     """
     nodes = transmit.weights.nodes
     presence = np.clip(np.broadcast_to(gains.presence, nodes)[senders], 1e-300, 1.0)
@@ -127,6 +143,7 @@ def detect_silence(
     log_odds -= samples**2 / 2 * (1 / floor - 1 / (floor + signal))
     heard = log_odds < 0
     expected = float(np.sum(1 - presence))
+    # The margin is wide, so that chance alone does not make a dense field look sparse.
     if np.count_nonzero(~heard) > 2 * expected + 4 * math.sqrt(expected) + 1:
         return gains, None
     posterior = np.ones(nodes)

@@ -1,4 +1,7 @@
-"""Known symbols, sent before the burst at its mean power, from which the gain is measured."""
+"""Pilots: known symbols from which the receiver measures the nodes' gains.
+
+They are sent before the burst, at the burst's mean power.
+"""
 
 import numpy as np
 
@@ -8,9 +11,9 @@ from ensemble_sim.core.operators.spliced import Spliced
 
 
 def pilot_weights(weights: Projection, pilot_slots: int) -> Projection:
-    """Senders of a sum send their pilots together, and a lone sender sends its own.
+    """The weights of the pilot slots. In place of a reading, a node sends its declared RMS.
 
-    In place of a reading, a node sends its declared RMS.
+    Nodes that send sums also send their pilots together. Each point sample gets pilots of its own.
     """
     if isinstance(weights, Spliced):
         return Spliced([pilot_weights(part, pilot_slots) for part in weights.parts], weights.choice)

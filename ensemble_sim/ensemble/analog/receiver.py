@@ -192,7 +192,7 @@ class _Receiver:
         return self.knowledge.observation(samples, weights, noise)
 
     def _mean_gain(self) -> Array | float:
-        """A lone sender's gain can be undone node by node, and that of a sum only on average."""
+        """Each node's mean gain for point samples. In a sum, only their average can be undone."""
         if self.weights.sampled_nodes is not None:
             return self.gains.mean
         return self.transmit.average(self.gains.mean)

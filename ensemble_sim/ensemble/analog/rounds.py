@@ -97,7 +97,7 @@ class AnalogRounds:
         return Delivery(received, observation, metrics)
 
     def _beacon(self, seed: int, weights: Projection) -> Activity[None]:
-        """A node sleeps through the beacon if no seed could make it send in this round."""
+        """Broadcast the seed. A node with no weight sleeps if the weights ignore the seed."""
         slots = self.knowledge.beacon_slots
         listening: Array | float = slots
         if slots and self.plan.follows_seed is False and not self.plan.stages:
@@ -121,9 +121,10 @@ class AnalogRounds:
         return ready
 
     def _measure_channels(self, draws: Impairments, ready: Array) -> Activity[float]:
-        """A policy needs the channel gains, so each node in turn sends a pilot at its limit.
+        """Measure the channel gains for a power control policy: each node in turn sends a pilot.
 
-        Shadowing lasts for a trial and fading for a round. Returns the strongest pilot, in watts.
+        This is needed once a trial under shadowing, and in every round under fading. Returns the
+        power of the strongest pilot, in watts.
         """
         channel, nodes = draws.channel, self.nodes
         is_new = channel.fades or (channel.shadowing_std_db and self.timeline.round == 0)
@@ -156,7 +157,11 @@ class AnalogRounds:
         return draws.for_stage(number, channel), ready
 
     def _load(self, truth: Array, readings: Array) -> Load:
-        """Weights that feedback chose follow the readings, so their gain is set on the readings."""
+        """What the nodes have to send in a stage whose weights were chosen by feedback.
+
+        Such weights favor the nodes with large readings. A gain that was set from long-run mean
+        squares would then overshoot the budget, so it is set from this round's readings.
+        """
         knowledge = self.knowledge
         if knowledge.power.gain == "declared":
             return self._trial_load._replace(mean_column_energy=None)

@@ -1,4 +1,8 @@
-"""The slots of a burst going by: what they cost the nodes, and who dies on the way."""
+"""Sending a burst in time: the energy that its slots cost, and the nodes that die during it.
+
+Slots are sent in runs that are as long as possible. A run ends where a node fails, a battery
+empties, or a user's process acts.
+"""
 
 from typing import NamedTuple
 
@@ -23,7 +27,9 @@ def send(
     """
     data = first_slot is not None
     timeline, sender = nodes.timeline, _Sender(nodes, burst, data)
-    reach = stop - slot  # halved to close in on an empty battery, and doubled past it
+    # The longest run to try. It is halved until the slot in which a battery empties is found, and
+    # then doubled again.
+    reach = stop - slot
     while slot < stop:
         yield from timeline.reach(timeline.slot if first_slot is None else first_slot + slot)
         span = timeline.undisturbed(min(stop - slot, reach), in_burst=data)
@@ -41,7 +47,7 @@ def send(
 
 
 class _Wakeups(NamedTuple):
-    """For each node, in a run of slots."""
+    """What waking costs each node in a run of slots, and how long the node stays busy."""
 
     energy: Array | float  # J
     busy_until: Array  # slots from the run's start to the end of its last one; 0 if it has none
@@ -58,8 +64,11 @@ class _Sender:
         self.level_draw = self._level_draw() if self.hardware.output_levels else None
 
     def _level_draw(self) -> Array:
-        """The watts that each amplifier draws. A node holds one output level for the burst: the
-        lowest that allows its strongest slot, with any noise of that slot at its mean power."""
+        """The watts that each amplifier draws, for a radio with fixed output levels.
+
+        A node keeps one level for the whole burst: the lowest that allows its strongest slot.
+        Sensor noise that is new in each slot counts at its mean power.
+        """
         burst, senders = self.burst, self.burst.senders
         power = burst.amplitudes**2 + (senders.gain * senders.fresh_noise_std) ** 2
         peak = power * burst.weights.column_peak() * senders.boost
@@ -74,7 +83,7 @@ class _Sender:
             self.nodes.wake(due & self._sending())
 
     def send_at_even_cost(self, burst: ChipBurst, slot: int, span: int) -> None:
-        """Every slot costs a node the same, so all deaths are known at once."""
+        """Send a run of chips. Each slot costs a node the same, so all deaths are found at once."""
         nodes, sending = self.nodes, self._sending()
         power = burst.radiated(slot, slot + 1, sending)
         prices = self._costs(slot, 1, sending, power)
@@ -85,7 +94,10 @@ class _Sender:
         nodes.keep_awake(slots * sending)
 
     def send_if_affordable(self, slot: int, span: int) -> bool:
-        """Send the whole run, or none of it. Whoever cannot afford a single slot dies."""
+        """Send the run if every node can pay for all of it, and return whether it was sent.
+
+        If the run is a single slot, the nodes that cannot pay for it die.
+        """
         nodes, burst, sending = self.nodes, self.burst, self._sending()
         wakeups = self._wakeups(slot, span, sending) if self.wakes else None
         waking = {"wake": wakeups.energy * sending} if wakeups else {}

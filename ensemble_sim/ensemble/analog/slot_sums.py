@@ -145,6 +145,8 @@ def sum_slots(
         The amplitude at which each node clips.
     energy : (nodes,)
         Each s_ij² is added to it. If it is empty, there is neither noise nor clipping.
+    peaks : (nodes,)
+        Each entry is raised to that node's largest s_ij².
     phases, steps : (nodes,) of uint32
         Each node's phase, which is updated, and its advance in each slot from the frequency offset.
         If `phases` is empty, there is no drift.

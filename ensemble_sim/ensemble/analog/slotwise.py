@@ -10,6 +10,7 @@ from ensemble_sim.ensemble.analog.burst import Burst, ChipBurst, Senders, timing
 from ensemble_sim.ensemble.analog.slot_sums import TURN, sum_slots
 from ensemble_sim.radio.impairments import Impairments
 
+# Weights are made for a block of slots at a time. Larger blocks take fewer calls and more memory.
 _BLOCK_BYTES = 2**26
 _BLOCK_SLOTS = 64
 
@@ -17,8 +18,10 @@ _BLOCK_SLOTS = 64
 def make_burst(
     weights: Projection, senders: Senders, draws: Impairments, pilot: bool = False
 ) -> Burst:
-    """The cheapest exact way to add up this burst. Pilots are too brief to drift, and are
-    constant, so that timing does not matter to them."""
+    """Choose the fastest kind of burst that adds up these signals exactly.
+
+    Pilots are too brief to drift. They are also constant, so a timing error does not change them.
+    """
     amplitudes = senders.gain * senders.values
     if not senders.ready.all():
         amplitudes[~senders.ready] = 0.0
@@ -129,7 +132,7 @@ class Slotwise(Burst):
             )
         if not shaped:
             return list(sums.T * unit), super().radiated(start, stop, sending)
-        if len(taps):  # with no taps, this was only a look at what the slots would cost
+        if len(taps):  # `radiated` passes no taps, since it only prices the slots
             np.maximum(self._peaks, peaks * unit**2, out=self._peaks)
         return list(sums.T * unit), self._at_antenna(energy * unit**2, sending)
 

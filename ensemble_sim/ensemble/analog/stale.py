@@ -15,10 +15,10 @@ from ensemble_sim.radio.channel import Channel
 
 
 class BeaconHistory:
-    """The beacons that each node has heard in a trial, and the weights that they gave it.
+    """The last beacon that each node has heard in a trial, and the weights that it gave the node.
 
-    A plan that does not say whether it follows the seed is a user's. It is never asked for the
-    weights of another seed, so its earlier weights are kept instead.
+    A built-in plan says whether its weights follow the seed, and if so can be asked for those of an
+    old seed. A user's plan may not say. It is called only once a round, so its weights are kept.
     """
 
     def __init__(self, plan: Plan, streams: Streams, nodes: int) -> None:
@@ -27,7 +27,11 @@ class BeaconHistory:
         self._earlier: dict[int, Projection] = {}
 
     def channel_for(self, channel: Channel, weights: Projection, round_index: int) -> Channel:
-        """The channel as it acts in this round, where a missed beacon may not make a node stale."""
+        """The channel as it acts on these weights in this round.
+
+        A missed beacon does no harm if the weights have not changed. It silences a node if there
+        are no earlier weights to fall back on.
+        """
         if not channel.stale_probability or self._plan.follows_seed:
             return channel
         before = self._earlier.get(round_index - 1)
@@ -40,7 +44,7 @@ class BeaconHistory:
         return channel.model_copy(update={"beacon_miss_probability": 0.0})
 
     def hear(self, nodes: Array, round_index: int) -> None:
-        """These nodes have the weights of this round."""
+        """Record that these nodes heard this round's beacon, and forget weights that none holds."""
         self._last_heard[nodes] = round_index
         if self._earlier:
             in_use = {round_index, *np.unique(self._last_heard).tolist()}

@@ -9,7 +9,7 @@ from ensemble_sim.ensemble.digital.packets import Medium
 from ensemble_sim.ensemble.timeline import Activity
 from ensemble_sim.radio.routing import FUSION_CENTER, NO_ROUTE
 
-_BATCH_PACKETS = 2**17
+_BATCH_PACKETS = 2**17  # packets held in memory at once; fewer would take more passes
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,8 +22,12 @@ class Sums:
 
 
 class Gathering:
-    """`holder` is where each node's reading is, FUSION_CENTER, or NO_ROUTE if it is nowhere. A
-    reading that went into sums stays with the node that added it."""
+    """Moves one round's readings up the tree, and records how far each of them got.
+
+    `holder[i]` is the node that now holds node i's reading. It is FUSION_CENTER once the reading
+    has arrived, and NO_ROUTE if it was lost or never taken. A reading that was added into sums
+    stays with the node that added it.
+    """
 
     def __init__(self, medium: Medium, reporting: Array, sums: Sums | None) -> None:
         self.medium = medium
@@ -39,7 +43,7 @@ class Gathering:
         self._sum_packets = -(-self.sum_count // self.sums_a_packet)
 
     def run(self) -> Activity[None]:
-        """The deepest nodes send first, so a relay has all it will get when its turn comes."""
+        """Send level by level, the deepest first, so that a relay sends after all its children."""
         timeline = self.medium.nodes.timeline
         place = np.zeros(len(self.holder), np.intp)
         moving = np.empty(0, np.intp)
@@ -90,7 +94,11 @@ class Gathering:
         return np.flatnonzero(self.holder == FUSION_CENTER)
 
     def reach_of_sums(self) -> tuple[Array, Array]:
-        """Node i's reading is in packet p of the final sums if `table[rows[i], p]`."""
+        """Which readings reached the fusion center in each packet of sums, as (table, rows).
+
+        Node i's reading is in packet p if `table[rows[i], p]`. Nodes whose paths lost the same
+        packets share a row, which keeps the table small.
+        """
         table = [np.zeros(self._sum_packets, bool), np.ones(self._sum_packets, bool)]
         # Indexed by a node, or from the end by NO_ROUTE and FUSION_CENTER.
         row_of = np.append(np.ones(len(self.holder), np.intp), [0, 1])

@@ -30,8 +30,11 @@ _LONGEST_REST = 2**52  # slots; beyond this a float no longer counts them exactl
 
 @dataclass(frozen=True, eq=False)
 class DigitalPlan(Plan):
-    """The nodes with a weight report. If `sums_above` is set, a node whose subtree is larger than
-    that sends the weighted sums of its subtree in place of the readings."""
+    """The plan of a digital scheme. The nodes that have a weight report their readings.
+
+    If `sums_above` is set, a node with more than that many nodes in its subtree sends the weighted
+    sums of their readings, and not the readings themselves.
+    """
 
     link: DigitalLink = field(kw_only=True)
     multihop: bool = field(kw_only=True)
@@ -132,8 +135,10 @@ class DigitalRounds:
         return Delivery(received, observation, metrics, routes.parents, routing_slots)
 
     def _rest(self, began: int) -> Activity[None]:
-        """Packets go out with the power that they need. To keep nodes within their own limits on
-        mean power, the round then goes on in silence for as long as that takes."""
+        """Stay silent until every node's mean power over the round is within its own limit.
+
+        Packets go out with the power that they need, so only a longer round can lower that mean.
+        """
         if (radiated := self._radiated) is not None:
             seconds = np.max(radiated / self.knowledge.deployment.each("power", math.inf))
             slots = math.ceil(min(seconds / self.timeline.slot_duration, _LONGEST_REST))
@@ -142,8 +147,11 @@ class DigitalRounds:
                 yield from self.nodes.wait("rest", left, listening=0.0)
 
     def _rates(self, routes: Routes, reporting: Array, sums: Sums | None, elapsed: int) -> Array:
-        """The rate of each node's link. The slowest links speed up, as far as they can, until the
-        packets fit into what is left of the round's period even if every retry is needed."""
+        """The rate of each node's link, in bits a symbol.
+
+        If the round has a period, the slowest links speed up as far as they can, until the packets
+        would fit into the time left even with every retry.
+        """
         link, relayed = self.link, routes.parents != FUSION_CENTER
         period = self.knowledge.radio.round_period
         rates = self.adaptation.rates(routes.losses, relayed)
@@ -227,7 +235,11 @@ class DigitalRounds:
     def _observe_sums(
         self, gathering: Gathering, weights: Projection, values: Array, variance: Variance
     ) -> tuple[Observation | None, float]:
-        """The fusion center knows the tree, and a packet says how many readings its sums hold."""
+        """The observation of the sums, and the mean number of readings that a sum holds.
+
+        The fusion center knows the tree, and each packet says how many readings its sums hold. It
+        does not know which readings are missing, so it counts them as noise.
+        """
         table, rows = gathering.reach_of_sums()
         packets = table.sum(axis=1)[rows]
         whole, partly = packets == table.shape[1], packets > 0
@@ -247,6 +259,8 @@ class DigitalRounds:
         counts = (np.bincount(rows, minlength=len(table)) @ table)[packet_of]
         routed, mean_square = gathering.routes.depths > 0, self.knowledge.reading_mean_square
         absent = np.where(routed, 1 - counts.max() / np.count_nonzero(routed), 1.0)
+        # Readings that no sum holds act as noise at their nodes. Those that only some packets
+        # lost act as noise in the slots of those packets.
         held = variance + absent * mean_square
         fresh = (counts.max() - counts) * float(mean_square.mean()) / weights.nodes
         return self.knowledge.observation(sums, weights, Noise(held, fresh)), float(counts.mean())

@@ -1,4 +1,7 @@
-"""Fitting weights to what nodes can afford: transmit energy, and bits of download."""
+"""Fitting learned weights to what the nodes can afford: transmit energy, and bits of download.
+
+Power is shared among the rows by water-filling, and the weights are then quantized row by row.
+"""
 
 import hashlib
 import math
@@ -11,13 +14,18 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.learning.priors.gaussian import GaussianPrior
 
 SCALE_BITS = 8  # for each row of quantized weights
-_CLIP_LEVELS = np.geomspace(1.0, 1 / 8, 25)  # of a row's largest weight
+# The clipping levels to try when a row is quantized, as shares of its largest weight. A lower level
+# gives finer steps, and a larger error on the few large weights.
+_CLIP_LEVELS = np.geomspace(1.0, 1 / 8, 25)
 
 
 @dataclass(frozen=True, eq=False)
 class EnergyBudget:
-    """A row w radiates Σ_i w_i²·D_i, where D is `mean_square`. If rows radiate 1 on average,
-    the channel adds noise of variance 1/snr to each."""
+    """What a row of weights costs, and the noise that it meets.
+
+    A row w radiates Σ_i w_i²·D_i, where D is `mean_square`. When the rows are scaled to radiate 1
+    on average, the channel adds noise of variance 1/snr to each sample.
+    """
 
     mean_square: Array
     sensor_noise_variance: float | Array
@@ -35,12 +43,14 @@ class EnergyBudget:
         )
 
     def noise_metric(self) -> tuple[float, Array | None]:
-        """A noise level σ and node scales s, so that a row with ‖w·s‖ = 1 meets at most noise σ.
+        """A noise level σ and node scales s, such that a row with ‖w·s‖ = 1 meets at most noise σ.
 
-        Channel noise on a row grows with the row's energy, just as noise of variance D_i/snr at
-        each node would. So one metric covers it and the sensors' noise. Quiet nodes are charged
-        the mean D: they are cheap to amplify, and UCA, which only tells snapshots apart, would
-        spend its rows on them though they add little to the error.
+        At a fixed power, a row that costs more energy is sent with less gain, and so meets more
+        channel noise. That is the same as noise of variance D_i/snr at each node, which can be
+        added to the sensor noise. The scales are None if all nodes are alike.
+
+        A node with less than the mean D is charged the mean. Quiet nodes are cheap to amplify, so
+        UCA would otherwise spend its rows on them, though they add little to the error.
         """
         if math.isinf(self.snr) and not np.ndim(self.sensor_noise_variance):
             return math.sqrt(self.sensor_noise_variance), None
@@ -52,10 +62,10 @@ class EnergyBudget:
         return math.sqrt(variances.mean()), scale
 
     def share(self, rows: Array, prior: GaussianPrior, uneven: bool) -> Array:
-        """Rows of uncorrelated outputs, scaled to radiate 1 each or, if `uneven`, 1 on average.
+        """Scale rows whose outputs are uncorrelated, so that they radiate 1 on average.
 
-        Water-filling is best for a linear decoder, but can silence slots that a nonlinear one
-        needs.
+        With `uneven`, the power is shared by water-filling, and otherwise equally. Water-filling is
+        best for a linear decoder, but can silence slots that a nonlinear one needs.
         """
         even = rows / np.sqrt(np.square(rows) @ self.mean_square)[:, None]
         if not uneven or math.isinf(self.snr) or not len(prior.components):
@@ -107,6 +117,9 @@ def quantized(weights: Array, bits: int) -> Array:
 
 
 def _as_sent(scales: Array, largest: float) -> Array:
-    """Rounded up to what SCALE_BITS can say: sixteenths of an octave below the largest."""
+    """Round scales up to the values that SCALE_BITS can encode.
+
+    Those fall from `largest` in steps of a sixteenth of an octave.
+    """
     choices = largest * 2.0 ** (np.arange(1 - 2**SCALE_BITS, 1) / 16)
     return choices[np.searchsorted(choices, scales)]

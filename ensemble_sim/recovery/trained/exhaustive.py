@@ -121,10 +121,37 @@ def correct_decoding_probability(
     draws: int = 20_000,
     seed: int = 0,
 ) -> float:
-    """How often MAP decoding returns the very signal sent, from `weights @ signal + noise`.
+    """The probability that MAP decoding of `weights @ signal + noise` returns the signal sent.
 
-    Each row of `signals` is equally likely. All are sent equally often, at least `draws` times
-    in total, so the standard error is at most 0.5/√draws. Without noise the answer is exact.
+    This is the measure by which Weiss, Chang and Freeman (2007) compare projections.
+
+    Parameters
+    ----------
+    weights : Projection or array_like of shape (slots, nodes)
+        The projections. They are used as given, and are not scaled to a power budget.
+    signals : array_like of shape (signals, nodes)
+        Each row is equally likely, so a signal that is listed twice is twice as likely.
+    noise_std : float
+        The standard deviation of the Gaussian noise on each sample, in the samples' units.
+    draws : int, default 20000
+        The least number of noisy transmissions, shared equally among the rows of `signals`.
+    seed : int, default 0
+        Fixes the noise.
+
+    Returns
+    -------
+    float
+        Its standard error is at most 0.5/√draws. Without noise it is exact.
+
+    Examples
+    --------
+    The first weights cannot tell two of these three signals apart, and the second can.
+
+    >>> signals = [[0, 0], [1, 0], [0, 1]]
+    >>> round(correct_decoding_probability([[1, 0]], signals, noise_std=0), 2)
+    0.67
+    >>> correct_decoding_probability([[1, 2]], signals, noise_std=0)
+    1.0
     """
     matrix = checked_weights(weights, "weights")
     sent = with_gaps(signals)
