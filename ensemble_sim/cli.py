@@ -101,9 +101,7 @@ def _run(
                 raise
             if folder == first:
                 say(f"{taken.reason}. This run gets a folder of its own.")
-    console = Console(width=None if sys.stdout.isatty() else 200)
-    for table in report.tables(results):
-        console.print(table)
+    report.print_to(Console(width=None if sys.stdout.isatty() else 200), results)
     print(f"Ran {results.computed:,} new trials. Results are in {folder}")
     if problems := report.problems(results):
         say("\n".join(problems))
@@ -143,7 +141,8 @@ def inspect(
     ] = None,
 ) -> None:
     """Say what is read from a field's file, and draw it. --set takes the keys of a file field."""
-    from ensemble_sim.plots.maps import overview
+    from ensemble_sim.plots.canvas import Canvas
+    from ensemble_sim.plots.overview import overview
     from ensemble_sim.readers.read import read_field
     from ensemble_sim.scenario.files import parse_assignment
 
@@ -156,7 +155,9 @@ def inspect(
     print(*field.remarks, sep="\n")
     if out and out.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"--out: {out} must end in .png, .pdf or .svg")
-    figure = overview(field.layout, field.values, field.units)
+    canvas = Canvas()
+    with canvas.drawing() as figure:
+        overview(canvas, field)
     if out:
         figure.savefig(out)
     else:

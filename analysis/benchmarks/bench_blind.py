@@ -32,6 +32,7 @@ def _million_nodes(decoder: str) -> tuple[float, float]:
     scheme = {"kind": "walsh", "decoder": decoder}
     scenario = es.load("terrain").replace(
         {"network.grid": [SIDE, SIDE], "slots": SIDE**2 // 10, "schemes": {"walsh": scheme}}
+        | {"power.total": "-60 dBm"}
     )
     times = []
     for trial in range(4 if decoder == "amp" else 2):

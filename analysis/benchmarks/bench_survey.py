@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import matplotlib.pyplot as plt
 import tomli_w
 
 import ensemble_sim as es
@@ -46,7 +47,9 @@ def trial(study: es.Scenario, seed: int) -> object:
 
 
 def drawing(results: es.Results, kind: str, seed: int) -> None:
-    results.plot(kind).savefig(io.BytesIO(), format="png")
+    figure = results.plot(kind)
+    figure.savefig(io.BytesIO(), format="png")
+    plt.close(figure)
 
 
 def cost(job: Job) -> tuple[float, float]:

@@ -2,11 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 from pydantic import field_validator
 
+from ensemble_sim.core.arrays import Array
 from ensemble_sim.fields.network import Network
 from ensemble_sim.model.scene import Scene
 from ensemble_sim.model.settings import Settings, setting
@@ -25,6 +26,8 @@ class Outline:
     # Whether there are training snapshots, and all trials have the same ones at the same nodes.
     shares_training: bool = False
     training_snapshots: int = 0
+    # The date of each held-out snapshot, as datetime64[ms], if the recording has dates.
+    dates: Array | None = field(default=None, compare=False)
 
 
 class FieldSettings(Settings):

@@ -101,6 +101,16 @@ class Field:
         return Layout(self.positions, self.shape, self.cells)
 
     @property
+    def dates(self) -> Array | None:
+        """The times as datetime64[ms], or None if they are plain numbers, text or absent."""
+        times = np.asarray(self.times)
+        if times.dtype.kind == "O" and times.ndim == 1:
+            import pandas as pd
+
+            times = pd.Index(times.tolist()).values
+        return times.astype("datetime64[ms]") if times.dtype.kind == "M" else None
+
+    @property
     def value_range(self) -> tuple[float, float]:
         """The lowest and the highest reading."""
         low, high = (extreme.reduce(self.values, axis=None) for extreme in (np.fmin, np.fmax))

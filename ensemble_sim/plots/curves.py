@@ -2,117 +2,97 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
+from typing import Any
 
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.colors import to_rgba
+from matplotlib.lines import Line2D
 
-from ensemble_sim.core.arrays import Array
-from ensemble_sim.plots.style import (
-    legend,
-    literal,
-    look,
-    scale_for,
-    set_x_scale,
-    styled,
-    wrapped_panels,
+from ensemble_sim.plots.axes import (
+    Theory,
+    cell_label,
+    draw_theory,
+    fit_x_axis,
+    fit_y_axis,
+    interval_ends,
+    is_quantity,
+    keeping_y_range,
 )
+from ensemble_sim.plots.canvas import Canvas
 
-_MARKED_POINTS = 30  # more markers than this hide the line
-# A logarithmic axis reaches at most this factor beyond the means. A larger one shows more of a
-# very wide interval, and flattens the curves.
-_MOST_MARGIN = 100.0
+# A panel's title and its rows of a table.
+Panels = Sequence[tuple[str, pd.DataFrame]]
 
-
-def cell_label(value: object) -> str:
-    return f"{value:.4g}" if isinstance(value, float) else literal(value)
+# A curve with more points than this has a marker on only a few, since more would hide the line.
+_MARKED_POINTS = 30
 
 
-def facets(table: pd.DataFrame, keys: Sequence[str]) -> list[tuple[str, pd.DataFrame]]:
-    """The table split by the values of `keys`, each part with its title."""
-    if not keys:
-        return [("", table)]
-    return [
-        (
-            ", ".join(f"{literal(k)} = {cell_label(v)}" for k, v in zip(keys, values, strict=True)),
-            part,
-        )
-        for values, part in table.groupby(list(keys), sort=False)
-    ]
-
-
-def fit_y_axis(axes: Axes, table: pd.DataFrame, y: str, ratio: float) -> None:
-    """Scale the axis to the means of `y` and their intervals, before anything is drawn.
-
-    It is logarithmic if the means span `ratio`. An interval that reaches zero on such an axis, or
-    infinity on any, then runs off the panel's edge.
-    """
-    axes.set_yscale(scale := scale_for(table[y], ratio))
-    values = table[[y, f"{y}_low", f"{y}_high"]].to_numpy(float)
-    means, shown = values[np.isfinite(values[:, 0]), 0], values[np.isfinite(values)]
-    if scale == "log":
-        shown = shown[(shown >= means.min() / _MOST_MARGIN) & (shown <= means.max() * _MOST_MARGIN)]
-    if len(shown):
-        axes.update_datalim([(1, shown.min()), (1, shown.max())], updatex=False)
-    axes.autoscale_view(scalex=False)
-    axes.set_ylim(axes.get_ylim())
-
-
-def interval_ends(axes: Axes, rows: pd.DataFrame, y: str) -> tuple[Array, Array]:
-    """The ends as the table has them. Only one that the axis has no place for is moved, to just
-    outside the panel."""
-    low, high = (rows[f"{y}_{end}"].to_numpy(float) for end in ("low", "high"))
-    bottom, top = axes.get_ylim()
-    if axes.get_yscale() == "log":
-        low = np.where(low <= 0, bottom / 2, low)
-    low = np.where(np.isinf(low), 2 * bottom - top, low)
-    return low, np.where(np.isinf(high), 2 * top - bottom, high)
-
-
-@styled()
 def curves(
-    table: pd.DataFrame,
+    canvas: Canvas,
+    panels: Panels,
     x: str,
     ys: Sequence[str],
     labels: Mapping[str, str],
-    split: Sequence[str] = (),
-) -> Figure:
+    scales: Mapping[str, str],
+    theory: Theory | None = None,
+) -> None:
     """Each of `ys` against `x`, in a band from its _low column to its _high column.
 
-    There is a panel for each of `ys` and each value of `split`, and those of one y share a scale.
+    Each of `ys` is drawn for each of `panels`, on one scale. `labels` gives the text for each
+    column, and `scales` the scale that it has unless the caller sets another.
     """
-    parts = facets(table, split)
-    count = len(ys) * len(parts)
-    size = (5.6, 3.8) if count == 1 else (3.6, 3.0)
-    figure, all_axes = wrapped_panels(count, size=size, sharey=len(ys) == 1)
-    schemes = list(table["scheme"].unique())
-    handles = {}
-    for axes, (y, (title, part)) in zip(all_axes, itertools.product(ys, parts), strict=True):
-        fit_y_axis(axes, table, y, 20)
+    table = pd.concat([part for _, part in panels])
+    count = len(ys) * len(panels)
+    size = (5.6, 3.8) if count == 1 else (3.3, 2.8)
+    all_axes = canvas.panels(count, size, sharey=len(ys) == 1)
+    lines: dict[Any, Line2D] = {}
+    for axes, (y, (title, part)) in zip(all_axes, itertools.product(ys, panels), strict=True):
+        fit_y_axis(axes, table, y, canvas.yscale or scales[y])
         for scheme, rows in part.groupby("scheme", sort=False):
-            handles[scheme] = _curve(axes, rows, x, y, schemes.index(scheme))
-        axes.set(title=title, xlabel=labels[x], ylabel=labels[y])
-        if pd.api.types.is_numeric_dtype(table[x]) and x not in ("round", "time"):
-            set_x_scale(axes, part[x])
-        if pd.api.types.is_integer_dtype(table[x]) and axes.get_xscale() == "linear":
-            axes.locator_params(axis="x", integer=True)
-        axes.grid(alpha=0.25)
-    legend(figure, list(handles.values()), handles)
-    return figure
+            line = curve(axes, rows, x, y, canvas.look(scheme) | {"label": canvas.name(scheme)})
+            lines.setdefault(("scheme", scheme), line)
+        fit_x_axis(axes, part[x], canvas.xscale or scales[x])
+        for line in draw_theory(axes, theory or {}, part[x]):
+            lines.setdefault(("theory", line.get_label()), line)
+        if title:
+            axes.set_title(title)
+        if len(ys) > 1:
+            axes.set(xlabel=labels[x], ylabel=labels[y])
+    if len(ys) == 1:
+        canvas.label_edges(labels[x], labels[ys[0]])
+    if x == "scheme":  # the axis names the schemes already
+        lines = {key: line for key, line in lines.items() if key[0] != "scheme"}
+    canvas.add_legend(list(lines.values()))
 
 
-def _curve(axes: Axes, rows: pd.DataFrame, x: str, y: str, index: int) -> object:
-    style = look(index)
-    numeric = pd.api.types.is_numeric_dtype(rows[x]) and not pd.api.types.is_bool_dtype(rows[x])
-    rows = rows.sort_values(x) if numeric else rows
-    places = rows[x] if numeric else rows[x].map(cell_label)
+def curve(
+    axes: Axes, rows: pd.DataFrame, x: str, y: str, style: dict[str, Any], band: bool = True
+) -> Line2D:
+    """One scheme's means, with their intervals as a band or else as bars."""
+    ordered = is_quantity(rows[x])
+    rows = rows.sort_values(x) if ordered else rows
+    name = (lambda _: style["label"]) if x == "scheme" else cell_label
+    places = rows[x] if ordered else rows[x].map(name)
     low, high = interval_ends(axes, rows, y)
-    if len(rows) > _MARKED_POINTS:
-        style |= {"marker": None, "linewidth": 0.9}
-    if numeric and len(rows) > 1:
-        axes.fill_between(places, low, high, color=style["color"], alpha=0.12, linewidth=0)
-    else:
-        axes.vlines(places, low, high, color=style["color"])
-        style["linestyle"] = "none"
+    color, crowded = style["color"], len(rows) > _MARKED_POINTS
+    with keeping_y_range(axes):
+        if band and ordered and len(rows) > 1:
+            # Each band is edged with its curve's dashes, which tells overlapping bands apart in
+            # gray. On a crowded curve the edges would hide the means.
+            axes.fill_between(
+                places,
+                low,
+                high,
+                facecolor=to_rgba(color, 0.12),
+                edgecolor=to_rgba(color, 0.6),
+                linewidth=0 if crowded else 0.4,
+                linestyle="-" if crowded else [style["linestyle"]],
+            )
+        else:
+            axes.vlines(places, low, high, color=color, linewidth=1)
+    if crowded:
+        style = {"markevery": 0.12, "linewidth": 0.9} | style
+    if not ordered or len(rows) == 1:
+        style = style | {"linestyle": "none"}
     return axes.plot(places, rows[y], **style)[0]

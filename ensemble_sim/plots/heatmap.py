@@ -1,45 +1,51 @@
 """A metric over two swept keys, as a grid of colors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
+import numpy as np
 import pandas as pd
 from matplotlib.colors import LogNorm, Normalize
-from matplotlib.figure import Figure
 
-from ensemble_sim.plots.curves import cell_label, facets
-from ensemble_sim.plots.style import scale_for, styled, wrapped_panels
+from ensemble_sim.plots.axes import cell_label
+from ensemble_sim.plots.canvas import Canvas
+from ensemble_sim.plots.curves import Panels
 
-# The most labels on an axis. More would overlap.
-_LABELED_TICKS = 9
+# The labels for each inch of an axis. More would overlap.
+_TICKS_AN_INCH = 2.6
 
 
-@styled()
 def heatmap(
-    table: pd.DataFrame,
+    canvas: Canvas,
+    panels: Panels,
     x: str,
     y: str,
     value: str,
     labels: Mapping[str, str],
-    split: Sequence[str] = (),
+    scale: str,
     limits: tuple[float, float] | None = None,
-) -> Figure:
-    """The column `value` of `table` over its columns `x` and `y`, on one color scale.
+) -> None:
+    """The column `value` over the columns `x` and `y`, on one color scale for all `panels`.
 
-    There is a panel for each scheme and each combination of the columns in `split`. `labels` gives
-    the text for each column, and `limits` fixes the ends of the color scale.
+    `labels` gives the text for each column, and `limits` fixes the ends of the color scale.
     """
-    parts = facets(table, ["scheme", *split])
-    figure, all_axes = wrapped_panels(len(parts), size=(4.0, 3.3))
-    low, high = limits or (table[value].min(), table[value].max())
-    norm = (
-        LogNorm(low, high) if scale_for(table[value], 30) == "log" and low else Normalize(low, high)
-    )
-    for axes, (title, part) in zip(all_axes, parts, strict=True):
+    all_axes = canvas.panels(len(panels), (4.4, 3.4) if len(panels) == 1 else (3.5, 3.0))
+    values = pd.concat([part[value] for _, part in panels])
+    if scale == "log":
+        values = values[values > 0]
+    low, high = limits or (values.min(), values.max())
+    norm = LogNorm(low, high, clip=True) if scale == "log" else Normalize(low, high)
+    for axes, (title, part) in zip(all_axes, panels, strict=True):
         grid = part.pivot_table(value, y, x, dropna=False)
-        image = axes.imshow(grid, origin="lower", aspect="auto", norm=norm, cmap="viridis")
-        for axis, ticks in ((axes.xaxis, grid.columns), (axes.yaxis, grid.index)):
-            step = -(-len(ticks) // _LABELED_TICKS)
+        image = axes.imshow(grid, origin="lower", aspect="auto", norm=norm, interpolation="none")
+        # A label is about half as high as it is wide, so the y axis has room for twice as many.
+        inches = np.multiply(axes.bbox.size, (1, 2)) / canvas.figure.dpi
+        for axis, ticks, room in zip(
+            (axes.xaxis, axes.yaxis), (grid.columns, grid.index), inches, strict=True
+        ):
+            step = -(-len(ticks) // max(2, int(_TICKS_AN_INCH * room)))
             axis.set_ticks(range(0, len(ticks), step), [cell_label(tick) for tick in ticks[::step]])
-        axes.set(title=title.removeprefix("scheme = "), xlabel=labels[x], ylabel=labels[y])
-    figure.colorbar(image, ax=all_axes, label=labels[value])
-    return figure
+        axes.set_title(title)
+        axes.grid(False)
+        axes.minorticks_off()
+    canvas.label_edges(labels[x], labels[y])
+    canvas.figure.colorbar(image, ax=all_axes, label=labels[value])

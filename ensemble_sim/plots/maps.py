@@ -1,18 +1,14 @@
-"""Maps of values at the nodes: a round's reconstructions, and the overview of a recording."""
+"""A map of values at the nodes."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import Normalize
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.polynomial.polynomial import polygrid2d, polyvander2d
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.layout import Layout
-from ensemble_sim.plots.style import COLORS, literal, panels, styled, with_unit
 
 # A map wider than this many meters is labeled in kilometers.
 _KILOMETERS_FROM = 5000.0
@@ -42,7 +38,8 @@ def paint(axes: Axes, layout: Layout, values: Array, **colors: Any) -> Any:
     becomes dots. `colors` are matplotlib's arguments, such as `cmap` and `norm`.
     """
     places = layout.positions / map_scale(layout)[0]
-    axes.set_aspect("equal" if _aspect(layout) > _THINNEST else "auto")
+    axes.set_aspect("equal" if map_aspect(layout) > _THINNEST else "auto")
+    axes.grid(False)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(3))
     if layout.shape and len(layout.shape) == 2 and min(layout.shape) > 1:
@@ -64,7 +61,9 @@ def paint(axes: Axes, layout: Layout, values: Array, **colors: Any) -> Any:
                 interpolation="none",
                 **colors,
             )
-    size = float(np.clip(6000 / layout.nodes, 0.5, 45))
+    # The dots cover about a third of the panel, whatever its size. Their area is in points².
+    panel = (min(axes.bbox.size) * 72 / axes.figure.dpi) ** 2
+    size = float(np.clip(0.3 * panel / layout.nodes, 0.5, 45))
     return axes.scatter(
         places[:, 0], places[:, 1], size, values, linewidths=0, rasterized=True, **colors
     )
@@ -90,123 +89,12 @@ def _cell_corners(places: Array, cells: Array, shape: tuple[int, ...]) -> list[A
     ]
 
 
-def _aspect(layout: Layout) -> float:
+def map_aspect(layout: Layout) -> float:
+    """The height of a map over its width."""
     width, height = np.ptp(layout.positions, axis=0)[:2].tolist()
     return float(np.clip(height / width if width else 1.0, _THINNEST, 1.5))
-
-
-def _map_panels(layout: Layout, kinds: int, schemes: int) -> tuple[Figure, Any, dict[str, Any]]:
-    """A figure, its axes as kinds of map × schemes, and the arguments that place its color bars.
-
-    Schemes stand side by side, unless the maps are wide, in which case they are stacked.
-    """
-    if (aspect := _aspect(layout)) > 0.4:
-        figure, grid = panels(kinds, schemes, (2.5, 2.2 * aspect + 0.3))
-        figure.set_figwidth(figure.get_figwidth() + 1.0)
-        return figure, grid, {"location": "right", "shrink": 0.9}
-    figure, grid = panels(schemes, kinds, (4.2, 4.0 * aspect + 0.35))
-    figure.set_figheight(figure.get_figheight() + 1.2)
-    return figure, grid.T, {"location": "bottom", "shrink": 0.8, "aspect": 30}
 
 
 def label_map(axes: Axes, layout: Layout) -> None:
     unit = map_scale(layout)[1]
     axes.set(xlabel=f"x ({unit})", ylabel=f"y ({unit})")
-
-
-@styled()
-def reconstructions(
-    layout: Layout, truth: Array, estimates: Mapping[str, tuple[Array, Array | None]], units: str
-) -> Figure:
-    """The truth, and for each scheme its estimate, its error and any error bar.
-
-    `estimates` maps a scheme's name to its field and its standard deviation or None, each (nodes,).
-    """
-    titles = [
-        f"{literal(name)}: mse {np.nanmean((estimate - truth) ** 2):.4g}"
-        for name, (estimate, _) in estimates.items()
-    ]
-    if is_line(layout):
-        return _on_a_line(layout, truth, list(estimates.values()), titles, units)
-    fields = np.array([estimate for estimate, _ in estimates.values()])
-    stds = [std for _, std in estimates.values()]
-    largest = float(np.nanpercentile(np.abs(fields - truth), 99.9)) or 1.0
-    rows = [
-        ("field", "viridis", Normalize(np.nanmin(truth), np.nanmax(truth)), [truth, *fields]),
-        ("error", "RdBu_r", Normalize(-largest, largest), [None, *(fields - truth)]),
-    ]
-    if largest_stds := [std.max() for std in stds if std is not None]:
-        rows.append(
-            ("error bar, 1σ", "cividis", Normalize(0, max(largest_stds) or 1.0), [None, *stds])
-        )
-    figure, grid, color_bar = _map_panels(layout, len(rows), 1 + len(fields))
-    for row, (name, cmap, norm, maps) in zip(grid, rows, strict=True):
-        for axes, values in zip(row, maps, strict=True):
-            if values is None:
-                axes.set_visible(False)
-            else:
-                drawn = paint(axes, layout, values, cmap=cmap, norm=norm)
-                if axes is not grid[0, 0]:
-                    axes.set(xticks=[], yticks=[])
-        figure.colorbar(drawn, ax=list(row), label=with_unit(name, units), **color_bar)
-    for axes, title in zip(grid[0], ["truth", *titles], strict=True):
-        axes.set_title(title)
-    label_map(grid[0, 0], layout)
-    return figure
-
-
-def _on_a_line(
-    layout: Layout,
-    truth: Array,
-    estimates: list[tuple[Array, Array | None]],
-    titles: list[str],
-    units: str,
-) -> Figure:
-    meters, unit = map_scale(layout)
-    order = np.argsort(layout.positions[:, 0])
-    x, truth = layout.positions[order, 0] / meters, truth[order]
-    figure, grid = panels(len(estimates), 2, (4.6, 2.0), sharex=True, sharey="col")
-    for index, ((left, right), (estimate, std)) in enumerate(zip(grid, estimates, strict=True)):
-        color = COLORS[index % len(COLORS)]
-        left.plot(x, truth, color="0.6", linewidth=2)
-        left.plot(x, estimate[order], color=color, linewidth=0.9)
-        left.set(title=f"{titles[index]} (truth in gray)", ylabel=with_unit("field", units))
-        right.plot(x, estimate[order] - truth, color=color, linewidth=0.8)
-        right.set(title="error", ylabel=with_unit("error", units))
-        if std is not None:
-            right.fill_between(x, -std[order], std[order], color="0.85", lw=0, rasterized=True)
-            right.set_title("error, and the 1σ error bar in gray")
-    for axes in grid[-1]:
-        axes.set_xlabel(f"x ({unit})")
-    return figure
-
-
-@styled()
-def overview(layout: Layout, values: Array, units: str) -> Figure:
-    """A recording (snapshots × nodes): maps of its mean and its gaps, and its range over time."""
-    present = ~np.isnan(values)
-    filled = np.where(present, values, 0.0)
-    maps = {
-        with_unit("mean", units): filled.sum(axis=0) / np.maximum(present.sum(axis=0), 1),
-        "share of readings missing": 1 - present.mean(axis=0),
-    }
-    figure, grid = panels(1, 3, (4.2, 3.3))
-    for axes, (label, shown) in zip(grid[0], maps.items(), strict=False):
-        if is_line(layout):
-            axes.plot(layout.positions[:, 0], shown, ".", color=COLORS[0])
-            axes.set(xlabel="x (m)", ylabel=label)
-        else:
-            floor = 0.0 if "missing" in label else None
-            top = max(shown.max(), 0.01) if "missing" in label else None
-            figure.colorbar(
-                paint(axes, layout, shown, vmin=floor, vmax=top), label=label, shrink=0.8
-            )
-            label_map(axes, layout)
-    over_time, steps = grid[0, 2], np.arange(len(values))
-    with np.errstate(invalid="ignore"):
-        means = filled.sum(axis=1) / present.sum(axis=1)
-    extremes = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
-    over_time.fill_between(steps, *extremes, color=COLORS[0], alpha=0.2, linewidth=0)
-    over_time.plot(steps, means, color=COLORS[0], marker="o" if len(steps) < 30 else None)
-    over_time.set(xlabel="snapshot", ylabel=with_unit("mean and range over nodes", units))
-    return figure

@@ -8,18 +8,17 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.colors import LogNorm, Normalize
-from matplotlib.figure import Figure
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.layout import Layout
-from ensemble_sim.plots.maps import label_map, map_scale, paint
-from ensemble_sim.plots.style import COLORS, literal, panels, scale_for, styled, wrapped_panels
+from ensemble_sim.plots.canvas import Canvas
+from ensemble_sim.plots.maps import map_scale, paint
+from ensemble_sim.plots.style import COLORS, literal, scale_for
 
 
-@styled()
-def topology(examples: Mapping[str, Mapping[str, Array]]) -> Figure:
+def topology(canvas: Canvas, examples: Mapping[str, Mapping[str, Array]]) -> None:
     """Each scheme's nodes, colored by the joules they spent in one round, with any routing tree."""
-    figure, all_axes = wrapped_panels(len(examples), size=(3.6, 3.3))
+    all_axes = canvas.panels(len(examples), (3.3, 3.0))
     spent = np.concatenate([example["node_energy"] for example in examples.values()])
     spent = spent[spent > 0] if spent.any() else np.ones(1)
     logarithmic = scale_for(spent) == "log"
@@ -31,7 +30,7 @@ def topology(examples: Mapping[str, Mapping[str, Array]]) -> Figure:
     for axes, (scheme, example) in zip(all_axes, examples.items(), strict=True):
         positions = example["positions"]
         layout = Layout(np.pad(positions, ((0, 0), (0, 2 - positions.shape[1]))))
-        meters = map_scale(layout)[0]
+        meters, unit = map_scale(layout)
         places = np.vstack([layout.positions, example["fusion_center"]]) / meters
         if "parents" in example:
             # A parent of −1 is the fusion center, which is the last row of `places`. Lower values
@@ -40,23 +39,21 @@ def topology(examples: Mapping[str, Mapping[str, Array]]) -> Figure:
             links = np.stack([places[children], places[example["parents"][children]]], axis=1)
             axes.add_collection(LineCollection(list(links), colors="0.6", linewidths=0.5, zorder=0))
         drawn = paint(axes, layout, np.maximum(example["node_energy"], norm.vmin or 0.0), norm=norm)
-        axes.plot(*places[-1], "*", color=COLORS[1], markersize=11, markeredgecolor="white")
-        axes.set_title(literal(scheme))
-        label_map(axes, layout)
-    figure.colorbar(
-        drawn, ax=all_axes, aspect=40, label="energy in one round (J); ★ is the fusion center"
-    )
-    return figure
+        center = axes.plot(*places[-1], "*", color=COLORS[1], markersize=11, mec="white")
+        if axes is all_axes[0]:
+            center[0].set_label("fusion center")
+            entries = center
+        axes.set_title(canvas.name(scheme))
+    canvas.label_edges(f"x ({unit})", f"y ({unit})")
+    canvas.figure.colorbar(drawn, ax=all_axes, aspect=40, label="energy in one round (J)")
+    canvas.add_legend(entries)
 
 
-@styled()
-def timeline(examples: Mapping[str, Mapping[str, Array]]) -> Figure:
+def timeline(canvas: Canvas, examples: Mapping[str, Mapping[str, Array]]) -> None:
     """One round's events, with a lane for each kind: a bar if it lasts, a tick if it is instant."""
-    figure, grid = panels(len(examples), 1, (7.0, 1.5))
-    for index, (axes, (scheme, example)) in enumerate(
-        zip(grid[:, 0], examples.items(), strict=True)
-    ):
-        names, color = example["event_names"], COLORS[index % len(COLORS)]
+    all_axes = canvas.panels(len(examples), (7.0, 1.5), columns=1)
+    for axes, (scheme, example) in zip(all_axes, examples.items(), strict=True):
+        names, color = example["event_names"], canvas.look(scheme)["color"]
         starts, lengths = 1e3 * example["event_times"], 1e3 * example["event_durations"]
         # Sleep is left out, since it lasts so long that all else would be too small to see.
         lanes = [name for name in dict.fromkeys(names) if name != "sleep"]
@@ -65,5 +62,6 @@ def timeline(examples: Mapping[str, Mapping[str, Array]]) -> Figure:
             spans = list(zip(starts[own], lengths[own], strict=True))
             axes.broken_barh(spans, (lane - 0.35, 0.7), color=color, linewidth=1)
         axes.set_yticks(range(len(lanes)), [literal(name) for name in lanes])
-        axes.set(title=literal(scheme), xlabel="time (ms)", ylim=(len(lanes) - 0.4, -0.6))
-    return figure
+        axes.set(title=canvas.name(scheme), ylim=(len(lanes) - 0.4, -0.6))
+        axes.tick_params(axis="y", which="minor", left=False, right=False)
+    canvas.label_edges("time (ms)", "")

@@ -1,87 +1,104 @@
 """What a search found, against density or another swept key."""
 
+import itertools
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.transforms import offset_copy
 
-from ensemble_sim.plots.curves import cell_label, facets, fit_y_axis, interval_ends
-from ensemble_sim.plots.style import literal, look, panels, set_x_scale, styled
+from ensemble_sim.plots.axes import Theory, draw_theory, fit_x_axis, fit_y_axis
+from ensemble_sim.plots.canvas import Canvas
+from ensemble_sim.plots.curves import Panels, curve
 
-_TITLES = {"total": "total power (W)", "peak_node": "a sending node's power (W)", "slots": "slots"}
+# The exponent of the number of nodes that theory gives, by scheme and then by quantity.
+Laws = Mapping[str, Mapping[str, float]]
 
 
-@styled()
 def required(
-    table: pd.DataFrame,
-    exponents: pd.DataFrame,
-    theory: Mapping[str, Mapping[str, float]],
+    canvas: Canvas,
+    panels: Panels,
+    fits: Mapping[str, pd.DataFrame],
     x: str,
-    label: str,
-    split: Sequence[str] = (),
-) -> Figure:
-    """Total and a sending node's power side by side (or slots), with a row for each `split`.
-
-    Against nodes, each scheme has its fitted slope, and dotted the one in `theory[scheme]`.
-    """
-    quantities = [name for name in _TITLES if f"{name}_low" in table]
-    parts = facets(table, split)
-    fits = dict(facets(exponents, split)) if x == "nodes" and len(exponents) else {}
-    figure, grid = panels(len(parts), len(quantities), (4.6, 4.3))
-    for row, (title, part) in zip(grid, parts, strict=True):
-        for axes, quantity in zip(row, quantities, strict=True):
-            fit_y_axis(axes, part, quantity, 4)
-            entries = []
-            for index, (scheme, rows) in enumerate(part.groupby("scheme", sort=False)):
-                text = literal(scheme)
-                found = rows[rows["status"] == "found"]
-                _points(axes, found, x, quantity, index, joined=title not in fits)
-                if title in fits and len(found) > 1:
-                    fit = fits[title].set_index("scheme").loc[scheme]
-                    text += _slopes(axes, found, quantity, fit, theory.get(str(scheme), {}), index)
-                if len(found) < len(rows):
-                    text += f" (not found at {len(rows) - len(found)} of {len(rows)})"
-                entries.append((Line2D([], [], **look(index)), text))
-            axes.set(title=title, xlabel=label, ylabel=_TITLES[quantity])
-            if pd.api.types.is_numeric_dtype(part[x]):
-                set_x_scale(axes, part[x], 4)
-            axes.grid(alpha=0.25)
-            axes.legend(
-                *zip(*entries, strict=True), loc="upper center", bbox_to_anchor=(0.5, -0.17)
-            )
-    return figure
-
-
-def _points(
-    axes: Axes, rows: pd.DataFrame, x: str, quantity: str, index: int, joined: bool
+    quantities: Sequence[str],
+    labels: Mapping[str, str],
+    scales: Mapping[str, str],
+    laws: Laws,
+    theory: Theory,
+    in_dbm: bool,
 ) -> None:
-    numeric = pd.api.types.is_numeric_dtype(rows[x])
-    rows = rows.sort_values(x) if numeric else rows
-    places = rows[x] if numeric else rows[x].map(cell_label)
-    value, (low, high) = rows[quantity], interval_ends(axes, rows, quantity)
-    axes.vlines(places, low, high, color=look(index)["color"], linewidth=1)
-    axes.plot(places, value, linestyle="-" if joined and numeric else "none", **look(index))
+    """Each of `quantities` side by side, with a row for each of `panels`.
+
+    Where `fits` has a table of exponents under a panel's title, each scheme has its fitted line,
+    and a dotted one with the slope in `laws`. `in_dbm` says that the quantities are in dBm.
+    """
+    schemes = max(part["scheme"].nunique() for _, part in panels)
+    size = (4.2, 3.2 + 0.2 * schemes)
+    all_axes = canvas.panels(len(panels) * len(quantities), size, columns=max(2, len(quantities)))
+    for axes, ((title, part), quantity) in zip(
+        all_axes, itertools.product(panels, quantities), strict=True
+    ):
+        fit_y_axis(axes, part, quantity, canvas.yscale or scales[quantity])
+        entries, dotted = [], False
+        for scheme, rows in part.groupby("scheme", sort=False):
+            style: dict[str, Any] = canvas.look(scheme) | {"label": canvas.name(scheme)}
+            found, label = rows[rows["status"] == "found"], style["label"]
+            fitted = title in fits and len(found) > 1
+            points = style | {"linestyle": "none"} if fitted else style
+            curve(axes, found, x, quantity, points, band=False).set_label("")
+            if fitted:
+                fit = fits[title].set_index("scheme").loc[scheme]
+                line = style | {"marker": "", "label": ""}
+                _power_law(axes, found, quantity, fit[quantity], in_dbm, line)
+                label += f": {_slope_text(fit, quantity)}"
+                if (law := laws.get(str(scheme), {}).get(quantity)) is not None:
+                    _power_law(axes, found, quantity, law, in_dbm, line | {"linestyle": ":"})
+                    label, dotted = label + f", theory {law:g}".replace("-", "−"), True
+            if len(found) < len(rows):
+                label += f" (not found at {len(rows) - len(found)} of {len(rows)})"
+            # An empty line carries the legend's entry, which shows the marker and the dashes.
+            style["label"] = label
+            entries += axes.plot([], [], **style)
+        fit_x_axis(axes, part[x], canvas.xscale or scales[x])
+        if dotted:
+            entries.append(Line2D([], [], color="0.3", linestyle=":", label="slope in theory"))
+        entries += draw_theory(axes, theory, part[x])
+        axes.set(xlabel=labels[x], ylabel=labels[quantity])
+        if title:
+            axes.set_title(title)
+        canvas.add_legend(entries, axes, **_below(axes))
 
 
-def _slopes(
-    axes: Axes,
-    rows: pd.DataFrame,
-    quantity: str,
-    fit: pd.Series,
-    theory: Mapping[str, float],
-    index: int,
-) -> str:
-    """Draw both lines through the points' center, and return the words for the legend."""
-    nodes, center = np.sort(rows["nodes"]), np.exp(np.log(rows[["nodes", quantity]]).mean())
-    ratio, color = nodes / center["nodes"], look(index)["color"]
-    axes.plot(nodes, center[quantity] * ratio ** fit[quantity], color=color)
-    text = f": slope {fit[quantity]:+.2f}"
+def _below(axes: Axes) -> dict[str, Any]:
+    """The place for a legend under the label of the x axis, however tall the panel is."""
+    pad = 3.2 * axes.xaxis.label.get_fontproperties().get_size_in_points() / 72
+    anchor = offset_copy(axes.transAxes, axes.get_figure(root=True), y=-pad)
+    return {
+        "loc": "upper right",
+        "bbox_to_anchor": (1, 0),
+        "bbox_transform": anchor,
+        "borderaxespad": 0,
+        "fontsize": "small",
+    }
+
+
+def _power_law(
+    axes: Axes, rows: pd.DataFrame, y: str, exponent: float, in_dbm: bool, style: dict[str, Any]
+) -> None:
+    """Draw the power of the number of nodes that passes through the points' center."""
+    nodes = np.geomspace(rows["nodes"].min(), rows["nodes"].max(), 50)
+    decades = exponent * (np.log10(nodes) - np.log10(rows["nodes"]).mean())
+    if in_dbm:
+        axes.plot(nodes, rows[y].mean() + 10 * decades, **style)
+    else:
+        axes.plot(nodes, 10 ** (np.log10(rows[y]).mean() + decades), **style)
+
+
+def _slope_text(fit: pd.Series, quantity: str) -> str:
+    text = f"slope {fit[quantity]:+.2f}"
     if np.isfinite(low := fit[f"{quantity}_low"]):
         text += f" [{low:+.2f}, {fit[f'{quantity}_high']:+.2f}]"
-    if quantity in theory:
-        axes.plot(nodes, center[quantity] * ratio ** theory[quantity], ":", color=color)
-        text += f",\ntheory {theory[quantity]:g} (dotted)"
     return text.replace("-", "−")

@@ -1,33 +1,34 @@
 """Detection curves: the share of events that raise an alarm, against that of false alarms."""
 
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-import pandas as pd
-from matplotlib.figure import Figure
 
-from ensemble_sim.plots.curves import facets
-from ensemble_sim.plots.style import literal, look, styled, wrapped_panels
+from ensemble_sim.plots.axes import Theory, draw_theory
+from ensemble_sim.plots.canvas import Canvas
+from ensemble_sim.plots.curves import Panels
 
 
-@styled()
-def roc(curves: pd.DataFrame, areas: pd.DataFrame, split: Sequence[str] = ()) -> Figure:
-    """A panel for each value of `split`. The legend gives each area with its interval."""
-    parts, areas_by_title = facets(curves, split), dict(facets(areas, split))
-    figure, all_axes = wrapped_panels(len(parts), size=(3.9, 3.9), sharey=True)
-    schemes = list(curves["scheme"].unique())
-    for axes, (title, part) in zip(all_axes, parts, strict=True):
-        axes.plot([0, 1], [0, 1], ":", color="0.6", linewidth=1)  # a detector that guesses
-        lines, texts = [], []
+def roc(canvas: Canvas, curves: Panels, areas: Panels, theory: Theory | None = None) -> None:
+    """A panel for each of `curves`. The legend gives each area with its interval."""
+    areas_by_title = dict(areas)
+    all_axes = canvas.panels(len(curves), (3.9, 3.9), sharey=True)
+    for axes, (title, part) in zip(all_axes, curves, strict=True):
+        axes.set(xscale=canvas.xscale or "linear", yscale=canvas.yscale or "linear")
+        rates = part["false_alarm"]
+        guesses = np.linspace(rates[rates > 0].min() if canvas.xscale == "log" else 0, 1, 200)
+        axes.plot(guesses, guesses, "-", color="0.75", linewidth=0.6)  # a detector that guesses
+        lines = []
         for scheme, rows in part.groupby("scheme", sort=False):
-            style = look(schemes.index(scheme))
-            lines += axes.plot(rows["false_alarm"], rows["detection"], markevery=0.15, **style)
             area = areas_by_title[title].set_index("scheme").loc[scheme]
-            texts.append(f"{literal(scheme)}: area {area['auc']:.2f}")
+            label = f"{canvas.name(scheme)}: area {area['auc']:.2f}"
             if np.isfinite(area["auc_low"]):
-                texts[-1] += f" [{area['auc_low']:.2f}, {area['auc_high']:.2f}]"
-        axes.set(title=title, xlabel="false alarm rate", ylabel="detection rate")
-        axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-        axes.grid(alpha=0.25)
-        axes.legend(lines, texts, loc="lower right")
-    return figure
+                label += f" [{area['auc_low']:.2f}, {area['auc_high']:.2f}]"
+            style: dict[str, Any] = {"markevery": 0.15, "label": label} | canvas.look(scheme)
+            lines += axes.plot(rows["false_alarm"], rows["detection"], **style)
+        lines += draw_theory(axes, theory or {}, rates)
+        axes.margins(0.02)
+        if title:
+            axes.set_title(title)
+        canvas.add_legend(lines, axes, loc="lower right", fontsize="small")
+    canvas.label_edges("false alarm rate", "detection rate")

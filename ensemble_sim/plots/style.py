@@ -1,14 +1,12 @@
-"""The look that all figures share."""
+"""The look that all figures share, which gives way to the caller's own matplotlib style."""
 
-import io
-import math
-from collections.abc import Iterable, Sequence
+import itertools
+from contextlib import AbstractContextManager
 from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from ensemble_sim.core.arrays import Array
@@ -20,53 +18,48 @@ COLORS = (
     *("#332288", "#999933", "#882255", "#44AA99"),
 )
 _MARKERS = "os^Dv<>PX*pd"
-_STYLE: dict[Any, Any] = {
+# Plain dots are left out, since they mark theory.
+_DASHES = ("-", (0, (4, 1.5)), (0, (5, 1.2, 1, 1.2)), (0, (2, 1)), (0, (8, 2)))
+
+# Used only if the caller has set no style, so that two styles are never mixed.
+_OUR_STYLE: dict[Any, Any] = {
     "font.size": 9,
-    "axes.titlesize": 9,
+    "axes.titlesize": "medium",
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.formatter.useoffset": False,
+    "axes.grid": True,
+    "grid.alpha": 0.25,
+    "figure.titlesize": "medium",
+    "legend.fontsize": 8,
+    "legend.labelspacing": 0.3,
+    "xtick.labelsize": 8,
+    "ytick.labelsize": 8,
     "legend.frameon": False,
     "lines.linewidth": 1.3,
     "lines.markersize": 4,
+}
+_STYLE_GROUPS = ("font.", "axes.", "lines.", "grid.", "legend.", "xtick.", "ytick.")
+# Each of these is used unless the caller has changed that very setting.
+_OUR_DEFAULTS: dict[Any, Any] = {
+    "axes.formatter.useoffset": False,
     "savefig.dpi": 150,
     "pdf.fonttype": 42,  # journals refuse Type 3 fonts
-    "text.usetex": False,
+    "ps.fonttype": 42,
 }
 
 
-def styled() -> Any:
-    """A context, or a decorator, that applies the style and leaves the user's own untouched."""
-    return matplotlib.rc_context(_STYLE)
+def is_set(key: Any) -> bool:
+    """Whether a matplotlib setting has been changed from its default."""
+    return bool(matplotlib.rcParams[key] != matplotlib.rcParamsDefault[key])
 
 
-class PaperFigure(Figure):
-    """Keeps its style when saved, and shows in a notebook, without pyplot's global state."""
-
-    def savefig(self, *args: Any, **kwargs: Any) -> None:
-        with styled():
-            super().savefig(*args, **kwargs)
-
-    def _repr_png_(self) -> bytes:
-        self.savefig(image := io.BytesIO(), format="png")
-        return image.getvalue()
-
-
-def panels(
-    rows: int, columns: int, size: tuple[float, float] = (4.2, 3.2), **shared: Any
-) -> tuple[Figure, Any]:
-    """A figure and its rows × columns axes; `size` is one panel's, in inches."""
-    figure = PaperFigure((size[0] * columns, size[1] * rows), layout="constrained")
-    return figure, figure.subplots(rows, columns, squeeze=False, **shared)
-
-
-def wrapped_panels(count: int, **options: Any) -> tuple[Figure, list[Axes]]:
-    """`count` panels, three to a row."""
-    columns = 2 if count == 4 else min(count, 3)
-    figure, grid = panels(math.ceil(count / columns), columns, **options)
-    for spare in grid.flat[count:]:
-        spare.remove()
-    return figure, list(grid.flat[:count])
+def styled() -> AbstractContextManager[None]:
+    """A context that fills in the settings which the caller has left alone."""
+    settings = {key: value for key, value in _OUR_DEFAULTS.items() if not is_set(key)}
+    if not any(is_set(key) for key in matplotlib.rcParams if key.startswith(_STYLE_GROUPS)):
+        settings |= _OUR_STYLE
+    # Names and units hold characters that LaTeX would refuse, such as % and σ.
+    return matplotlib.rc_context(settings | {"text.usetex": False})
 
 
 def literal(text: object) -> str:
@@ -79,38 +72,51 @@ def with_unit(name: str, unit: str) -> str:
 
 
 def look(index: int) -> dict[str, Any]:
-    """The color and marker of a figure's curve number `index`.
+    """The color, marker and dashes of a figure's curve number `index`.
 
-    The first 12 curves differ in both. Each later dozen pairs the colors with other markers, so no
-    two of the first 144 look the same.
+    Markers and dashes tell the curves apart in gray. The first 12 curves differ in both color and
+    marker. Each later dozen pairs the colors with other markers, so no two of the first 144 look
+    the same. Whatever the caller's `axes.prop_cycle` sets takes the place of ours.
     """
     dozen, place = divmod(index, len(COLORS))
-    return {"color": COLORS[place], "marker": _MARKERS[(place + dozen) % len(_MARKERS)]}
+    ours = {
+        "color": COLORS[place],
+        "marker": _MARKERS[(place + dozen) % len(_MARKERS)],
+        "linestyle": _DASHES[index % len(_DASHES)],
+    }
+    if not is_set("axes.prop_cycle"):
+        return ours
+    cycle = itertools.cycle(matplotlib.rcParams["axes.prop_cycle"])
+    return ours | next(itertools.islice(cycle, index, None))
 
 
-def legend(figure: Figure, handles: Sequence[Any], names: Iterable[object]) -> None:
-    """Below the panels, where it hides no data."""
-    labels = [literal(name) for name in names]
-    fitting = int(figure.get_figwidth() / (0.6 + 0.07 * max(map(len, labels))))
-    figure.legend(handles, labels, loc="outside lower center", ncols=max(1, fitting))
-
-
-def set_x_scale(axes: Axes, values: Array, ratio: float = 10.0) -> None:
-    """A logarithmic axis of a few short values is labeled at those values."""
-    axes.set_xscale(scale := scale_for(values, ratio))
-    if scale == "log":
-        axes.xaxis.set_minor_formatter(NullFormatter())
-        distinct = np.unique(values)
-        if len(distinct) <= 8 and distinct[0] >= 1 and np.diff(np.log(distinct)).min() > 0.25:
-            axes.set_xticks(distinct, [f"{value:,.10g}" for value in distinct])
-            axes.set_xticks([], minor=True)
-        elif distinct[-1] < 100 * distinct[0]:
-            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-            axes.xaxis.set_major_formatter("{x:g}")
+def set_x_scale(axes: Axes, values: Array, scale: str) -> None:
+    """Set the scale. A logarithmic axis of a few short values is labeled at those values."""
+    axes.set_xscale(scale)
+    distinct = np.unique(values[values > 0])
+    if scale != "log" or not len(distinct):
+        return
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    labels = [f"{value:,.10g}" for value in distinct]
+    # About this many digits fit side by side in the panel.
+    room = 0.8 * axes.bbox.width / axes.figure.dpi * 72 / (0.65 * matplotlib.rcParams["font.size"])
+    steps = np.diff(np.log(distinct))
+    if (
+        distinct[0] >= 1
+        and 1 < len(distinct) <= 8
+        and room * steps.min() / steps.sum() >= max(map(len, labels))
+    ):
+        axes.set_xticks(distinct, labels)
+        axes.set_xticks([], minor=True)
+    elif distinct[-1] < 100 * distinct[0]:
+        axes.xaxis.set_major_locator(
+            LogLocator(subs=(1, 2, 5) if steps.sum() < room / 9 else (1, 3))
+        )
+        axes.xaxis.set_major_formatter("{x:g}")
 
 
 def scale_for(values: Array, ratio: float = 10.0) -> str:
-    """Logarithmic where the values are positive and span that ratio."""
+    """Choose "log" where the values are positive and span that ratio, and else "linear"."""
     finite = np.asarray(values, dtype=float)
     finite = finite[np.isfinite(finite)]
     return "log" if len(finite) and 0 < finite.min() * ratio <= finite.max() else "linear"

@@ -16,6 +16,7 @@ from ensemble_sim.model.settings import REQUIRED, Settings, setting
 from ensemble_sim.radio.channel import Channel
 from ensemble_sim.radio.hardware import Radio
 from ensemble_sim.radio.power import Power
+from ensemble_sim.scenario.display import as_html
 from ensemble_sim.scenario.goals import Goal, Search
 from ensemble_sim.scenario.keys import changed, key_by_key
 from ensemble_sim.scenario.metrics import (
@@ -103,6 +104,9 @@ class Scenario(Settings):
             raise ValueError("processes: must be generator functions, given from Python")
         check_metric_names(self.metrics, type(self).model_fields)
         return self
+
+    def _repr_html_(self) -> str:
+        return as_html(self)
 
     @classmethod
     def from_table(cls, table: Mapping[str, Any]) -> "Scenario":

@@ -120,7 +120,7 @@ def run(
                 runner.foreseen = 0
                 runner.report()
 
-        results = Results(store, computed=runner.done)
+        results = Results(store, computed=runner.done, scenario=scenario)
         if folder:
             results.save(folder, figures)
     return results

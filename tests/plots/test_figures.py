@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import ensemble_sim as es
+from ensemble_sim.plots.canvas import Canvas
 from ensemble_sim.plots.curves import curves
 from tests.small import small
 
@@ -20,8 +21,11 @@ def test_curves_draw_the_summary_with_units(swept):
     figure = swept.plot("error", x="power.total", where={"slots": 16})
     (axes,) = figure.axes
     expected = swept.summary().query("slots == 16 and scheme == 'chips'")
+    np.testing.assert_allclose(axes.lines[0].get_xydata(), np.c_[[-80, -60], expected["mse"]])
+    assert (axes.get_xlabel(), axes.get_xscale()) == ("total power (dBm)", "linear")
+    (axes,) = swept.plot("error", x="power.total", where={"slots": 16}, power_unit="W").axes
     np.testing.assert_allclose(axes.lines[0].get_xydata(), expected[["power.total", "mse"]])
-    assert axes.get_xlabel() == "power.total (W)"
+    assert (axes.get_xlabel(), axes.get_xscale()) == ("total power (W)", "log")
 
 
 def test_a_heat_map_draws_the_share_of_trials_under_an_error(swept):
@@ -84,7 +88,10 @@ def test_a_band_is_the_tables_interval_even_far_below_the_mean():
 
 def test_a_band_that_reaches_zero_runs_off_a_logarithmic_axis():
     table = pd.DataFrame({"scheme": "a", "x": [1, 2], "y": [1, 1e-3], "y_low": [0.01, 0]})
-    (axes,) = curves(table.assign(y_high=[2, np.inf]), "x", ["y"], {"x": "x", "y": "y"}).axes
+    canvas, panels = Canvas(schemes=["a"]), [("", table.assign(y_high=[2, np.inf]))]
+    with canvas.drawing() as figure:
+        curves(canvas, panels, "x", ["y"], {"x": "x", "y": "y"}, {"x": "linear", "y": "log"})
+    (axes,) = figure.axes
     (first, second), (bottom, top) = band_of(axes), axes.get_ylim()
     assert first.tolist() == [0.01, 2]
     assert second[0] < bottom < 1e-3

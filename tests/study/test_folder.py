@@ -89,6 +89,6 @@ def test_a_folder_of_the_first_release_loses_nothing(tmp_path):
 
 
 def test_no_two_curves_look_the_same():
-    looks = [tuple(look(index).values()) for index in range(144)]
+    looks = [(look(index)["color"], look(index)["marker"]) for index in range(144)]
     assert len(set(looks)) == 144
     assert [len(set(parts)) for parts in zip(*looks[:12], strict=True)] == [12, 12]

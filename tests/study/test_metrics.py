@@ -122,7 +122,7 @@ def test_a_yes_or_no_is_a_share_and_its_difference_is_never_certain():
     pair = results.compare("found").iloc[0]
     assert pair["difference"] == 0
     assert pair["difference_high"] == pytest.approx(1.96 * 2**0.5 / 22, rel=1e-3)
-    headings = [str(column.header) for column in next(report.tables(results)).columns]
+    headings = list(next(report.sections(results)).cells)
     assert "found" in headings
 
 

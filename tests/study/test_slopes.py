@@ -23,7 +23,7 @@ def test_joined_keys_move_together_and_cross_the_others(tmp_path):
     assert results.trials.query("point == 3")["mse"].tolist() == alone.tolist()
     assert es.run(tmp_path / "scenario.toml", out=tmp_path, figures=False).computed == 0
     titles = [axes.get_title() for axes in results.plot("error", x="slots").axes]
-    assert titles == ["power.total = 1", "power.total = 2"]
+    assert titles == ["total power = 1 W", "total power = 2 W"]
 
 
 def test_joined_keys_in_their_other_spellings(tmp_path, monkeypatch):

@@ -104,8 +104,9 @@ class RecordedField(FieldSettings):
         bytes_needed += 36.0 * nodes * count  # for filling the gaps in the training snapshots
         rounds = field.snapshots - count if field.snapshots > 1 else None
         shares_training = count > 0 and not resampling.varies
+        dates = field.dates[count:] if rounds and field.dates is not None else None
         return Outline(
-            nodes, bytes_needed, field.units, rounds, tuple(notes), shares_training, count
+            nodes, bytes_needed, field.units, rounds, tuple(notes), shares_training, count, dates
         )
 
     def stage(self, network: Network, seed: int, rounds: int) -> Callable[[int], Scene]:

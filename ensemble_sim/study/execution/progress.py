@@ -11,7 +11,9 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeRemainingColumn
 
 Report = Callable[[int, int], None]  # trials done, trials known so far
+Show = Callable[[int, int, str], None]  # the same, and a line that says so
 _LOG_SECONDS = 10.0
+_NOTEBOOK_SECONDS = 0.25
 
 
 def say(message: str) -> None:
@@ -42,11 +44,13 @@ def announce_compiling() -> None:
 
 @contextlib.contextmanager
 def progress_report(shown: bool) -> Iterator[Report]:
-    """A bar with the time left; in a log file, a line every few seconds."""
+    """A bar with the time left, or in a log file a line every few seconds."""
     console = Console(stderr=True)
     if not shown:
         yield lambda done, total: None
-    elif console.is_terminal or console.is_jupyter:
+    elif console.is_jupyter:
+        yield _now_and_then(_notebook_bar(), _NOTEBOOK_SECONDS, at_the_end=True)
+    elif console.is_terminal:
         columns = Progress.get_default_columns()[:2]
         with Progress(
             *columns, MofNCompleteColumn(), TimeRemainingColumn(), console=console
@@ -54,14 +58,36 @@ def progress_report(shown: bool) -> Iterator[Report]:
             task = bar.add_task("Trials", total=None)
             yield lambda done, total: bar.update(task, completed=done, total=total)
     else:
-        start = logged = time.monotonic()
+        yield _now_and_then(lambda done, total, text: say(text), _LOG_SECONDS, at_the_end=False)
 
-        def log(done: int, total: int) -> None:
-            nonlocal logged
-            now = time.monotonic()
-            if done and now - logged > _LOG_SECONDS:
-                logged = now
-                left = timedelta(seconds=round((now - start) * (total - done) / done))
-                say(f"{done:,} of {total:,} trials, about {left} left")
 
-        yield log
+def _now_and_then(show: Show, seconds: float, at_the_end: bool) -> Report:
+    """Show the progress at most once in that many seconds, and if asked when all is done."""
+    start = shown = time.monotonic()
+
+    def report(done: int, total: int) -> None:
+        nonlocal shown
+        now = time.monotonic()
+        if done and (now - shown > seconds or (at_the_end and done == total)):
+            shown = now
+            left = timedelta(seconds=round((now - start) * (total - done) / done))
+            text = f"{done:,} of {total:,} trials"
+            show(done, total, f"{text}, about {left} left" if done < total else text)
+
+    return report
+
+
+def _notebook_bar() -> Show:
+    """A plain HTML bar that is updated in place. Rich's bar would need the ipywidgets package."""
+    from IPython.display import DisplayHandle
+
+    handle, started = DisplayHandle(), False
+
+    def show(done: int, total: int, text: str) -> None:
+        nonlocal started
+        bar = f'<progress value="{done}" max="{total}"></progress> {text}'
+        send = handle.update if started else handle.display
+        send({"text/html": bar, "text/plain": text}, raw=True)
+        started = True
+
+    return show

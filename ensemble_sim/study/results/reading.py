@@ -31,6 +31,13 @@ def case_labels(manifest: Manifest) -> pd.DataFrame:
     return pd.DataFrame([labels_of(case) for case in manifest["cases"]])
 
 
+def dates_of(manifest: Manifest, case: Manifest) -> Array | None:
+    """The date of each of a case's rounds, if its field is a recording that has dates."""
+    if case.get("dates") is None:
+        return None
+    return np.array(manifest["dates"][case["dates"]], "datetime64[ms]")
+
+
 def keys_apart_from(table: pd.DataFrame, keys: Iterable[str], given: Sequence[str]) -> list[str]:
     """Those of `keys` that take several values in rows where the columns `given` are the same.
 

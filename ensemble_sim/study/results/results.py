@@ -1,6 +1,7 @@
 """A study's tables and figures."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ from ensemble_sim.study.storage.folder import remove_outdated, write_table
 from ensemble_sim.study.storage.store import FILE_NAME, Store
 
 if TYPE_CHECKING:
-    from ensemble_sim.plots.style import Figure
+    from ensemble_sim.plots.canvas import Figure
 
 
 class Results(ResultTables):
@@ -50,34 +51,95 @@ class Results(ResultTables):
     4
     """
 
-    def plot(self, kind: str | None = None, **options: Any) -> "Figure":
-        """Draw a figure of the study.
+    def _repr_html_(self) -> str:
+        """A notebook shows the tables that the command prints."""
+        from ensemble_sim.study.results import report
+
+        return report.as_html(self)
+
+    def plot(
+        self,
+        kind: str | None = None,
+        *,
+        ax: Any = None,
+        figsize: tuple[float, float] | None = None,
+        xscale: str | None = None,
+        yscale: str | None = None,
+        xlabel: str | None = None,
+        ylabel: str | None = None,
+        xlim: tuple[Any, Any] | None = None,
+        ylim: tuple[Any, Any] | None = None,
+        title: str | None = None,
+        legend: bool | str = True,
+        labels: Mapping[str, str] | None = None,
+        styles: Mapping[str, Mapping[str, Any]] | None = None,
+        theory: Mapping[str, Any] | bool | None = None,
+        power_unit: str | None = None,
+        **options: Any,
+    ) -> "Figure":
+        """Draw a figure of the study, in the current matplotlib style.
 
         Parameters
         ----------
         kind : str, optional
-            One of the kinds in docs/results.md, such as "error", "fields" or "time". The default
-            is the study's main figure.
+            "error", "metrics", "energy", "time", "required" or "roc" for curves; "heatmap" or
+            "success" for two swept keys; "fields", "topology" or "timeline" for one round. The
+            default is the study's main figure.
+        ax : matplotlib Axes, or a list with one for each panel, optional
+            Where to draw. By default a new pyplot figure is made.
+        figsize : (width, height), optional
+            The new figure's size in inches. By default it is the style's `figure.figsize` if that
+            is set, and otherwise suits the number of panels.
+        xscale, yscale : {"linear", "log", "symlog", "logit"}, optional
+            The scales of a curve's axes. By default values that span a decade are logarithmic.
+        xlabel, ylabel, title : str, optional
+            Text in the place of the usual. It may hold mathematics between dollar signs.
+        xlim, ylim : (low, high), optional
+            The ends of the axes, in the units that they show.
+        legend : bool or str, default True
+            False leaves it out. A place such as "lower left" puts it inside the panel.
+        labels : dict, optional
+            The text to show for a scheme, by the scheme's name.
+        styles : dict, optional
+            A scheme's line properties, by its name, as in `{"points": {"color": "black"}}`.
+        theory : dict or False, optional
+            Lines to add to a curve, by their labels. Each is a function of x, a constant, or a
+            pair of arrays (x, y), in the units that the axes show. For "required" they replace
+            the built-in slopes, and False leaves those out.
+        power_unit : {"W", "dBm"}, optional
+            The unit of every power. By default a swept power that was typed in dBm is shown in
+            dBm, and all others in watts.
         **options
-            That kind's options: `x` and `y` name the columns on the axes, and `where` maps swept
-            keys to the values to show.
+            That kind's own options, which docs/results.md lists. `x` and `y` name the columns on
+            the axes. `where` maps a swept key, or "scheme", to the value or the list of values to
+            show. `round` and `trial` choose the round for a figure of one round.
 
         Returns
         -------
         matplotlib.figure.Figure
-            A notebook shows it, and its `savefig` writes it.
+            Its `savefig` writes it, and `plt.show()` or a notebook shows it. As with any pyplot
+            figure, `plt.close(figure)` frees it.
+
+        Raises
+        ------
+        InputError
+            If the study has no such figure, or the figure no such option.
 
         Examples
         --------
         >>> import ensemble_sim as es
         >>> results = es.run(es.load("blocks").replace({"trials": 2, "sweep.slots": [100, 200]}))
-        >>> figure = results.plot("error", x="slots")
+        >>> figure = results.plot("error", figsize=(3.5, 2.6), theory={"1/k": lambda k: 50 / k})
         >>> figure.axes[0].get_xlabel()
         'slots'
         """
         from ensemble_sim.study.results import figures
 
-        return figures.draw(self, kind or figures.fitting_kinds(self)[0], **options)
+        options |= {"ax": ax, "figsize": figsize, "title": title, "legend": legend}
+        options |= {"xscale": xscale, "xlabel": xlabel, "xlim": xlim}
+        options |= {"yscale": yscale, "ylabel": ylabel, "ylim": ylim}
+        options |= {"labels": labels, "styles": styles, "theory": theory, "power_unit": power_unit}
+        return figures.draw(self, kind or figures.fitting_kinds(self)[0], options, shown=True)
 
     def save(self, folder: str | os.PathLike[str], figures: bool = True) -> None:
         """Write the scenario, the tables as CSV, and the figures as PNG and PDF.

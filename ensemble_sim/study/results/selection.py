@@ -1,4 +1,4 @@
-"""Which rows of a table a figure shows, which keys get panels, and how its axes are labeled."""
+"""Which rows of a table a figure shows, and which keys get panels."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,27 +8,12 @@ import pandas as pd
 
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.model.catalog import suggest
-from ensemble_sim.plots.style import with_unit
+from ensemble_sim.model.settings import watts
 from ensemble_sim.study.results.reading import keys_apart_from
-from ensemble_sim.study.results.summary import (
-    metric_stored,
-    unit_in,
-)
 from ensemble_sim.study.results.tables import ResultTables
 
 Where = Mapping[str, Any] | None
 MOST_PANELS = 12  # more do not fit a page
-
-
-def axis_labels(results: ResultTables, *names: str) -> dict[str, str]:
-    """Each column's words for an axis, with its unit."""
-    manifest, labels = results.manifest, {}
-    for name in names:
-        metric = metric_stored(manifest, name)
-        words = metric.label or (name if "." in name else name.replace("_", " "))
-        unit = manifest["swept"].get(name, metric.unit)
-        labels[name] = with_unit(words, unit_in(manifest, unit))
-    return labels
 
 
 def varying_keys(
@@ -50,23 +35,33 @@ def known_column(table: pd.DataFrame, name: str) -> str:
 
 
 def selected(table: pd.DataFrame, where: Where) -> pd.DataFrame:
-    for key, value in (where or {}).items():
+    """The rows that have each key's value in `where`, or one of a list of values."""
+    for key, wanted in (where or {}).items():
         column = table[known_column(table, key)]
-        table = table[
-            np.isclose(column, value, atol=0) if isinstance(value, float) else column == value
-        ]
-        if table.empty:
-            raise InputError(f"no row has {key} = {value}; it has {column.unique().tolist()}")
+        values = wanted if isinstance(wanted, list | tuple | set | range | np.ndarray) else [wanted]
+        if not len(values):
+            raise InputError(f"where: the list for {key} is empty")
+        table = table[np.any([_rows_with(column, value) for value in values], axis=0)]
     return table
 
 
-def paneled(
-    table: pd.DataFrame, keys: list[str], most: int = MOST_PANELS
-) -> tuple[pd.DataFrame, list[str]]:
-    """The keys that get panels, and the rows of as many panels as fit a page."""
-    if keys:
-        table = table[table.groupby(keys, sort=False).ngroup() < most]
-    return table, keys
+def _rows_with(column: pd.Series, value: Any) -> Any:
+    number = value
+    if isinstance(value, str) and column.dtype.kind == "f":
+        try:
+            number = watts(value)
+        except ValueError:
+            number = np.nan
+    is_real = isinstance(number, float) and column.dtype.kind in "iuf"
+    rows = np.isclose(column, number, atol=0) if is_real else column == value
+    if not rows.any():
+        raise InputError(f"no row has {column.name} = {value}; it has {column.unique().tolist()}")
+    return rows
+
+
+def first_panels(table: pd.DataFrame, keys: list[str], most: int = MOST_PANELS) -> pd.DataFrame:
+    """The rows of as many combinations of `keys` as fit a page, with a panel for each."""
+    return table[table.groupby(keys, sort=False).ngroup() < most] if keys else table
 
 
 def curve_layout(
@@ -76,6 +71,6 @@ def curve_layout(
     table = selected(results.summary(), where)
     keys = varying_keys(results, table)
     x = known_column(table, x or next(iter(keys), "scheme"))
-    is_key = x in results.manifest["swept"] or x in ("nodes", "slots")
-    table, split = paneled(table, varying_keys(results, table, [x]) if is_key else keys[1:])
-    return table, x, split
+    is_key = x in results.manifest["swept"] or x in ("nodes", "slots", "scheme")
+    split = varying_keys(results, table, [x]) if is_key else keys[1:]
+    return first_panels(table, split), x, split

@@ -166,7 +166,20 @@ def summarize(trials: pd.DataFrame, rounds: pd.DataFrame, manifest: Manifest) ->
         for name in metrics:
             row |= with_ends(name, intervals[name])
         rows.append(row)
-    return pd.DataFrame(rows)
+    return _in_reading_order(pd.DataFrame(rows), metrics, manifest)
+
+
+def _in_reading_order(
+    summary: pd.DataFrame, metrics: dict[str, Metric], manifest: Manifest
+) -> pd.DataFrame:
+    """The answer first, then the other columns that vary, and last those that do not."""
+    answer = ("mse", *manifest.get("metrics", ()), "met_goal", "lifetime", "energy")
+    leading = dict.fromkeys(["scheme", *manifest["swept"], *answer, "trials", "failed"])
+    others = [name for name in ("point", "nodes", "slots", *metrics) if name not in leading]
+    others.sort(key=lambda name: summary[name].nunique(dropna=False) == 1)
+    names = [name for name in (*leading, *others) if name in summary]
+    ends = ("", "_low", "_high")
+    return summary[[name + end for name in names for end in (ends if name in metrics else [""])]]
 
 
 def _intervals(measured: Measured, metrics: dict[str, Metric]) -> dict[str, Interval]:

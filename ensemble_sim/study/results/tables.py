@@ -1,10 +1,12 @@
 """What a run found, as DataFrames. The figures are drawn from these."""
 
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
 from ensemble_sim.core.arrays import Array
+from ensemble_sim.scenario.scenario import Scenario
 from ensemble_sim.study.results.detection import detection_tables
 from ensemble_sim.study.results.reading import read_tables
 from ensemble_sim.study.results.slopes import slopes
@@ -16,7 +18,10 @@ from ensemble_sim.study.storage.store import Store
 class ResultTables:
     """The part of `Results` that draws nothing. `Results` describes the attributes."""
 
-    def __init__(self, store: Store, computed: int = 0) -> None:
+    def __init__(self, store: Store, computed: int = 0, scenario: Scenario | None = None) -> None:
+        # The stored scenario only names a user's functions and arrays. This one holds them, so
+        # that a figure can play a round again.
+        self.scenario_in_memory = scenario
         self.manifest = store.note("study")
         self.computed = computed
         self.versions = stored_versions(store)
@@ -29,6 +34,10 @@ class ResultTables:
         for case in self.manifest["cases"]:
             if arrays := store.example(case["key"]):
                 self.examples.setdefault(case["point"], {})[case["scheme"]] = arrays
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Results can be pickled even if their scenario's functions cannot."""
+        return self.__dict__ | {"scenario_in_memory": None}
 
     def __repr__(self) -> str:
         schemes = ", ".join(self.trials["scheme"].unique())
@@ -51,7 +60,9 @@ class ResultTables:
         pandas.DataFrame
             A row for each sweep point and scheme. A column NAME of `trials` gives its mean as NAME
             and its interval as NAME_low and NAME_high, in the same unit. The columns `trials` and
-            `failed` count the trials that finished and those that did not.
+            `failed` count the trials that finished and those that did not. The scheme, the swept
+            keys, the error, the scenario's own metrics and the energy come first. Columns that are
+            the same in every row come last.
 
         Examples
         --------

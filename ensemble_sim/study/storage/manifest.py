@@ -23,6 +23,17 @@ def manifest_of(scenario: Scenario, cases: list[Case]) -> Manifest:
     """The note "study": the scenario, and each case's key, labels and settings."""
     points = scenario.sweep_points()
     first = cases[0]
+    # Most cases share one list of dates, so each list is stored once and a case has its number.
+    dates: dict[bytes, tuple[int, list[int]]] = {}
+
+    def dates_number(case: Case) -> int | None:
+        if case.outline.dates is None:
+            return None
+        milliseconds = case.outline.dates[: case.rounds].astype("int64")
+        if (key := milliseconds.tobytes()) not in dates:
+            dates[key] = len(dates), milliseconds.tolist()
+        return dates[key][0]
+
     return {
         "version": __version__,
         "libraries": {name: versions_in_use()[name] for name in _LIBRARIES},
@@ -44,12 +55,14 @@ def manifest_of(scenario: Scenario, cases: list[Case]) -> Manifest:
                 "slots": case.slots,
                 "trials": case.scenario.trials,
                 "shares_snapshots": case.shares_snapshots,
+                "dates": dates_number(case),
                 "values": {k: _cell(case, k, typed) for k, typed in points[case.point].items()},
                 "settings": case.settings,
                 "search": case.scenario.search and case.scenario.search.description(),
             }
             for case in cases
         ],
+        "dates": [milliseconds for _, milliseconds in dates.values()],
     }
 
 
