@@ -40,7 +40,7 @@ class FieldSettings(Settings):
         None, "What nodes subtract before sending, if not the field's own default.", "field"
     )
     rms: float | None = setting(
-        None, "The declared RMS about the offset, which sets the transmit gain.", "field", gt=0
+        None, "The declared RMS about the offset, which decoders are told.", "field", gt=0
     )
     value_range: tuple[float, float] | None = setting(
         None, "The declared [low, high], which a digital node's quantizer spans.", "field"
