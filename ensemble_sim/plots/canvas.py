@@ -22,6 +22,19 @@ Size = tuple[float, float]  # a width and a height in inches
 # Panels wrap to a new row before they get narrower than this many inches. A smaller value gives a
 # shorter figure, with less room for each panel's labels.
 _NARROWEST_PANEL = 1.7
+# A label may be this many inches longer than its panel. More would run into the next panel's.
+_OVERHANG = 0.25
+
+
+def _on_two_lines(text: str) -> str:
+    """Break the text after an equals sign, or else at the space that is nearest to its middle."""
+    if " = " in text:
+        return text.replace(" = ", " =\n")
+    spaces = [place for place, letter in enumerate(text) if letter == " "]
+    if not spaces or "\n" in text or "$" in text:
+        return text
+    place = min(spaces, key=lambda place: abs(2 * place - len(text)))
+    return f"{text[:place]}\n{text[place + 1 :]}"
 
 
 class PaperFigure(Figure):
@@ -192,8 +205,19 @@ class Canvas:
         lines = [*earlier, *lines]
         panel.legend(lines, [line.get_label() for line in lines], **placement)
 
+    def _break_long_labels(self) -> None:
+        """In a small figure, put a title or a label that is longer than its panel on two lines."""
+        self.figure.get_layout_engine().execute(self.figure)  # type: ignore[union-attr]
+        overhang = _OVERHANG * self.figure.dpi
+        for axes in self.figure.axes:
+            for text, along in ((axes.title, 0), (axes.xaxis.label, 0), (axes.yaxis.label, 1)):
+                if text.get_window_extent().size[along] > axes.bbox.size[along] + overhang:
+                    text.set_text(_on_two_lines(text.get_text()))
+
     def _finish(self) -> None:
         """Put the caller's labels and limits in the place of ours."""
+        if self.ax is None and self.width:
+            self._break_long_labels()
         for axes in self.drawn:
             for axis, label in ((axes.xaxis, self.xlabel), (axes.yaxis, self.ylabel)):
                 if label is not None and axis.get_label_text():
