@@ -21,7 +21,7 @@ Theory = Mapping[str, Any]
 # A logarithmic axis reaches at most this factor beyond the means. A larger one shows more of a
 # very wide interval, and flattens the curves.
 _MOST_MARGIN = 10.0
-_THEORY_DASHES = (":", (0, (1, 3)), (0, (3, 2, 1, 2, 1, 2)), (0, (6, 4)))
+_THEORY_DASHES = (":", (0, (1, 3)), (0, (1, 1, 1, 4)), (0, (3, 4)))
 _THEORY_POINTS = 200
 
 

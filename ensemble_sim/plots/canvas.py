@@ -22,19 +22,19 @@ Size = tuple[float, float]  # a width and a height in inches
 # Panels wrap to a new row before they get narrower than this many inches. A smaller value gives a
 # shorter figure, with less room for each panel's labels.
 _NARROWEST_PANEL = 1.7
-# A label may be this many inches longer than its panel. More would run into the next panel's.
-_OVERHANG = 0.25
+# A label may be this many inches longer than its panel. More could run off the figure's edge.
+_OVERHANG = 0.08
 
 
-def _on_two_lines(text: str) -> str:
-    """Break the text after an equals sign, or else at the space that is nearest to its middle."""
-    if " = " in text:
-        return text.replace(" = ", " =\n")
-    spaces = [place for place, letter in enumerate(text) if letter == " "]
-    if not spaces or "\n" in text or "$" in text:
+def _broken(text: str) -> str:
+    """Break the longest line after an equals sign, or else at the space nearest to its middle."""
+    line = max(text.split("\n"), key=len)
+    spaces = [place for place, letter in enumerate(line) if letter == " "]
+    if not spaces or "$" in line:
         return text
-    place = min(spaces, key=lambda place: abs(2 * place - len(text)))
-    return f"{text[:place]}\n{text[place + 1 :]}"
+    middle = line.index(" = ") + 2 if " = " in line else len(line) / 2
+    place = min(spaces, key=lambda place: abs(place - middle))
+    return text.replace(line, f"{line[:place]}\n{line[place + 1 :]}")
 
 
 class PaperFigure(Figure):
@@ -142,20 +142,24 @@ class Canvas:
         self.drawn = [panels[number] for number in range(count)]
         return self.drawn
 
-    def panels(self, count: int, size: Size, columns: int = 0, **options: Any) -> list[Axes]:
-        """`count` panels of that size, in rows that are full if the count allows it."""
+    def panels(
+        self,
+        count: int,
+        size: Size,
+        columns: int = 0,
+        narrowest: float = _NARROWEST_PANEL,
+        **options: Any,
+    ) -> list[Axes]:
+        """`count` panels of that size, in rows of about equal length. A row has at most `columns`,
+        and fewer where the caller's width would make them narrower than `narrowest` inches."""
         most = columns or (4 if count > 6 else 3)
         if self.width:
-            most = max(1, min(most, int(self.width / _NARROWEST_PANEL)))
+            most = max(1, min(most, int(self.width / narrowest)))
         rows = math.ceil(count / most)
         columns = math.ceil(count / rows)
         places = np.arange(rows * columns).reshape(rows, columns)
         places[places >= count] = -1
-        panels = self.mosaic(places.tolist(), (size[0] * columns, size[1] * rows), **options)
-        if options.get("sharex") and self.ax is None:
-            for axes in panels[-columns:]:  # some of these have a free cell below them
-                axes.tick_params(labelbottom=True)
-        return panels
+        return self.mosaic(places.tolist(), (size[0] * columns, size[1] * rows), **options)
 
     def label_edges(self, xlabel: str, ylabel: str) -> None:
         """Name the axes of panels that all show the same quantities, without repeating a name
@@ -210,9 +214,11 @@ class Canvas:
         self.figure.get_layout_engine().execute(self.figure)  # type: ignore[union-attr]
         overhang = _OVERHANG * self.figure.dpi
         for axes in self.figure.axes:
+            # A map may be smaller than the place that it was given, and its labels may use it all.
+            room = np.multiply(axes.get_position(original=True).size, self.figure.bbox.size)
             for text, along in ((axes.title, 0), (axes.xaxis.label, 0), (axes.yaxis.label, 1)):
-                if text.get_window_extent().size[along] > axes.bbox.size[along] + overhang:
-                    text.set_text(_on_two_lines(text.get_text()))
+                if text.get_window_extent().size[along] > room[along] + overhang:
+                    text.set_text(_broken(text.get_text()))
 
     def _finish(self) -> None:
         """Put the caller's labels and limits in the place of ours."""

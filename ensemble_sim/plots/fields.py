@@ -20,7 +20,7 @@ PARTS = ("truth", "estimate", "error", "std")
 _MAP_INCHES = 1.8
 # Schemes stand side by side only if each map is then this wide, in inches. A smaller value keeps
 # the figure short, but the maps' titles may then overlap.
-_NARROWEST_MAP = 0.95
+_NARROWEST_MAP = 0.8
 
 
 def reconstructions(
@@ -60,7 +60,8 @@ def reconstructions(
             drawn = paint(axes, layout, values, **colors)
         canvas.figure.colorbar(drawn, ax=list(row), label=with_unit(name, units), shrink=0.9, **bar)
     for axes in canvas.drawn[1:]:
-        axes.set(xticks=[], yticks=[], frame_on=False)
+        axes.set(xticks=[], yticks=[])
+        axes.spines[:].set_visible(False)
     label_map(canvas.drawn[0], layout)
     for column, scheme, error in zip(grid.T if rows else [], estimates, errors, strict=False):
         name, size = canvas.name(scheme), _rms(error, units)
@@ -88,10 +89,14 @@ def _map_panels(
     places = np.arange(parts * schemes).reshape(parts, schemes) + with_truth
     truth_width = min(parts, 1.5) * with_truth  # in widths of the other maps
     across = schemes + truth_width
-    side_by_side = aspect > 0.4 and (canvas.width or np.inf) >= _NARROWEST_MAP * across + 1.0
+    room = ((canvas.width or np.inf) - 0.9) / _NARROWEST_MAP  # in maps, beside the color bars
+    side_by_side = aspect > 0.4 and room >= schemes
     options = {}
     if not parts:
         places, size = np.zeros((1, 1), int), (4.2, 3.0 * aspect + 0.8)
+    elif side_by_side and room < across:  # the truth fits only above the others
+        size = _MAP_INCHES * schemes + 1.4, _MAP_INCHES * aspect * (parts + 1) + 1.8
+        places = np.pad(places, ((1, 0), (0, 0)))
     elif side_by_side:
         size = _MAP_INCHES * across + 1.4, _MAP_INCHES * aspect * parts + 0.7
         if with_truth:

@@ -61,6 +61,7 @@ def paint(axes: Axes, layout: Layout, values: Array, **colors: Any) -> Any:
                 interpolation="none",
                 **colors,
             )
+    axes.set_facecolor("0.9")  # so that a pale dot shows, and so does the map's edge
     # The dots cover about a third of the panel, whatever its size. Their area is in points².
     panel = (min(axes.bbox.size) * 72 / axes.figure.dpi) ** 2
     size = float(np.clip(0.3 * panel / layout.nodes, 0.5, 45))

@@ -17,6 +17,8 @@ from ensemble_sim.plots.curves import Panels, curve
 # The exponent of the number of nodes that theory gives, by scheme and then by quantity.
 Laws = Mapping[str, Mapping[str, float]]
 
+_LEGEND_INCHES = 3.3  # the width that a panel needs for a legend with slopes
+
 
 def required(
     canvas: Canvas,
@@ -37,7 +39,7 @@ def required(
     """
     schemes = max(part["scheme"].nunique() for _, part in panels)
     size = (4.2, 3.2 + 0.2 * schemes)
-    all_axes = canvas.panels(len(panels) * len(quantities), size, columns=max(2, len(quantities)))
+    all_axes = canvas.panels(len(panels) * len(quantities), size, 2, _LEGEND_INCHES)
     for axes, ((title, part), quantity) in zip(
         all_axes, itertools.product(panels, quantities), strict=True
     ):
@@ -69,7 +71,10 @@ def required(
         axes.set(xlabel=labels[x], ylabel=labels[quantity])
         if title:
             axes.set_title(title)
-        canvas.add_legend(entries, axes, **_below(axes))
+        if len(all_axes) == 1:
+            canvas.add_legend(entries)
+        else:  # each panel has slopes of its own to name
+            canvas.add_legend(entries, axes, **_below(axes))
 
 
 def _below(axes: Axes) -> dict[str, Any]:

@@ -19,7 +19,7 @@ COLORS = (
 )
 _MARKERS = "os^Dv<>PX*pd"
 # Plain dots are left out, since they mark theory.
-_DASHES = ("-", (0, (4, 1.5)), (0, (5, 1.2, 1, 1.2)), (0, (2, 1)), (0, (8, 2)))
+_DASHES = ("-", (0, (4, 1.5)), (0, (5, 1.2, 1, 1.2)), (0, (8, 2)), (0, (5, 1, 1, 1, 1, 1)))
 
 # Used only if the caller has set no style, so that two styles are never mixed.
 _OUR_STYLE: dict[Any, Any] = {
@@ -42,6 +42,7 @@ _STYLE_GROUPS = ("font.", "axes.", "lines.", "grid.", "legend.", "xtick.", "ytic
 # Each of these is used unless the caller has changed that very setting.
 _OUR_DEFAULTS: dict[Any, Any] = {
     "axes.formatter.useoffset": False,
+    "axes.formatter.limits": [-3, 6],  # 0.00015 is written with a power of ten
     "savefig.dpi": 150,
     "pdf.fonttype": 42,  # journals refuse Type 3 fonts
     "ps.fonttype": 42,

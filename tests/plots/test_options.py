@@ -88,6 +88,22 @@ def test_everything_fits_one_column(swept, kind):
     assert 0 <= drawn.x0 < drawn.x1 <= 3.5
 
 
+def test_a_searchs_panels_are_stacked_in_one_column_and_their_slopes_hold_in_dbm():
+    search = {"sweep.network.nodes": [32, 64, 128], "search.target_mse": 0.01, "trials": 6}
+    scenario = small(search | {"slots": 128, "schemes": {"walsh": {"kind": "walsh"}}})
+    results = es.run(scenario.replace({"schemes.walsh.decoder": "linear"}), workers=1)
+    figure = results.plot(figsize=(3.5, 6), power_unit="dBm")
+    figure.draw_without_rendering()
+    assert min(axes.get_position().width for axes in figure.axes) > 0.6
+    points, fitted, law = figure.axes[1].lines[:3]
+    np.testing.assert_allclose(
+        points.get_ydata(), 10 * np.log10(results.required["peak_node"] * 1e3)
+    )
+    for line, exponent in ((fitted, results.exponents["peak_node"].item()), (law, -1)):
+        slope = np.polyfit(10 * np.log10(line.get_xdata()), line.get_ydata(), 1)[0]
+        assert slope == pytest.approx(exponent)
+
+
 def test_scales_labels_and_theory(swept):
     theory = {"1/k": lambda k: 8 / k, "floor": 0.5, "measured": ([4, 64], [3, 2])}
     options = {"xscale": "linear", "yscale": "log", "ylabel": "MSE", "ylim": (0.1, 99)}

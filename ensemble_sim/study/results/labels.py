@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
+from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.plots.curves import Panels
 from ensemble_sim.plots.style import literal, scale_for, with_unit
@@ -26,6 +28,15 @@ _WORDS = {
 SEARCHED_POWERS = ("total", "peak_node", "budget")
 # The keys of these tables need no table's name to be understood.
 _PLAIN_TABLES = ("network.", "channel.")
+
+
+def _is_geometric(values: Array) -> bool:
+    """Whether the values rise by a constant factor, as 8, 16, 32 do."""
+    distinct = np.unique(values)
+    if len(distinct) < 3 or not distinct[0] > 0:
+        return False
+    factors = distinct[1:] / distinct[:-1]
+    return bool(factors[0] > 1.2 and np.allclose(factors, factors[0]))
 
 
 class Columns:
@@ -64,8 +75,8 @@ class Columns:
         return {name: with_unit(self._words(name), unit) for name, unit in units.items()}
 
     def scales(self, table: pd.DataFrame, *names: str, ratio: float = 10.0) -> dict[str, str]:
-        """Each column's scale: logarithmic if it spans `ratio`, unless it is a time, a share, or
-        in decibels already."""
+        """Each column's scale: logarithmic if it spans `ratio` or rises by a constant factor,
+        unless it is a time, a share, or in decibels already."""
 
         def scale(name: str) -> str:
             linear = (
@@ -75,7 +86,10 @@ class Columns:
                 or self._stored_unit(name) == "dB"
                 or metric_stored(self._manifest, name).is_share
             )
-            return "linear" if linear else scale_for(table[name].to_numpy(), ratio)
+            if linear:
+                return "linear"
+            values = table[name].to_numpy()
+            return "log" if _is_geometric(values) else scale_for(values, ratio)
 
         return {name: scale(name) for name in names}
 

@@ -95,7 +95,7 @@ def _one_round(
     if trial:
         words.append(f"trial {trial}")
     if (dates := dates_of(results.manifest, cases[0])) is not None:
-        words.append(str(pd.Timestamp(dates[index])).removesuffix(" 00:00:00"))
+        words.append(str(pd.Timestamp(dates[index])).removesuffix(":00").removesuffix(" 00:00"))
     elif cases[0]["settings"]["rounds"] > 1:
         words.append(f"round {index}")
     if words and canvas.ax is None and canvas.title is None:
