@@ -63,6 +63,10 @@ def folds(observation: Observation) -> list[Array]:
         # A row that holds much of any smooth field cannot be predicted from the others.
         responses = _smooth_responses(observation)
         fold_of[responses > 2 * np.median(responses)] = -1
+        # Nor can one whose sample stands three standard deviations out, and its miss would drown
+        # those of the whole fold.
+        powers = observation.centered**2 / projections.row_variance(np.ones(projections.nodes))
+        fold_of[powers > 9 * powers.mean()] = -1
     count = min(_FOLDS, -(-_ENOUGH_HELD * _FOLDS // projections.slots))
     return [held for fold in range(count) if (held := fold_of == fold).any()]
 
