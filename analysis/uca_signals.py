@@ -4,7 +4,8 @@ import functools
 
 import numpy as np
 
-_SCIKIT_IMAGE_PHOTOGRAPHS = ("astronaut", "camera", "chelsea", "coffee", "coins", "rocket")
+# None of these is among the pictures that the denoising network was trained on.
+_SCIKIT_IMAGE_PHOTOGRAPHS = ("astronaut", "camera", "coins")
 
 
 def cross() -> np.ndarray:
@@ -20,7 +21,7 @@ def one_sparse() -> np.ndarray:
 
 @functools.cache
 def photographs() -> list[np.ndarray]:
-    """The photographs that scikit-image and scikit-learn ship, as gray levels from 0 to 1."""
+    """Photographs that scikit-image and scikit-learn ship, as gray levels from 0 to 1."""
     from skimage import color, data, util
     from sklearn.datasets import load_sample_images
 

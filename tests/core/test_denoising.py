@@ -5,10 +5,10 @@ import pytest
 import pywt
 from scipy.stats import multivariate_normal, norm
 
-from ensemble_sim.recovery.amp.denoisers.patches import PatchMixture
 from ensemble_sim.recovery.amp.denoisers.samplets import Samplets
 from ensemble_sim.recovery.amp.denoisers.segments import smooth_segments
 from ensemble_sim.recovery.amp.denoisers.shrinkage import shrink
+from ensemble_sim.recovery.amp.denoisers.spectrum import Spectrum
 from ensemble_sim.recovery.amp.denoisers.undecimated import shrink_undecimated
 
 
@@ -66,13 +66,37 @@ def test_segments_equal_a_sum_over_every_partition():
     assert (slopes, segments) == pytest.approx(((moment - mean @ mean) / 0.5, count), rel=1e-3)
 
 
+@pytest.mark.parametrize("deviation", [1e-4, 0.3, 2.0])
+def test_a_long_line_taken_in_runs_gives_nearly_the_same_posterior(deviation, monkeypatch):
+    lengths = [9001, 3, 5000, 1, 17_777, 40, 8191]
+    truth = np.repeat(np.float32([0, 20, 1, -30, 1.5, 5, 2]), lengths)
+    noisy = truth + deviation * noise(len(truth))
+    arguments = noisy, deviation**2, 100.0, 7 / len(truth)
+    in_runs = smooth_segments(*arguments)
+    monkeypatch.setattr("ensemble_sim.recovery.amp.denoisers.segments._LONG_LINE", len(truth))
+    by_entry = smooth_segments(*arguments)
+    assert np.sum((in_runs[0] - by_entry[0]) ** 2) < 0.1 * np.sum((by_entry[0] - truth) ** 2)
+    assert in_runs[2] == pytest.approx(by_entry[2], rel=0.05)
+
+
+@pytest.mark.parametrize("shape", [(32, 32), (3, 300)])
+@pytest.mark.parametrize("polynomial", [[1], [1, 1], [1 / 3, 1, 1]], ids=["0.5", "1.5", "2.5"])
+def test_the_fitted_spectrum_is_near_the_filter_that_knows_the_covariance(polynomial, shape):
+    lags = np.hypot(*(axis[:, None] - axis for axis in np.indices(shape).reshape(2, -1))) / 4
+    covariance, identity = np.polyval(polynomial, lags) * np.exp(-lags), np.eye(len(lags))
+    truth = np.linalg.cholesky(covariance + 1e-9 * identity) @ noise((len(lags), 8), 1)
+    noisy = truth + 0.3 * noise(truth.shape)
+    best = covariance @ np.linalg.solve(covariance + 0.09 * identity, noisy)
+    fitted = [Spectrum(shape)(field.astype(np.float32), 0.09)[0] for field in noisy.T]
+    assert np.mean((fitted - truth.T) ** 2) < 1.15 * np.mean((best - truth) ** 2)
+
+
 def denoisers(shape):
     positions = np.indices(shape).reshape(2, -1).T + 0.3 * noise((np.prod(shape), 2), 3)
     return {
         "haar": lambda grid, t: shrink_undecimated(grid, t, filter_of("haar"), 3),
         "symlet": lambda grid, t: shrink_undecimated(grid, t, filter_of("sym4"), 2),
-        "patches": lambda grid, t: PatchMixture(4, 1)(grid, t),
-        "spaced patches": lambda grid, t: PatchMixture(7, 3)(grid, t),
+        "spectrum": lambda grid, t: Spectrum(shape)(grid.ravel(), t),
         "samplets": lambda grid, t: Samplets(positions, 6).denoise(grid.ravel(), t),
     }
 

@@ -55,7 +55,7 @@ def test_amps_error_rises_with_channel_noise_to_about_that_of_silence():
 
 
 @pytest.mark.parametrize(
-    ("field", "prior"), [(blocks(), "steps"), (spikes(0), "pixel"), (photograph(), "patches")]
+    ("field", "prior"), [(blocks(), "steps"), (spikes(0), "pixel"), (photograph(), "network")]
 )
 def test_auto_names_its_prior(field, prior):
     chips = es.Rademacher(3, field.size, 250)
@@ -79,9 +79,23 @@ def test_auto_halves_amps_error_on_a_photograph_with_either_chips(shape):
         )
 
 
-def test_with_few_slots_patches_still_beat_the_cosines():
+def test_with_few_slots_the_network_still_beats_the_cosines():
     field = photograph((96, 96))
     assert error(field, 300, chips=es.Walsh) < 0.85 * error(field, 300, "amp", chips=es.Walsh)
+
+
+@pytest.mark.parametrize(
+    ("field", "prior"),
+    [(blocks(4096), "steps"), (spikes(0, (64, 64)), "pixel"), (photograph((64, 64)), "network")],
+)
+def test_a_large_problem_loses_little_by_skipping_the_race(field, prior, monkeypatch):
+    chips = es.Walsh(0, field.size, 1024)
+    samples = sampled(field, chips, sensor=0.001)
+    raced = es.reconstruct(samples, chips, shape=field.shape)
+    monkeypatch.setattr("ensemble_sim.recovery.amp.race._is_large", lambda problem: True)
+    unraced = es.reconstruct(samples, chips, shape=field.shape)
+    assert unraced.chosen.split("+")[0] == prior
+    assert mse(unraced, field) < 1.2 * mse(raced, field)
 
 
 @pytest.mark.parametrize("dimensions", [2, 3])

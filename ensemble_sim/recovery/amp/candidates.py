@@ -40,7 +40,7 @@ class Candidates:
         self._sensor_noise = self._cells.noise.by_slot - observation.noise.by_slot
         self._share = min(slots / self._cells.layout.nodes, 1.0)
         self._scale = float(first.std())
-        found = families(Problem(self._cells, self._scale))
+        found = families(Problem(self._cells, self._scale), divergences=False)
         priors = [(name, each) for each in found for name in each.quick | each.costly]
         self._makers = {name: (each.quick | each.costly)[name] for name, each in priors}
         self.names = [name for name, _ in priors]

@@ -75,8 +75,8 @@ class MessagePassing:
         assert self._best is not None
         return self._best
 
-    def run(self, most: int, tolerance: float) -> "MessagePassing":
-        """Go on until two steps in a row lower the noise by less than `tolerance`."""
+    def run(self, most: int, tolerance: float, patience: int = 2) -> "MessagePassing":
+        """Go on until `patience` steps in a row lower the noise by less than `tolerance`."""
         sensor_noise = self.sensor_noise
         if isinstance(sensor_noise, np.ndarray):
             sensor_noise = float(sensor_noise.min())
@@ -85,7 +85,7 @@ class MessagePassing:
             # Progress is measured with the sensors' noise included, since it cannot be removed.
             gain = 1 - (variance + sensor_noise) / (self._best_variance + sensor_noise)
             self._stalls = self._stalls + 1 if gain < tolerance else 0
-            self.converged = self._stalls >= 2 or variance <= _EXACT
+            self.converged = self._stalls >= patience or variance <= _EXACT
             if not math.isfinite(variance):
                 break
             last = self.converged or count == most

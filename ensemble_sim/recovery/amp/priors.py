@@ -1,6 +1,5 @@
-"""Which priors suit which layout."""
+"""The priors that `auto` tries on each layout of nodes. The methods are in `denoisers`."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -8,26 +7,23 @@ from ensemble_sim.core.bases.named import make_basis
 from ensemble_sim.recovery.amp.denoisers.blend import uncentered
 from ensemble_sim.recovery.amp.denoisers.in_basis import InBasis
 from ensemble_sim.recovery.amp.denoisers.irregular import Embedding, Polynomials
-from ensemble_sim.recovery.amp.denoisers.local import (
-    HAAR,
-    SYMLET,
-    CoarsePatches,
-    Patches,
-    Segments,
-    Undecimated,
-)
+from ensemble_sim.recovery.amp.denoisers.local import HAAR, SYMLET, Segments, Undecimated
+from ensemble_sim.recovery.amp.denoisers.network import CoarseNetwork, Network, ProbedNetwork
 from ensemble_sim.recovery.amp.denoisers.sparse import Sparse
+from ensemble_sim.recovery.amp.denoisers.spectrum import Spectrum
 from ensemble_sim.recovery.amp.passing import Denoiser
 from ensemble_sim.recovery.amp.problem import Problem
 
 Makers = dict[str, Callable[[], Denoiser]]
 
-_CELLS_FOR_WIDE_PATCHES = 2**18
+# With more than twice this many nodes a slot, the network works on a coarser grid that has this
+# many cells a slot. More place an edge better. They are slower, and the network sees less far.
+_CELLS_A_SLOT = 10
 
 
 @dataclass(frozen=True)
 class PriorFamily:
-    """Priors for one kind of field. The quick `quick` race; the `costly` only join the blend.
+    """Priors for one kind of field. The `quick` ones race, and the `costly` only join the blend.
 
     A `flat` family has the field exactly level in most places.
     """
@@ -37,11 +33,17 @@ class PriorFamily:
     flat: bool = False
 
 
-def families(problem: Problem) -> list[PriorFamily]:
+def families(problem: Problem, divergences: bool = True) -> list[PriorFamily]:
+    """The families that suit the problem. The very first prior is the quickest for smooth fields.
+
+    Without `divergences`, a denoiser may save time by returning NaN in place of its divergence.
+    """
     layout, offset, embedding = problem.layout, problem.uneven_offset, Embedding(problem.layout)
     shape, adapt = embedding.shape, embedding.adapt
     smooth = PriorFamily({})
     sparse = PriorFamily({"pixel": lambda: uncentered(Sparse(), offset)}, flat=True)
+    if len(shape) == 2 and layout.is_full_grid:
+        smooth.quick["spectrum"] = lambda: Spectrum(shape)
     if layout.positions.shape[1] <= 2:
         smooth.quick["dct"] = lambda: InBasis(make_basis("dct", layout))
     if shape:
@@ -50,25 +52,17 @@ def families(problem: Problem) -> list[PriorFamily]:
         smooth.costly["symlets"] = lambda: adapt(Undecimated(shape, SYMLET))
         steps = PriorFamily({"steps": lambda: uncentered(adapt(Segments()), offset)}, flat=True)
         return [smooth, steps, sparse]
-
     if not layout.is_full_grid:
         smooth.quick["polynomials"] = lambda: Polynomials(layout)
     if len(shape) == 2:
-        share = problem.observation.projections.slots / layout.nodes
-        smooth.costly.update(_patch_priors(embedding, share))
+        smooth.costly["network"] = lambda: _network(problem, embedding, divergences)
     return [smooth, sparse]
 
 
-def _patch_priors(embedding: Embedding, slots_a_node: float) -> Makers:
-    """A patch's mean passes unshrunk, so the fewer the slots, the more a patch must cover."""
-    shape, adapt = embedding.shape, embedding.adapt
-    coarse = tuple(int(side * (4 * slots_a_node) ** 0.5) for side in shape)
-    small = math.prod(shape) <= _CELLS_FOR_WIDE_PATCHES
-    makers: Makers = {}
-    if min(shape) >= 4 and slots_a_node > (1 / 16 if small else 1 / 8):
-        makers["patches"] = lambda: adapt(Patches(shape, 4))
-    if min(shape) >= 14 and slots_a_node > 1 / 32 and small:
-        makers["wide-patches"] = lambda: adapt(Patches(shape, 7, stride=3))
-    if min(coarse) >= 8 and slots_a_node <= 1 / 8:
-        makers["coarse-patches"] = lambda: adapt(CoarsePatches(shape, coarse))
-    return makers
+def _network(problem: Problem, embedding: Embedding, divergences: bool) -> Denoiser:
+    if not divergences:
+        return Network(embedding)
+    share = _CELLS_A_SLOT * problem.observation.projections.slots / problem.nodes
+    if share < 0.5:
+        return embedding.adapt(CoarseNetwork(embedding.shape, share))
+    return ProbedNetwork(embedding)

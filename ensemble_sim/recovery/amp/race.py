@@ -6,6 +6,7 @@ rules families of priors out. `denoisers.blend` then weighs those that are left.
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -24,14 +25,16 @@ _HELD_EVERY, _MOST_HELD = 10, 2000
 # priors gets more room, since those may close the gap. Wider gaps are safer, and slower.
 _GAP, _GAP_WITH_COSTLY = 1.4, 2.4
 _NAMED_WEIGHT = 0.1  # the least share of a mix that is named in `chosen`
+# With more nodes and slots than these, chance hardly sways the blend's weights or a step's gain. So
+# there is no race, and one call or step settles what otherwise takes two.
+_MANY_NODES, _MANY_SLOTS = 2**18, 2**13
 
 
 def race_and_blend(problem: Problem) -> tuple[Estimate, float]:
     """The estimate, and the mean squared error that its priors expect of it."""
     if problem.is_flat:
         return Estimate(problem.field(), chosen="constant"), math.inf
-    finalists, leader = _race(problem)
-    blend, final = _blend(problem, finalists, leader.best, 0.0)
+    finalists, blend, final = (_without_race if _is_large(problem) else _with_race)(problem)
     if sensor_noise := estimate_sensor_noise(problem, final.best, finalists[0].flat):
         blend, final = _blend(problem, finalists, final.best, sensor_noise)
     error = final.best.variance * max(final.best.divergence, 1 / problem.nodes)
@@ -45,14 +48,39 @@ def named_by_weight(weights: Iterable[tuple[str, float]]) -> str:
     return "+".join(dict.fromkeys(notable.split("+")))
 
 
+def _is_large(problem: Problem) -> bool:
+    return problem.nodes > _MANY_NODES and len(problem.rows.samples) > _MANY_SLOTS
+
+
+def _with_race(problem: Problem) -> tuple[list[PriorFamily], Blend, MessagePassing]:
+    """The families in the blend, the best first, and the blend's run."""
+    finalists, leader = _race(problem)
+    return finalists, *_blend(problem, finalists, leader.best)
+
+
+def _without_race(problem: Problem) -> tuple[list[PriorFamily], Blend, MessagePassing]:
+    """The same for a large problem, where the quickest prior takes all the early steps."""
+    found = families(problem)
+    quickest = next(iter(found[0].quick.values()))
+    start = MessagePassing(problem, quickest()).run(60, 0.1, patience=1).best
+    finalists = [replace(family, costly={}) for family in found]
+    blend, final = _blend(problem, finalists, start)
+    # The costly priors repay their time where there are edges, and there Haar wavelets do well too.
+    if blend.weights.get("haar", 0) >= _NAMED_WEIGHT:
+        finalists = found
+        blend, final = _blend(problem, finalists, final.best)
+    best = max(blend.weights, key=blend.weights.__getitem__)
+    return sorted(finalists, key=lambda each: best not in each.quick | each.costly), blend, final
+
+
 def _blend(
-    problem: Problem, finalists: list[PriorFamily], start: Iterate, sensor_noise: float
+    problem: Problem, finalists: list[PriorFamily], start: Iterate, sensor_noise: float = 0.0
 ) -> tuple[Blend, MessagePassing]:
     makers = [item for family in finalists for item in (family.quick | family.costly).items()]
-    blend = Blend({name: make() for name, make in makers} | {"constant": constant}, patience=2)
-    return blend, MessagePassing(problem, blend, start=start, learned_noise=sensor_noise).run(
-        150, 0.03
-    )
+    patience = 1 if _is_large(problem) else 2
+    blend = Blend({name: make() for name, make in makers} | {"constant": constant}, patience)
+    run = MessagePassing(problem, blend, start=start, learned_noise=sensor_noise)
+    return blend, run.run(150, 0.03, patience)
 
 
 def _race(problem: Problem) -> tuple[list[PriorFamily], MessagePassing]:

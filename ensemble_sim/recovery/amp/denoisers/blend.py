@@ -51,11 +51,13 @@ class Blend:
         self.weights = dict.fromkeys(denoisers, 1 / len(denoisers))
 
     def __call__(self, noisy: Array, variance: float) -> tuple[Array, float]:
-        results = [denoise(noisy, variance) for denoise in self._denoisers.values()]
-        if len(results) == 1:
-            return results[0]
-        changes = np.stack([estimate - noisy for estimate, _ in results])
-        divergences = np.array([divergence for _, divergence in results])
+        count = len(self._denoisers)
+        if count == 1:
+            return next(iter(self._denoisers.values()))(noisy, variance)
+        changes, divergences = np.empty((count, len(noisy)), np.float32), np.empty(count)
+        for index, denoise in enumerate(self._denoisers.values()):
+            changes[index], divergences[index] = denoise(noisy, variance)
+        changes -= noisy
         # Up to a constant, SURE over the noise variance is wᵀ·overlaps·w + 2·divergences·w.
         overlaps = (changes @ changes.T).astype(np.float64) / (len(noisy) * variance)
         # SURE is itself noisy where few values stand out of the noise. A penalty that grows with a

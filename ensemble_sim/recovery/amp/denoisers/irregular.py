@@ -5,6 +5,7 @@ moves the nodes onto a full line or grid, so that the denoisers for those apply.
 """
 
 import weakref
+from functools import cached_property
 
 import cachetools
 import numpy as np
@@ -70,6 +71,7 @@ class Embedding:
 
     def __init__(self, layout: Layout) -> None:
         self.shape: tuple[int, ...] = ()
+        self._nodes = layout.nodes
         # Each node's cell, and each cell's node. Both stay None on a full grid.
         self._cells: Array | None = None
         self._sources: Array | None = None
@@ -85,20 +87,43 @@ class Embedding:
             cells = np.flatnonzero(np.arange(lengths.max()) < lengths[:, np.newaxis])
             self._fill((len(lengths), int(lengths.max())), cells[inverse_permutation(order)])
 
+    def grid(self, values: Array) -> Array:
+        """The nodes' values as an array of `shape`."""
+        return (values if self._sources is None else values[self._sources]).reshape(self.shape)
+
+    def at_nodes(self, grid: Array) -> Array:
+        """The inverse of `grid`."""
+        return grid.ravel() if self._cells is None else grid.ravel()[self._cells]
+
+    @cached_property
+    def empty(self) -> Array:
+        """An array of `shape`, true where a cell holds no node of its own."""
+        empty = np.full(self.shape, self._cells is not None)
+        if self._cells is not None:
+            empty.flat[self._cells] = False
+        return empty
+
+    @cached_property
+    def probe(self) -> Array:
+        """A random sign for each node.
+
+        A finite difference along these signs measures a denoiser's divergence (Ramani, Blu and
+        Unser, "Monte-Carlo SURE", 2008).
+        """
+        return np.random.default_rng(0).choice(np.array([-1, 1], np.float32), self._nodes)
+
     def adapt(self, denoise: Denoiser) -> Denoiser:
         """Turn a denoiser of arrays of `shape` into a denoiser of the nodes."""
         cells, sources = self._cells, self._sources
         if cells is None or sources is None:
             return denoise
-        probe = np.random.default_rng(0).choice([-1, 1], len(cells)).astype(np.float32)
 
         def on_nodes(noisy: Array, variance: float) -> tuple[Array, float]:
             estimate, divergence = denoise(noisy[sources], variance)
             if len(sources) > _NEARLY_FULL * len(cells):
                 # Copied cells repeat their node's noise, which the denoiser's own divergence
-                # ignores. So measure the divergence by a finite difference along random signs
-                # (Ramani, Blu and Unser, "Monte-Carlo SURE", 2008).
-                step = np.float32(0.2 * variance**0.5)
+                # ignores. So the divergence is measured.
+                step, probe = np.float32(0.2 * variance**0.5), self.probe
                 perturbed = denoise((noisy + step * probe)[sources], variance)[0]
                 divergence = float(
                     np.clip((perturbed - estimate)[cells] @ probe / step / len(cells), 0, 1)

@@ -1,17 +1,14 @@
-"""Denoisers that use a node's neighbors on a line or a grid: wavelets, patches and segments.
+"""Denoisers that use a node's neighbors on a line or a grid: wavelets and segments.
 
-The methods, with their sources, are in `undecimated`, `patches` and `segments`. The classes here
+The methods, with their sources, are in `undecimated` and `segments`. The classes here
 choose their parameters and give them the form that message passing calls.
 """
 
-import math
-
 import numpy as np
-from scipy.fft import dctn, idctn
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.recovery.amp.denoisers.patches import PatchMixture
 from ensemble_sim.recovery.amp.denoisers.segments import smooth_segments
+from ensemble_sim.recovery.amp.denoisers.tiles import tiles
 from ensemble_sim.recovery.amp.denoisers.undecimated import shrink_undecimated
 
 HAAR = np.sqrt([0.5, 0.5])
@@ -34,41 +31,15 @@ class Undecimated:
 
     def __call__(self, noisy: Array, variance: float) -> tuple[Array, float]:
         grid = noisy.reshape(self._shape)
-        estimate, divergence = shrink_undecimated(grid, variance, self._low_pass, self._levels)
-        return estimate, _with_margin(divergence, 0.06 * grid.ndim)
-
-
-class Patches:
-    """Smooths each overlapping patch of a grid under the texture that suits it best."""
-
-    def __init__(self, shape: tuple[int, ...], side: int, stride: int = 1) -> None:
-        self._shape, self._mixture = shape, PatchMixture(side, stride)
-
-    def __call__(self, noisy: Array, variance: float) -> tuple[Array, float]:
-        # Assuming up to 18% more noise than there is gives cleaner edges. The excess fades as the
-        # noise nears the field's own variance, which message passing has scaled to about 1.
-        overstated = variance * (1 + 0.18 / (1 + 10 * variance**2))
-        estimate, divergence = self._mixture(noisy.reshape(self._shape), overstated)
-        return estimate, _with_margin(divergence, 0.04)
-
-
-class CoarsePatches:
-    """Denoises a low-resolution copy of the grid, of shape `coarse`, by patches.
-
-    The copy holds the lowest DCT frequencies. The higher ones, which few slots could not determine,
-    are set to zero.
-    """
-
-    def __init__(self, shape: tuple[int, ...], coarse: tuple[int, ...]) -> None:
-        self._shape, self._coarse, self._patches = shape, coarse, Patches(coarse, 4)
-
-    def __call__(self, noisy: Array, variance: float) -> tuple[Array, float]:
-        (rows, columns), share = self._coarse, math.prod(self._coarse) / len(noisy)
-        spectrum = dctn(noisy.reshape(self._shape), norm="ortho")[:rows, :columns]
-        downsampled = idctn(spectrum, norm="ortho") * np.float32(share**0.5)
-        estimate, divergence = self._patches(downsampled, variance * share)
-        spectrum = dctn(estimate.reshape(self._coarse), norm="ortho") * np.float32(share**-0.5)
-        return idctn(spectrum, s=self._shape, norm="ortho").ravel(), divergence * share
+        estimate, divergence = np.empty_like(grid), 0.0
+        for own, seen, inner in tiles(self._shape):
+            shrunk, part = shrink_undecimated(grid[seen], variance, self._low_pass, self._levels)
+            estimate[own] = shrunk.reshape(grid[seen].shape)[inner]
+            divergence += part * (estimate[own].size / grid.size)
+        # The computed divergence ignores mirrored edges, and that the prior was learned from the
+        # same noise. If it is too low, message passing fits its own error, whereas one that is too
+        # high costs little. So it is raised a little, and stays between 0 and 1.
+        return estimate.ravel(), divergence + 0.06 * grid.ndim * divergence * (1 - divergence)
 
 
 class Segments:
@@ -89,13 +60,3 @@ class Segments:
             centered, variance, 2 * field_variance, jump_chance
         )
         return estimate + mean, float(np.clip(total_divergence, 1, count)) / count
-
-
-def _with_margin(divergence: float, margin: float) -> float:
-    """Raise a divergence a little, keeping it between 0 and 1.
-
-    The computed divergence ignores mirrored edges, and that the prior was learned from the same
-    noise. If it is too low, message passing fits its own error, whereas one that is too high costs
-    little.
-    """
-    return divergence + margin * divergence * (1 - divergence)

@@ -18,6 +18,8 @@ from ensemble_sim.recovery.amp.denoisers.shrinkage import shrink
 _LEAST_SPIKE = 2.0
 # Steps of expectation-maximization. More would fit faint spikes better, and slow every call.
 _FITTING_STEPS = 8
+# The spikes are fitted to about this many nodes at most. More would add time and little precision.
+_MOST_FITTED = 2**15
 
 
 class Sparse:
@@ -64,7 +66,10 @@ class _SpikePrior:
     @classmethod
     def fit(cls, excess: Array) -> "_SpikePrior | None":
         """Fit to each node's excess over the background. None if less than one spike is found."""
-        count, candidates = len(excess), excess[np.abs(excess) > _LEAST_SPIKE].astype(np.float64)
+        candidates = excess[np.abs(excess) > _LEAST_SPIKE]
+        # A lone spike must not be skipped, so only a field with very many large values is thinned.
+        step = 1 + np.count_nonzero(candidates**2 > 2 * np.log(len(excess))) // _MOST_FITTED
+        count, candidates = len(excess) / step, candidates[::step].astype(np.float64)
         # Start from the nodes that pass the universal threshold, which noise alone rarely does.
         chance = (candidates**2 > 2 * np.log(count)).astype(float)
         spikes = None

@@ -1,0 +1,1 @@
+"""Training of the small network that `auto` uses to denoise a grid."""

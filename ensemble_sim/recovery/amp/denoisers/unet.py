@@ -1,0 +1,74 @@
+"""A small U-Net that predicts the white noise in a grid, run from its stored weights.
+
+The design follows DRUNet (Zhang and others, "Plug-and-play image restoration with deep denoiser
+prior", 2021): residual blocks at a half, a quarter and an eighth of the grid's resolution. The
+script `analysis/denoiser` defines the same layers in PyTorch, trains them and writes `unet.npz`.
+"""
+
+import functools
+from importlib import resources
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ensemble_sim.core.arrays import Array
+from ensemble_sim.recovery.amp.denoisers.convolution import Canvas, Layer
+
+
+def predict_noise(noisy: Array, empty: Array) -> Array:
+    """The expected noise in a float32 grid, whose noise must have unit variance.
+
+    `empty` is true where a cell has no node, and holds a copy of the nearest one.
+    """
+    fine, middle, coarse = _canvases(noisy.shape)
+    at_fine = _block(0, fine, _enter(fine, noisy, empty))
+    at_middle = _block(1, middle, _descend(0, fine, at_fine, middle))
+    at_coarse = _block(3, coarse, _block(2, coarse, _descend(1, middle, at_middle, coarse)))
+    _ascend("up.0", 1, coarse, at_coarse, middle.grids(at_middle))
+    _ascend("up.1", 1, middle, _block(4, middle, at_middle), fine.grids(at_fine))
+    noise = np.zeros((1, *noisy.shape), np.float32)
+    _ascend("exit", 3, fine, _block(5, fine, at_fine), noise)
+    return noise[0]
+
+
+def _enter(canvas: Canvas, noisy: Array, empty: Array) -> Array:
+    """The first layer: 4 × 4 filters at every second cell. Beyond the edge, cells are empty."""
+    margins = [(1, 1 + side % 2) for side in noisy.shape]
+    inputs = np.stack([np.pad(noisy, margins, "edge"), np.pad(empty, margins, constant_values=1)])
+    windows = sliding_window_view(inputs, (4, 4), axis=(1, 2))[:, ::2, ::2].transpose(3, 4, 0, 1, 2)
+    # Each entry of a window becomes a channel.
+    features = canvas.blank(32)
+    canvas.grids(features)[...] = windows.reshape(32, *canvas.shape)
+    return _layers()["entry"](canvas, features, canvas.taps(1, 32))
+
+
+def _block(index: int, canvas: Canvas, features: Array) -> Array:
+    """A residual block, which adds to `features` in place."""
+    taps = canvas.taps(3, len(features))
+    hidden = _layers()[f"blocks.{index}.first"](canvas, features, taps, rectify=True)
+    return _layers()[f"blocks.{index}.second"](canvas, hidden, taps, onto=features)
+
+
+def _descend(index: int, canvas: Canvas, features: Array, coarser: Canvas) -> Array:
+    """A layer of stride 2."""
+    folded = coarser.fold(canvas.grids(features))
+    return _layers()[f"down.{index}"](coarser, folded, coarser.strided_taps(len(features)))
+
+
+def _ascend(name: str, side: int, canvas: Canvas, features: Array, finer: Array) -> None:
+    """A layer that gives 2 × 2 cells for each position, and adds them to the grids `finer`."""
+    folded = _layers()[name](canvas, features, canvas.taps(side, len(features)))
+    canvas.unfold_onto(folded, finer)
+
+
+@functools.lru_cache(maxsize=16)
+def _canvases(shape: tuple[int, int]) -> list[Canvas]:
+    return [Canvas((-(-shape[0] // step), -(-shape[1] // step))) for step in (2, 4, 8)]
+
+
+@functools.cache
+def _layers() -> dict[str, Layer]:
+    """The file holds a matrix for each layer: a row for each output channel, with the bias last."""
+    with resources.files(__package__).joinpath("unet.npz").open("rb") as file:
+        stored = {name: matrix.astype(np.float32) for name, matrix in np.load(file).items()}
+    return {name: Layer.of(matrix[:, :-1], matrix[:, -1]) for name, matrix in stored.items()}
