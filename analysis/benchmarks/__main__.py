@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import inspect
 import os
 import pkgutil
 import platform
@@ -28,7 +29,10 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m analysis.benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(names)}; all by default")
     parser.add_argument("--data", type=Path, help="the folder with era5_uk/ and the other sets")
+    parser.add_argument("--release", type=Path, help="an earlier release's source, to run beside")
     options = parser.parse_args()
+    if options.release and not (options.release / "ensemble_sim").is_dir():
+        parser.error(f"--release: {options.release} has no folder ensemble_sim")
     if unknown := set(options.names) - set(names):
         parser.error(f"no benchmark named {', '.join(sorted(unknown))}")
     os.environ.update(dict.fromkeys(ONE_THREAD, "1"))  # before NumPy loads
@@ -37,7 +41,9 @@ def main() -> int:
     missed = 0
     for name in options.names or names:
         print(f"\n### {name}\n\n| Figure | Measured | Target | Note |\n|---|---|---|---|")
-        for found in importlib.import_module(f"{__package__}.bench_{name}").measure(options.data):
+        measure = importlib.import_module(f"{__package__}.bench_{name}").measure
+        compares = "release" in inspect.signature(measure).parameters
+        for found in measure(options.data, options.release) if compares else measure(options.data):
             missed += not found.met
             target = found.target + ("" if found.met else " **missed**")
             value = f"{found.value:,.0f}" if abs(found.value) >= 1000 else f"{found.value:.3g}"

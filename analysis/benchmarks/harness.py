@@ -2,6 +2,7 @@
 
 import multiprocessing
 import re
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -51,9 +52,21 @@ def side_by_side(*jobs: Callable[[], object], repeats: int = 5, warm: bool = Tru
     return best
 
 
-def in_fresh_process(job: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+def fresh_process(release: Path | None = None) -> ProcessPoolExecutor:
+    """One new process. It imports ensemble_sim from the folder `release`, if that is given."""
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _prefer, (release,))
+
+
+def _prefer(folder: Path | None) -> None:
+    if folder:
+        sys.path.insert(0, str(folder))
+
+
+def in_fresh_process(
+    job: Callable[..., Any], *arguments: Any, release: Path | None = None
+) -> tuple[Any, float]:
     """The job's result, and the most bytes that its process held. Needs Linux."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    with fresh_process(release) as pool:
         return pool.submit(_with_peak_memory, job, *arguments).result()
 
 

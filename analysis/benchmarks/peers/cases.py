@@ -37,14 +37,13 @@ class Score:
 class Case:
     """A square field of zero mean and unit variance, seen through a quarter as many slots."""
 
-    def __init__(self, name: str, side: int, chips: Any = None, noise: float = 0.0) -> None:
-        self.name = f"{name} {side}×{side}" + (f", sensor noise {noise:g}" if noise else "")
+    def __init__(self, name: str, side: int) -> None:
+        self.name = f"{name} {side}×{side}"
         self.shape, nodes = (side, side), side**2
         field = _terrain(side) if name == "terrain" else _photograph(name, side)
         self.truth = ((field - field.mean()) / field.std()).ravel()
-        self.chips = (chips or es.Rademacher)(seed=side, nodes=nodes, slots=nodes // 4)
-        errors = noise**0.5 * np.random.default_rng(side).standard_normal(nodes)
-        self.samples = (self.chips @ (self.truth + errors)).astype(np.float32)
+        self.chips = es.Rademacher(seed=side, nodes=nodes, slots=nodes // 4)
+        self.samples = (self.chips @ self.truth).astype(np.float32)
 
     @cached_property
     def matrix(self) -> np.ndarray:
@@ -113,6 +112,6 @@ def _terrain(side: int) -> np.ndarray:
 def _photograph(name: str, side: int) -> np.ndarray:
     from skimage import color, data, transform
 
-    image = data.stereo_motorcycle()[0] if name == "motorcycle" else getattr(data, name)()
+    image = getattr(data, name)()
     gray = color.rgb2gray(image) if image.ndim == 3 else image.astype(float)
     return transform.resize(gray, (side, side), anti_aliasing=True)

@@ -1,4 +1,4 @@
-"""SPAMS' OMP, skglm's MCP, celer's Lasso and PyLops' FISTA, each at its best basis and weight."""
+"""SPAMS' OMP, skglm's MCP and celer's Lasso, each at its best basis and weight."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -6,13 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-import ensemble_sim as es
 from analysis.benchmarks.peers.cases import (
     NEAR_BEST,
     Case,
     Score,
     cheapest_near_best,
-    quickest_to_settle,
     timed,
 )
 from analysis.benchmarks.peers.transforms import BASES, Transform
@@ -63,9 +61,9 @@ def _lasso_path(case: Case, transform: Transform) -> LassoPath:
 
 
 def _largest_gain(case: Case) -> float:
-    """The squared norm of the matrix: 1 for orthonormal rows, else the Marchenko-Pastur edge."""
+    """The squared norm of the matrix, from the upper edge of the Marchenko-Pastur law."""
     slots, nodes = case.chips.shape
-    return 1.0 if isinstance(case.chips, es.Walsh) else 1.02 * (1 + (slots / nodes) ** 0.5) ** 2
+    return 1.02 * (1 + (slots / nodes) ** 0.5) ** 2
 
 
 def _has_leveled_off(errors: list[float]) -> bool:
@@ -162,34 +160,3 @@ def _mcp(dictionary: Dictionary, path: LassoPath) -> Score:
     mse, concavity, last = min(tuned)
     shortcut = ladder[last::-2][:3][::-1]
     return dictionary.score("skglm MCP", mse, lambda: [*follow(concavity, shortcut)][-1])
-
-
-def fista(case: Case) -> Score:
-    """PyLops' FISTA on our own fast operator, at the basis and weight that suit it."""
-    import pylops
-
-    path = lasso_paths(case)[0]
-    transform = path.transform
-    operator = pylops.FunctionOperator(
-        lambda coefficients: case.chips @ transform.synthesize(coefficients),
-        lambda residual: transform.analyze(case.chips.T @ residual),
-        *case.chips.shape,
-        dtype="float32",
-    )
-
-    def solve(weight: float, iterations: int, callback: Callable[..., None] | None) -> np.ndarray:
-        options = {"eps": 2 * weight, "alpha": 1 / _largest_gain(case), "tol": 0.0}
-        return pylops.fista(operator, case.samples, niter=iterations, callback=callback, **options)[
-            0
-        ]
-
-    def errors_at(weight: float) -> list[float]:
-        errors: list[float] = []
-        solve(weight, 150, lambda theta: errors.append(case.mse(transform.synthesize(theta))))
-        return errors
-
-    # A larger weight converges sooner, and may come near enough.
-    runs = {weight: errors_at(weight) for weight in path.weight * np.array([2.0, 1.0, 0.5])}
-    best, iterations, weight = quickest_to_settle(runs)
-    seconds = timed(lambda: solve(weight, iterations, None))[1]
-    return Score("PyLops FISTA", min(best, path.mse), seconds, basis=transform.name)
