@@ -45,6 +45,7 @@ def test_links_and_source_paths_lead_somewhere(page):
 
 def test_the_notebook_is_stored_without_outputs_and_runs(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.delenv("MPLBACKEND", raising=False)  # the kernel must use its own, as for a user
     notebook = nbformat.read(NOTEBOOK, as_version=4)
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
     NotebookClient(notebook, timeout=200, resources={"metadata": {"path": tmp_path}}).execute()
