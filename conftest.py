@@ -1,12 +1,17 @@
 """Fixtures for both the tests and the examples in docstrings."""
 
-import os
 import sys
 from collections.abc import Iterator
 
 import pytest
 
-os.environ.setdefault("MPLBACKEND", "agg")  # an example's plt.show() must not open a window
+
+@pytest.fixture(autouse=True, scope="session")
+def _open_no_window() -> None:
+    # It is imported here, since the tests limit NumPy's threads before anything loads it.
+    import matplotlib
+
+    matplotlib.use("agg")
 
 
 @pytest.fixture(autouse=True)

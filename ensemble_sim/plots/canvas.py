@@ -24,6 +24,7 @@ Size = tuple[float, float]  # a width and a height in inches
 _NARROWEST_PANEL = 1.7
 # A label may be this many inches longer than its panel. More could run off the figure's edge.
 _OVERHANG = 0.08
+_NO_LAYOUT: dict[Any, Any] = {"figure.autolayout": False, "figure.constrained_layout.use": False}
 
 
 def _broken(text: str) -> str:
@@ -43,6 +44,14 @@ class PaperFigure(Figure):
     def savefig(self, *args: Any, **kwargs: Any) -> None:
         with styled():
             super().savefig(*args, **kwargs)
+
+    def freeze_layout(self) -> None:
+        """Lay the panels out for good. Otherwise every save draws the figure twice."""
+        if engine := self.get_layout_engine():
+            with styled():
+                engine.execute(self)
+            with matplotlib.rc_context(_NO_LAYOUT):
+                self.set_layout_engine(None)
 
     def _repr_png_(self) -> bytes:
         self.savefig(image := io.BytesIO(), format="png")

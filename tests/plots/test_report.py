@@ -77,8 +77,7 @@ def test_users_names_stay_text_in_a_notebook():
         assert "<b>x" not in shown._repr_html_()
 
 
-def test_a_notebook_shows_tables_a_bar_and_each_figure_once(monkeypatch):
-    monkeypatch.delenv("MPLBACKEND")
+def test_a_notebook_shows_tables_a_bar_and_each_figure_once():
     cells = [
         "import ensemble_sim as es\nfrom tests.small import small\nscenario = small()\nscenario",
         "results = es.run(scenario, progress=True, workers=1)\nresults",

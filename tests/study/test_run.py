@@ -111,7 +111,7 @@ def test_users_names_stay_text(tmp_path):
     results = run({"schemes": schemes}, out=tmp_path / "out", figures=True)
     assert pd.read_csv(tmp_path / "out/summary.csv")["scheme"].tolist() == ["'=1+1", *names[1:]]
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
-    labels = [text.get_text() for text in results.plot("error").legends[0].get_texts()]
+    labels = [text.get_text() for text in results.plot("error").axes[0].get_xticklabels()]
     assert labels == ["=1+1", r"\$x^\$", *names[2:]]
 
 

@@ -133,13 +133,13 @@ class Results(ResultTables):
         >>> figure.axes[0].get_xlabel()
         'slots'
         """
-        from ensemble_sim.study.results import figures
+        from ensemble_sim.study.results.figures import kinds
 
         options |= {"ax": ax, "figsize": figsize, "title": title, "legend": legend}
         options |= {"xscale": xscale, "xlabel": xlabel, "xlim": xlim}
         options |= {"yscale": yscale, "ylabel": ylabel, "ylim": ylim}
         options |= {"labels": labels, "styles": styles, "theory": theory, "power_unit": power_unit}
-        return figures.draw(self, kind or figures.fitting_kinds(self)[0], options, shown=True)
+        return kinds.draw(self, kind or kinds.fitting_kinds(self)[0], options, shown=True)
 
     def save(self, folder: str | os.PathLike[str], figures: bool = True) -> None:
         """Write the scenario, the tables as CSV, and the figures as PNG and PDF.
@@ -180,7 +180,7 @@ class Results(ResultTables):
             if len(table):
                 write_table(files, f"{name}.csv", table)
         if figures and len(self.failures) < len(self.trials):
-            from ensemble_sim.study.results.figures import save_all
+            from ensemble_sim.study.results.figures.kinds import save_all
 
             save_all(self, files)
         remove_outdated(files, with_figures=figures)

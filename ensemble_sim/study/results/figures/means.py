@@ -10,10 +10,8 @@ from ensemble_sim.plots.axes import Theory
 from ensemble_sim.plots.canvas import Canvas
 from ensemble_sim.plots.style import literal
 from ensemble_sim.study.results.detection import detection_tables
-from ensemble_sim.study.results.intervals import column_intervals
-from ensemble_sim.study.results.labels import SEARCHED_POWERS, Columns
-from ensemble_sim.study.results.reading import DENSITY_KEYS, dates_of, keys_apart_from
-from ensemble_sim.study.results.selection import (
+from ensemble_sim.study.results.figures.labels import SEARCHED_POWERS, Columns
+from ensemble_sim.study.results.figures.selection import (
     MOST_PANELS,
     Where,
     curve_layout,
@@ -22,6 +20,8 @@ from ensemble_sim.study.results.selection import (
     selected,
     varying_keys,
 )
+from ensemble_sim.study.results.intervals import column_intervals
+from ensemble_sim.study.results.reading import DENSITY_KEYS, dates_of, keys_apart_from
 from ensemble_sim.study.results.summary import bounds_of, metric_in, metric_stored, with_ends
 from ensemble_sim.study.results.tables import ResultTables
 

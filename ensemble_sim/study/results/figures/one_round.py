@@ -11,10 +11,10 @@ from ensemble_sim.model.catalog import suggest
 from ensemble_sim.plots import network
 from ensemble_sim.plots.canvas import Canvas
 from ensemble_sim.plots.fields import PARTS, reconstructions
-from ensemble_sim.study.results.examples import example_at, round_number
-from ensemble_sim.study.results.labels import Columns
+from ensemble_sim.study.results.figures.examples import example_at, round_number
+from ensemble_sim.study.results.figures.labels import Columns
+from ensemble_sim.study.results.figures.selection import Where, selected, varying_keys
 from ensemble_sim.study.results.reading import dates_of
-from ensemble_sim.study.results.selection import Where, selected, varying_keys
 from ensemble_sim.study.results.tables import ResultTables
 
 

@@ -4,33 +4,33 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.files import OwnFiles
 from ensemble_sim.model.catalog import suggest
-from ensemble_sim.plots.canvas import Canvas, Figure
-from ensemble_sim.study.results import round_figures, sweep_figures
-from ensemble_sim.study.results.labels import Columns
-from ensemble_sim.study.results.selection import varying_keys
+from ensemble_sim.plots.canvas import Canvas, Figure, PaperFigure
+from ensemble_sim.study.results.figures import means, one_round
+from ensemble_sim.study.results.figures.labels import Columns
+from ensemble_sim.study.results.figures.selection import varying_keys
 from ensemble_sim.study.results.tables import ResultTables
 
 # Each takes the results, a canvas and the columns' descriptions, and then its own options. The
 # first that suits a study is its main figure.
 _KINDS: dict[str, Callable[..., None]] = {
-    "required": sweep_figures.needed,
-    "heatmap": sweep_figures.heat_map,
-    "success": sweep_figures.success,
-    "metrics": sweep_figures.metrics,
-    "error": sweep_figures.error,
-    "roc": sweep_figures.detection,
-    "time": sweep_figures.over_time,
-    "fields": round_figures.fields,
-    "energy": functools.partial(sweep_figures.error, x="energy"),
-    "topology": round_figures.topology,
-    "timeline": round_figures.timeline,
+    "required": means.needed,
+    "heatmap": means.heat_map,
+    "success": means.success,
+    "metrics": means.metrics,
+    "error": means.error,
+    "roc": means.detection,
+    "time": means.over_time,
+    "fields": one_round.fields,
+    "energy": functools.partial(means.error, x="energy"),
+    "topology": one_round.topology,
+    "timeline": one_round.timeline,
 }
 # With this few values of a second swept key, a row of curves reads better than a heat map.
 _MOST_PANELS_OF_CURVES = 3
@@ -103,7 +103,7 @@ def fitting_kinds(results: ResultTables) -> list[str]:
 def save_all(results: ResultTables, files: OwnFiles) -> None:
     """Write each figure that suits the study, as PNG and PDF."""
     for kind in fitting_kinds(results):
-        figure = draw(results, kind, {})
+        figure = cast(PaperFigure, draw(results, kind, {}))
+        figure.freeze_layout()
         for suffix in (".png", ".pdf"):
             files.write(kind + suffix, figure.savefig)
-            figure.set_layout_engine("none")  # the first save laid it out
