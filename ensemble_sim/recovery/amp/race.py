@@ -28,6 +28,9 @@ _NAMED_WEIGHT = 0.1  # the least share of a mix that is named in `chosen`
 # With more nodes and slots than these, chance hardly sways the blend's weights or a step's gain. So
 # there is no race, and one call or step settles what otherwise takes two.
 _MANY_NODES, _MANY_SLOTS = 2**18, 2**13
+# The blend stops once steps lower the noise by less than this share. Smooth fields and pictures
+# keep gaining slowly for longer, so a blend with the network has a lower one, and takes more steps.
+_TOLERANCE, _TOLERANCE_WITH_NETWORK = 0.03, 0.015
 
 
 def race_and_blend(problem: Problem) -> tuple[Estimate, float]:
@@ -80,7 +83,8 @@ def _blend(
     patience = 1 if _is_large(problem) else 2
     blend = Blend({name: make() for name, make in makers} | {"constant": constant}, patience)
     run = MessagePassing(problem, blend, start=start, learned_noise=sensor_noise)
-    return blend, run.run(150, 0.03, patience)
+    tolerance = _TOLERANCE_WITH_NETWORK if "network" in blend.weights else _TOLERANCE
+    return blend, run.run(150, tolerance, patience)
 
 
 def _race(problem: Problem) -> tuple[list[PriorFamily], MessagePassing]:

@@ -9,7 +9,6 @@ import functools
 from importlib import resources
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.recovery.amp.denoisers.convolution import Canvas, Layer
@@ -33,12 +32,17 @@ def predict_noise(noisy: Array, empty: Array) -> Array:
 
 def _enter(canvas: Canvas, noisy: Array, empty: Array) -> Array:
     """The first layer: 4 × 4 filters at every second cell. Beyond the edge, cells are empty."""
-    margins = [(1, 1 + side % 2) for side in noisy.shape]
-    inputs = np.stack([np.pad(noisy, margins, "edge"), np.pad(empty, margins, constant_values=1)])
-    windows = sliding_window_view(inputs, (4, 4), axis=(1, 2))[:, ::2, ::2].transpose(3, 4, 0, 1, 2)
-    # Each entry of a window becomes a channel.
+    rows, columns = canvas.shape
+    inputs = np.ones((2, 2 * rows + 2, 2 * columns + 2), np.float32)
+    down, across = (np.arange(-1, length - 1) for length in inputs.shape[1:])
+    inputs[0] = noisy.take(down, axis=0, mode="clip").take(across, axis=1, mode="clip")
+    inputs[1, 1 : 1 + noisy.shape[0], 1 : 1 + noisy.shape[1]] = empty
+    # Each entry of a 4 × 4 window becomes a channel.
     features = canvas.blank(32)
-    canvas.grids(features)[...] = windows.reshape(32, *canvas.shape)
+    grids = canvas.grids(features)
+    for tap in range(16):
+        window = inputs[:, tap // 4 :: 2, tap % 4 :: 2]
+        grids[2 * tap : 2 * tap + 2] = window[:, :rows, :columns]
     return _layers()["entry"](canvas, features, canvas.taps(1, 32))
 
 
