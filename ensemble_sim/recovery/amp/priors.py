@@ -11,6 +11,7 @@ from ensemble_sim.recovery.amp.denoisers.local import HAAR, SYMLET, Segments, Un
 from ensemble_sim.recovery.amp.denoisers.network import CoarseNetwork, Network, ProbedNetwork
 from ensemble_sim.recovery.amp.denoisers.sparse import Sparse
 from ensemble_sim.recovery.amp.denoisers.spectrum import Spectrum
+from ensemble_sim.recovery.amp.denoisers.tiles import TILE_CELLS
 from ensemble_sim.recovery.amp.passing import Denoiser
 from ensemble_sim.recovery.amp.problem import Problem
 
@@ -18,7 +19,8 @@ Makers = dict[str, Callable[[], Denoiser]]
 
 # With more than twice this many nodes a slot, the network works on a coarser grid that has this
 # many cells a slot. More place an edge better. They are slower, and the network sees less far.
-_CELLS_A_SLOT = 10
+# A grid of several tiles gets fewer, since there the network would take most of the time.
+_CELLS_A_SLOT, _CELLS_A_SLOT_IF_TILED = 10, 4
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,8 @@ def families(problem: Problem, divergences: bool = True) -> list[PriorFamily]:
 def _network(problem: Problem, embedding: Embedding, divergences: bool) -> Denoiser:
     if not divergences:
         return Network(embedding)
-    share = _CELLS_A_SLOT * problem.observation.projections.slots / problem.nodes
+    cells_a_slot = _CELLS_A_SLOT_IF_TILED if problem.nodes > TILE_CELLS else _CELLS_A_SLOT
+    share = cells_a_slot * problem.observation.projections.slots / problem.nodes
     if share < 0.5:
         return embedding.adapt(CoarseNetwork(embedding.shape, share))
     return ProbedNetwork(embedding)

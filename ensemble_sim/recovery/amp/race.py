@@ -83,8 +83,8 @@ def _blend(
     patience = 1 if _is_large(problem) else 2
     blend = Blend({name: make() for name, make in makers} | {"constant": constant}, patience)
     run = MessagePassing(problem, blend, start=start, learned_noise=sensor_noise)
-    tolerance = _TOLERANCE_WITH_NETWORK if "network" in blend.weights else _TOLERANCE
-    return blend, run.run(150, tolerance, patience)
+    thorough = "network" in blend.weights and not _is_large(problem)
+    return blend, run.run(150, _TOLERANCE_WITH_NETWORK if thorough else _TOLERANCE, patience)
 
 
 def _race(problem: Problem) -> tuple[list[PriorFamily], MessagePassing]:

@@ -6,7 +6,6 @@ output channels and positions stays in registers while the taps are added up.
 """
 
 import functools
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +20,7 @@ from ensemble_sim.core.compiled.jit import kernel
 from ensemble_sim.core.compiled.register_lookup import usable_lanes
 
 
+@functools.cache
 def _block() -> tuple[int, int]:
     """The channels and positions of a block: as many as the processor's registers hold."""
     return (8, 32) if 16 in usable_lanes() else (4, 16)
@@ -69,21 +69,34 @@ class Canvas:
     def fold(self, fine: Array) -> Array:
         """Grids of twice the resolution as four times the channels, one for each of 2 × 2 cells."""
         folded = self.blank(4 * len(fine))
-        for part, phase in self._phases(folded, fine):
-            part[:, : phase.shape[1], : phase.shape[2]] = phase
+        _fold(fine, self.grids(folded))
         return folded
 
     def unfold_onto(self, folded: Array, fine: Array) -> None:
         """Undo `fold`, and add the result to the grids `fine`."""
-        for part, phase in self._phases(folded, fine):
-            phase += part[:, : phase.shape[1], : phase.shape[2]]
+        _add_unfolded(self.grids(folded), fine)
 
-    def _phases(self, folded: Array, fine: Array) -> Iterator[tuple[Array, Array]]:
-        """Each quarter of the folded channels, with the cells of `fine` that it stands for."""
-        grids = self.grids(folded)
-        for index in range(4):
-            part = grids[index * len(fine) : (index + 1) * len(fine)]
-            yield part, fine[:, index // 2 :: 2, index % 2 :: 2]
+
+@kernel
+def _fold(fine: Array, folded: Array) -> None:
+    channels, rows, columns = fine.shape
+    for channel in range(4 * channels):
+        down, across = divmod(channel // channels, 2)
+        for row in range(down, rows, 2):
+            source, target = fine[channel % channels, row, across:], folded[channel, row // 2]
+            for column in range(np.uint64((columns - across + 1) // 2)):
+                target[column] = source[column + column]
+
+
+@kernel
+def _add_unfolded(folded: Array, fine: Array) -> None:
+    channels, rows, columns = fine.shape
+    for channel in range(4 * channels):
+        down, across = divmod(channel // channels, 2)
+        for row in range(down, rows, 2):
+            source, target = folded[channel, row // 2], fine[channel % channels, row, across:]
+            for column in range(np.uint64((columns - across + 1) // 2)):
+                target[column + column] += source[column]
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +126,7 @@ class Layer:
         """The layer's output, added in place to `onto` if that is given."""
         assert len(taps) == self.weights.shape[1]  # the kernel does not check its indices
         out = canvas.blank(len(self.bias)) if onto is None else onto
-        least = np.float32(0 if rectify else -np.inf)
+        least = 0.0 if rectify else -np.inf
         span = canvas.first, canvas.last, _block()[1]
         _convolve(features, taps, self.weights, self.bias, least, canvas.inside, out, *span)
         return out
@@ -190,8 +203,8 @@ def _convolve(
     last: int,
     lanes: int,
 ) -> None:
-    channels = weights.shape[2]
+    channels, floor = weights.shape[2], np.float32(least)
     for at in range(first, last, lanes):
         for block in range(len(weights)):
             top = block * channels
-            _add_block(features, taps, weights[block], bias[top:], least, inside, out[top:], at)
+            _add_block(features, taps, weights[block], bias[top:], floor, inside, out[top:], at)
