@@ -97,10 +97,16 @@ def _suitable_shape(briefing: Briefing) -> tuple[int, ...]:
     shape = _square_cells(layout, min(count, layout.nodes))
     if layout.shape is None:
         return shape
-    return tuple(
-        cells if side >= _NARROW * cells else math.ceil(side / max(round(side / cells), 1))
-        for cells, side in zip(shape, layout.shape, strict=True)
-    )
+    first = _evened(shape[0], layout.shape[0])
+    if len(shape) == 1:
+        return (first,)
+    # The columns make up for the rounding of the rows, which could otherwise double the count.
+    return first, _evened(max(math.prod(shape) // first, 1), layout.shape[1])
+
+
+def _evened(cells: int, side: int) -> int:
+    """About that many cells along a side of `side` nodes, with narrow cells made equally wide."""
+    return cells if side >= _NARROW * cells else math.ceil(side / max(round(side / cells), 1))
 
 
 def _square_cells(layout: Layout, count: int) -> tuple[int, ...]:

@@ -85,6 +85,14 @@ def test_a_radian_of_phase_error_averages_out_within_the_cells():
     assert nmse(scenario, trials=3) < 0.2 * nmse(scenario.replace({"schemes.cells": "walsh"}))
 
 
+@pytest.mark.parametrize("side", [40, 64, 90])
+@pytest.mark.parametrize("slots", [256, 1024])
+def test_rounding_narrow_cells_keeps_near_two_cells_a_slot(side, slots):
+    played = es.simulate(load("terrain", {"grid": [side, side]}, slots=slots))
+    cells = len(np.unique(played.observation.projections.chips().T, axis=0))
+    assert 0.65 < cells / min(2 * slots, side**2) < 1.45
+
+
 def test_a_lower_snr_gets_fewer_cells():
     scenario = load("terrain", {"grid": [128, 128]}, slots=256)
     counts = [
