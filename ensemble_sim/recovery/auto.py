@@ -18,6 +18,7 @@ from ensemble_sim.recovery.cells import through_cells
 from ensemble_sim.recovery.credibility import credible
 from ensemble_sim.recovery.kriging.decoder import Kriging
 from ensemble_sim.recovery.linear import shrink_bands
+from ensemble_sim.recovery.sparse_samples import sparse_or
 
 _MOST_FACTORING_WORK = 2**34  # multiplications, which take about a second
 
@@ -98,7 +99,7 @@ def _strongest(observation: Observation) -> Estimate:
     """Message passing for rows that mix the nodes at random, and else a refined estimate."""
     projections = observation.projections
     if projections.sampled_nodes is not None:
-        return refine(observation, Kriging().interpolate)
+        return sparse_or(partial(refine, linear=Kriging().interpolate), observation)
     if projections.basis_functions is not None:
         return refine(observation, shrink_bands)
     if lacks_structure(projections) or (

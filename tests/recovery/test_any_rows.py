@@ -154,3 +154,14 @@ def test_more_nodes_do_not_hurt_chips():
 def test_lone_spikes_are_found_among_very_many_nodes():
     field = 30 * spikes(0, (16_384,), count=3)
     assert error(field, es.Rademacher(0, field.size, 200), channel=0.5) < 0.05 * field.var()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_samples_of_every_node_of_a_sparse_field_keep_little_of_their_noise(seed):
+    random, nodes = np.random.default_rng(seed), 400
+    truth = np.full(nodes, 20.0)
+    truth[random.choice(nodes, 8, replace=False)] += 7.0
+    samples = truth + random.normal(0, 0.1, nodes)
+    found = es.reconstruct(samples, es.Points(np.arange(nodes), nodes), sensor_noise_variance=0.01)
+    # Knowing the spikes' places would leave 2% of the noise.
+    assert np.mean((found.field - truth) ** 2) < 0.1 * 0.01
