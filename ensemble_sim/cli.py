@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import os
+import re
 import sys
 import warnings
 from pathlib import Path
@@ -161,7 +162,8 @@ def inspect(
     if out:
         figure.savefig(out)
     else:
-        name = Path(file.rpartition(":")[2]).stem + "-overview.png"
+        stem = re.sub(r"[*?\[\]]", "", Path(file.rpartition(":")[2]).stem)  # it may be a pattern
+        name = f"{stem or 'field'}-overview.png"
         out = OwnFiles(Path()).write(name, figure.savefig)
     print(f"Drawn in {out}")
 

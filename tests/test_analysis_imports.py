@@ -15,7 +15,8 @@ KERNEL_BENCHMARKS = {
         "ensemble_sim.study.results.intervals",
         "ensemble_sim.study.search.crossing",
     },
-    "benchmarks/bench_products.py": {"ensemble_sim.core.compiled.bit_vectors"},
+    "benchmarks/bench_memory.py": {"ensemble_sim.study.cases", "ensemble_sim.study.sizes"},
+    "benchmarks/bench_products.py": {"ensemble_sim.core.compiled.register_lookup"},
     "benchmarks/bench_uca.py": {"ensemble_sim.learning.weights.uca_objective"},
 }
 

@@ -76,6 +76,11 @@ def test_inspect_says_what_was_read_and_draws_it(here):
     assert (here / "field-overview.png").stat().st_size > 0
 
 
+def test_inspect_leaves_a_pattern_out_of_its_figures_name(here):
+    (here / "day1.csv").write_text("time,x,y,value\n0,0,0,1\n0,1,1,2\n1,0,0,3\n1,1,1,5\n")
+    assert "Drawn in day-overview.png" in invoke("inspect", "day*.csv").stdout
+
+
 def test_inspect_replaces_only_its_own_figure(here):
     np.save("field.npy", np.arange(60.0).reshape(5, 3, 4))
     (here / "field-overview.png").write_text("mine")

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.fields.catalog import FIELDS
+from ensemble_sim.fields.catalog import FIELDS, as_field
 from ensemble_sim.model.catalog import suggest
 from ensemble_sim.model.settings import Settings, key_name
 from ensemble_sim.readers.packaged import is_packaged
@@ -107,6 +107,8 @@ def _opened(value: Any, key: str = "") -> dict[str, Any]:
         return dict(value)
     if isinstance(value, str) and key.rpartition(".")[2] in ("field", "decoder"):
         return {"kind": value}
+    if key == "field":
+        return _opened(as_field(value))
     if key.startswith("metrics.") and (isinstance(value, str) or callable(value)):
         return {"function" if callable(value) else "kind": value}
     raise InputError(f"{key}: is a value, not a table; set it directly")

@@ -36,6 +36,17 @@ def test_a_masked_cell_is_a_gap_in_training():
         np.testing.assert_allclose(estimate.field, VALUES[0], atol=1e-6)
 
 
+def test_a_masked_cell_is_a_gap_in_a_projection():
+    assert np.isnan(es.Points([1, 2], 20) @ masked(VALUES[0], 2)).tolist() == [False, True]
+
+
+def test_a_field_and_one_of_its_keys_are_replaced_together():
+    changed = es.load(STUDY | {"field": "blocks", "network": {"nodes": 20}}).replace(
+        {"field": VALUES[0], "field.rms": 3.0}
+    )
+    assert (changed.field.kind, changed.field.rms) == ("array", 3.0)
+
+
 def test_a_masked_cell_is_a_gap_in_values_and_positions():
     values, positions = masked(VALUES, 3, 7), masked(POSITIONS, 19, 0)
     for form in (lambda array: array, list):

@@ -68,7 +68,7 @@ def test_one_bit_weights_are_signs_with_a_scale_for_each_slot():
         ({"matrix": MATRIX * np.nan}, "NaN"),
         ({"matrix": [[1, 2], [3]]}, "same length"),
         ({"matrix": "mine.npy"}, "real numbers"),
-        ({"path": "absent.npy"}, r"cannot read .*absent\.npy"),
+        ({"path": "absent.npy"}, r"absent\.npy.* is not a file that exists"),
     ],
 )
 def test_wrong_weights_are_explained(scheme, message):

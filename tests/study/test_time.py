@@ -1,12 +1,10 @@
 """A recording's times reach the decoder, and a lost round is scored with the last forecast."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 import ensemble_sim as es
-from ensemble_sim.study.trial import estimate_of
+from ensemble_sim.recovery.rounds import decode_round
 
 HOURS = np.array([0, 2, 4, 8, 10, 58, 59, 107])
 
@@ -47,7 +45,6 @@ def test_lost_rounds_take_the_forecast_and_call_no_decoder():
     first, *later = rounds(HOURS)
     estimate = first.reconstruct(decoder)
     for played in later:
-        lost = replace(played._played, observation=None)
-        estimate = estimate_of(lost, played._world, decoder, estimate)
+        estimate = decode_round(decoder, None, played.field_time, np.zeros(6), estimate)
         assert (estimate.field == played.observation.time).all()
         assert (estimate.memory, estimate.chosen) == ("kept", "nothing received")

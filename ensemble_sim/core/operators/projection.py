@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.arrays import Array, with_gaps
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.partition import Partition
 
@@ -361,6 +361,8 @@ class Projection(LinearOperator, ABC):
         >>> Dense([[1, 1]]).dot(np.array([3.0, 1.0]))
         array([4.])
         """
+        if np.ma.isMaskedArray(other):
+            other = with_gaps(other)
         if isinstance(other, np.ndarray) and other.ndim and len(other) != self.nodes:
             raise InputError(
                 f"the projections have {self.nodes:,} nodes but the array has shape {other.shape}; "
