@@ -9,15 +9,7 @@ import pandas as pd
 
 import ensemble_sim as es
 
-SPIKES = {
-    "field": {"kind": "spikes", "count": 8},
-    "network.sensor_noise_variance": 0.01,
-    # Where every reading arrives, the best decoder keeps the spikes and drops the rest as noise.
-    **{
-        f"schemes.{name}.decoder": {"kind": "iht", "basis": "pixel"}
-        for name in ("tdma", "tree", "fast-tree")
-    },
-}
+SPIKES = {"field": {"kind": "spikes", "count": 8}, "network.sensor_noise_variance": 0.01}
 
 
 def with_margins(summary: pd.DataFrame, keys: list[str], names: list[str]) -> pd.DataFrame:
