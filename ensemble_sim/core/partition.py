@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.arrays import Array, corners, extents
 from ensemble_sim.core.layout import Layout, grid_positions
 
 
@@ -22,7 +22,7 @@ def area_sides(layout: Layout) -> Array:
     """
     if layout.shape is not None:
         return np.array(layout.shape, float)
-    return np.ptp(layout.positions, axis=0)[::-1]
+    return extents(layout.positions)[::-1]
 
 
 class Partition:
@@ -63,7 +63,7 @@ class Partition:
         """Each node's coordinates in cells, as axes × nodes, from the area's first corner."""
         layout, sides = self._layout, area_sides(self._layout)
         if layout.shape is None:
-            places = (layout.positions - layout.positions.min(axis=0)).T[::-1]
+            places = (layout.positions - corners(layout.positions)[0]).T[::-1]
         else:
             flat = np.arange(layout.nodes) if layout.cells is None else layout.cells
             places = np.array(np.unravel_index(flat, layout.shape)) + 0.5

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.arrays import Array, corners
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.layout import Layout
 from ensemble_sim.fields.network import Network
@@ -134,7 +134,7 @@ def _bounds(positions: Array, size: float) -> tuple[Array, Array]:
     The spacing s is that at which square cells would tile the box, (w + s)·(h + s) = n·s², so the
     nodes of a regular grid get back exactly the area of its cells.
     """
-    low, high = positions.min(axis=0), positions.max(axis=0)
+    low, high = corners(positions)
     width, height = (*(high - low).tolist(), 0.0)[:2]
     spacing, others = size, len(positions) - 1
     if sides := width + height:

@@ -17,6 +17,13 @@ from tests.small import small
 LARGE = {"field": {"kind": "spikes", "train": 100_000}, "network.nodes": 1024}
 
 
+@pytest.fixture(autouse=True)
+def limits_are_read_afresh():
+    memory.process_limit.cache_clear()
+    yield
+    memory.process_limit.cache_clear()
+
+
 @pytest.fixture
 def container(tmp_path, monkeypatch):
     def limit(groups, files):

@@ -5,7 +5,7 @@ They come from a k-d tree (Bentley, 1975), which halves the points again and aga
 
 import numpy as np
 
-from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.arrays import Array, extents
 from ensemble_sim.core.bases.basis import inverse_permutation
 from ensemble_sim.core.bases.wavelets import halving_edges
 
@@ -43,7 +43,7 @@ def snap_to_rows(positions: Array) -> tuple[Array, Array]:
 
     Returns the point in each cell, in row-major order, and the length of each row.
     """
-    count, (width, height) = len(positions), np.ptp(positions, axis=0)
+    count, (width, height) = len(positions), extents(positions)
     rows = int(np.clip(np.rint(np.sqrt(count * height / width)), 1, count))
     edges = count * np.arange(rows + 1) // rows
     lengths = np.diff(edges)

@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 import pydantic
 
-from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.arrays import Array, extents
 from ensemble_sim.core.bases.basis import Basis, Pixels, Reordered
 from ensemble_sim.core.bases.cosines import Cosines, RaggedCosines
 from ensemble_sim.core.bases.kd_order import kd_orders, snap_to_rows
@@ -116,7 +116,7 @@ def _irregular_basis(name: str, layout: Layout) -> Basis:
 
 
 def _is_line(layout: Layout) -> bool:
-    return int(np.count_nonzero(np.ptp(layout.positions, axis=0))) <= 1
+    return int(np.count_nonzero(extents(layout.positions))) <= 1
 
 
 @functools.cache

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from pydantic import field_validator
 
-from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.arrays import Array, corners
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.layout import Layout
 from ensemble_sim.fields.base import FieldSettings, Outline
@@ -149,7 +149,7 @@ class RecordedField(FieldSettings):
         self, field: Field, network: Network
     ) -> tuple[Resampling | OwnNodes, tuple[float, float]]:
         """How the network's nodes are laid on the recording, and where the fusion center is."""
-        low, high = field.positions.min(axis=0), field.positions.max(axis=0)
+        low, high = corners(field.positions)
         positions, middle = field.positions, (low + high) / 2
         if not field.to_scale or self.rescale:
             if not field.to_scale and field.shape:
