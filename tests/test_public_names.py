@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -92,3 +93,9 @@ def test_a_type_checker_sees_the_real_signatures(tmp_path):
     assert 'script.py:3: error: Unexpected keyword argument "wrokers"' in checked.stdout
     assert 'script.py:5: error: Unexpected keyword argument "intervall"' in checked.stdout
     assert "Found 2 errors" in checked.stdout
+
+
+def test_no_two_classes_share_a_name():
+    sources = (path.read_text(encoding="utf-8") for path in Path(es.__file__).parent.rglob("*.py"))
+    names = Counter(name for text in sources for name in re.findall(r"^class (\w+)", text, re.M))
+    assert [name for name, count in names.items() if count > 1] == []

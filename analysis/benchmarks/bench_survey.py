@@ -21,6 +21,7 @@ from analysis.benchmarks.bench_command import seconds as command_seconds
 from analysis.benchmarks.harness import Finding
 
 GRIDS = ([29, 41], [97, 123])
+LINES = ("blocks", "bumps", "doppler", "heavisine")
 TRAINED = {"kind": "hotspots", "count": 3, "train": 300}
 # A job takes a seed, so that one call cannot reuse what another has learned.
 Job = Callable[[int], object]
@@ -74,7 +75,7 @@ def studies() -> Iterator[tuple[str, dict[str, Any]]]:
     def run_with(scheme: str, decoder: str, **more: Any) -> dict[str, Any]:
         return {"schemes.it": {"kind": scheme, "decoder": decoder, **more}}
 
-    for kind in ("rademacher", "walsh", "matched", "points", "tdma", "tree", "hybrid"):
+    for kind in ("rademacher", "walsh", "cells", "matched", "points", "tdma", "tree", "hybrid"):
         relayed = {"link_range": 6.0} if kind in ("tree", "hybrid") else {}
         yield f"`{kind}` with `auto`", run_with(kind, "auto", **relayed)
     for kind in ("placed", "pca", "ica", "uca"):
@@ -90,12 +91,16 @@ def studies() -> Iterator[tuple[str, dict[str, Any]]]:
     moving = {"field": {"kind": "gaussian", "train": 300}}
     yield "`kalman`, training included", run_with("rademacher", "kalman") | moving
     yield "`auto` on scattered nodes", {"network.layout": "random"}
-    for kind in ("blocks", "bumps", "doppler", "heavisine", "spikes", "hotspots", "gaussian"):
+    yield "`cells` on clustered nodes", run_with("cells", "auto") | {"network.layout": "clustered"}
+    faded = {"channel.fading": "rayleigh", "channel.fading_cutoff": 0.01, "field.offset": 500.0}
+    for control in ("inversion", "optimal", "full"):
+        yield f"`mean` with `{control}`", run_with("mean", "mean", control=control) | faded
+    for kind in (*LINES, "spikes", "hotspots", "gaussian", "front", "compressible"):
         yield f"field `{kind}`", run_with("points", "linear") | {"field": kind}
 
 
 def sized(grid: list[int], changes: dict[str, Any]) -> es.Scenario:
-    on_a_line = changes.get("field") in ("blocks", "bumps", "doppler", "heavisine")
+    on_a_line = changes.get("field") in LINES
     by_count = on_a_line or "network.layout" in changes
     return scenario(grid, changes | ({"network.nodes": grid[0] * grid[1]} if by_count else {}))
 
@@ -106,17 +111,18 @@ def measure(data: Path | None) -> Iterator[Finding]:
 
     drawn = {
         "rounds": 3,
+        "metrics": {"max_error": "max_error"},
         "schemes.it": {"kind": "tree", "decoder": "linear", "link_range": 6.0},
         "sweep": {"seed": [0, 1], "slots": [10, 20]},
     }
     results = [es.run(scenario(grid, drawn), workers=1) for grid in GRIDS]
-    for kind in ("fields", "topology", "timeline", "time", "error", "heatmap"):
+    for kind in ("fields", "topology", "timeline", "time", "error", "heatmap", "metrics"):
         yield growth(f"figure `{kind}`", [partial(drawing, each, kind) for each in results])
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "survey.toml")
         for grid in GRIDS:
-            schemes = {kind: kind for kind in ("rademacher", "walsh", "matched", "points")}
+            schemes = {kind: kind for kind in ("rademacher", "cells", "matched", "points")}
             path.write_text(tomli_w.dumps(base_scenario(grid) | {"schemes": schemes}), "utf-8")
             name = f"The command, four schemes on {grid[0]} × {grid[1]}"
             yield Finding(name, command_seconds("run", str(path)), "s", note="with figures")

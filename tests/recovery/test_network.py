@@ -79,7 +79,7 @@ def test_it_beats_wavelets_on_a_photograph_that_it_never_saw(deviation):
     noisy = (truth + deviation * noise(len(truth))).astype(np.float32)
     learned, wavelets = (
         np.mean((denoise(noisy, deviation**2)[0] - truth) ** 2)
-        for denoise in (network.Network(on_grid((96, 96))), Undecimated((96, 96), HAAR))
+        for denoise in (network.NetworkDenoiser(on_grid((96, 96))), Undecimated((96, 96), HAAR))
     )
     assert learned < 0.9 * wavelets
 
@@ -105,7 +105,11 @@ def test_tiles_leave_no_seams(kind, monkeypatch):
     noisy = (truth + 0.3 * noise(truth.size)).astype(np.float32)
 
     def denoised():
-        denoise = network.Network(on_grid(shape)) if kind == "network" else Undecimated(shape, HAAR)
+        denoise = (
+            network.NetworkDenoiser(on_grid(shape))
+            if kind == "network"
+            else Undecimated(shape, HAAR)
+        )
         return denoise(noisy, 0.09)[0]
 
     whole = denoised()

@@ -50,13 +50,13 @@ def tracking_weights(
     )
     return training.remember(
         key,
-        lambda: _Design(training, slots, reading_mean_square, sensor_noise_variance, snr).cycle(
-            sets
-        ),
+        lambda: _CycleDesign(
+            training, slots, reading_mean_square, sensor_noise_variance, snr
+        ).cycle(sets),
     )
 
 
-class _Design:
+class _CycleDesign:
     """Weights as mixes of the tracked modes and of enough other components to fill the slots."""
 
     def __init__(

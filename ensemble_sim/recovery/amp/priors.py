@@ -8,7 +8,11 @@ from ensemble_sim.recovery.amp.denoisers.blend import uncentered
 from ensemble_sim.recovery.amp.denoisers.in_basis import InBasis
 from ensemble_sim.recovery.amp.denoisers.irregular import Embedding, Polynomials
 from ensemble_sim.recovery.amp.denoisers.local import HAAR, SYMLET, Segments, Undecimated
-from ensemble_sim.recovery.amp.denoisers.network import CoarseNetwork, Network, ProbedNetwork
+from ensemble_sim.recovery.amp.denoisers.network import (
+    CoarseNetwork,
+    NetworkDenoiser,
+    ProbedNetwork,
+)
 from ensemble_sim.recovery.amp.denoisers.sparse import Sparse
 from ensemble_sim.recovery.amp.denoisers.spectrum import Spectrum
 from ensemble_sim.recovery.amp.denoisers.tiles import TILE_CELLS
@@ -63,7 +67,7 @@ def families(problem: Problem, divergences: bool = True) -> list[PriorFamily]:
 
 def _network(problem: Problem, embedding: Embedding, divergences: bool) -> Denoiser:
     if not divergences:
-        return Network(embedding)
+        return NetworkDenoiser(embedding)
     cells_a_slot = _CELLS_A_SLOT_IF_TILED if problem.nodes > TILE_CELLS else _CELLS_A_SLOT
     share = cells_a_slot * problem.observation.projections.slots / problem.nodes
     if share < 0.5:

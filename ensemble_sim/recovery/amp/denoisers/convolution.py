@@ -26,7 +26,7 @@ def _block() -> tuple[int, int]:
     return (8, 32) if 16 in usable_lanes() else (4, 16)
 
 
-class Canvas:
+class PaddedGrid:
     """Where a grid of `shape` lies in a channel's flat row.
 
     One zero separates the grid's rows, and serves as the border of both. More zeros come before
@@ -117,7 +117,7 @@ class Layer:
 
     def __call__(
         self,
-        canvas: Canvas,
+        padded: PaddedGrid,
         features: Array,
         taps: Array,
         onto: Array | None = None,
@@ -125,10 +125,10 @@ class Layer:
     ) -> Array:
         """The layer's output, added in place to `onto` if that is given."""
         assert len(taps) == self.weights.shape[1]  # the kernel does not check its indices
-        out = canvas.blank(len(self.bias)) if onto is None else onto
+        out = padded.blank(len(self.bias)) if onto is None else onto
         least = 0.0 if rectify else -np.inf
-        span = canvas.first, canvas.last, _block()[1]
-        _convolve(features, taps, self.weights, self.bias, least, canvas.inside, out, *span)
+        span = padded.first, padded.last, _block()[1]
+        _convolve(features, taps, self.weights, self.bias, least, padded.inside, out, *span)
         return out
 
 

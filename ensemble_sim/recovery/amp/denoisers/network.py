@@ -21,7 +21,7 @@ from ensemble_sim.recovery.amp.denoisers.unet import predict_noise
 _STEP = 0.05
 
 
-class Network:
+class NetworkDenoiser:
     """Denoises nodes in a plane by one pass of the network, and gives no divergence.
 
     The network errs differently on a grid that is turned. Each call turns the grid a further
@@ -49,7 +49,7 @@ class Network:
         return embedding.at_nodes(np.rot90(noise, -turn))
 
 
-class ProbedNetwork(Network):
+class ProbedNetwork(NetworkDenoiser):
     """The network with its divergence, which message passing needs and a second pass measures.
 
     On a grid of one tile, a third pass on the next turn is averaged in. That lowers a decoder's

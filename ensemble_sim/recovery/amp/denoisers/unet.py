@@ -11,7 +11,7 @@ from importlib import resources
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.recovery.amp.denoisers.convolution import Canvas, Layer
+from ensemble_sim.recovery.amp.denoisers.convolution import Layer, PaddedGrid
 
 
 def predict_noise(noisy: Array, empty: Array) -> Array:
@@ -19,7 +19,7 @@ def predict_noise(noisy: Array, empty: Array) -> Array:
 
     `empty` is true where a cell has no node, and holds a copy of the nearest one.
     """
-    fine, middle, coarse = _canvases(noisy.shape)
+    fine, middle, coarse = _levels(noisy.shape)
     at_fine = _block(0, fine, _enter(fine, noisy, empty))
     at_middle = _block(1, middle, _descend(0, fine, at_fine, middle))
     at_coarse = _block(3, coarse, _block(2, coarse, _descend(1, middle, at_middle, coarse)))
@@ -30,44 +30,44 @@ def predict_noise(noisy: Array, empty: Array) -> Array:
     return noise[0]
 
 
-def _enter(canvas: Canvas, noisy: Array, empty: Array) -> Array:
+def _enter(padded: PaddedGrid, noisy: Array, empty: Array) -> Array:
     """The first layer: 4 × 4 filters at every second cell. Beyond the edge, cells are empty."""
-    rows, columns = canvas.shape
+    rows, columns = padded.shape
     inputs = np.ones((2, 2 * rows + 2, 2 * columns + 2), np.float32)
     down, across = (np.arange(-1, length - 1) for length in inputs.shape[1:])
     inputs[0] = noisy.take(down, axis=0, mode="clip").take(across, axis=1, mode="clip")
     inputs[1, 1 : 1 + noisy.shape[0], 1 : 1 + noisy.shape[1]] = empty
     # Each entry of a 4 × 4 window becomes a channel.
-    features = canvas.blank(32)
-    grids = canvas.grids(features)
+    features = padded.blank(32)
+    grids = padded.grids(features)
     for tap in range(16):
         window = inputs[:, tap // 4 :: 2, tap % 4 :: 2]
         grids[2 * tap : 2 * tap + 2] = window[:, :rows, :columns]
-    return _layers()["entry"](canvas, features, canvas.taps(1, 32))
+    return _layers()["entry"](padded, features, padded.taps(1, 32))
 
 
-def _block(index: int, canvas: Canvas, features: Array) -> Array:
+def _block(index: int, padded: PaddedGrid, features: Array) -> Array:
     """A residual block, which adds to `features` in place."""
-    taps = canvas.taps(3, len(features))
-    hidden = _layers()[f"blocks.{index}.first"](canvas, features, taps, rectify=True)
-    return _layers()[f"blocks.{index}.second"](canvas, hidden, taps, onto=features)
+    taps = padded.taps(3, len(features))
+    hidden = _layers()[f"blocks.{index}.first"](padded, features, taps, rectify=True)
+    return _layers()[f"blocks.{index}.second"](padded, hidden, taps, onto=features)
 
 
-def _descend(index: int, canvas: Canvas, features: Array, coarser: Canvas) -> Array:
+def _descend(index: int, padded: PaddedGrid, features: Array, coarser: PaddedGrid) -> Array:
     """A layer of stride 2."""
-    folded = coarser.fold(canvas.grids(features))
+    folded = coarser.fold(padded.grids(features))
     return _layers()[f"down.{index}"](coarser, folded, coarser.strided_taps(len(features)))
 
 
-def _ascend(name: str, side: int, canvas: Canvas, features: Array, finer: Array) -> None:
+def _ascend(name: str, side: int, padded: PaddedGrid, features: Array, finer: Array) -> None:
     """A layer that gives 2 × 2 cells for each position, and adds them to the grids `finer`."""
-    folded = _layers()[name](canvas, features, canvas.taps(side, len(features)))
-    canvas.unfold_onto(folded, finer)
+    folded = _layers()[name](padded, features, padded.taps(side, len(features)))
+    padded.unfold_onto(folded, finer)
 
 
 @functools.lru_cache(maxsize=16)
-def _canvases(shape: tuple[int, int]) -> list[Canvas]:
-    return [Canvas((-(-shape[0] // step), -(-shape[1] // step))) for step in (2, 4, 8)]
+def _levels(shape: tuple[int, int]) -> list[PaddedGrid]:
+    return [PaddedGrid((-(-shape[0] // step), -(-shape[1] // step))) for step in (2, 4, 8)]
 
 
 @functools.cache
