@@ -2,7 +2,7 @@
 
 import contextlib
 import reprlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pydantic
@@ -11,15 +11,15 @@ from ensemble_sim.core.errors import InputError
 from ensemble_sim.model.catalog import suggest
 from ensemble_sim.model.settings import UnknownKeyError, key_name
 
-_WORDING = {
-    "finite_number": "must be a finite number",
-    "int_type": "must be a whole number",
-    "float_type": "must be a number",
-    "bool_type": "must be true or false",
-    "string_type": "must be text in quotes",
-    "tuple_type": "must be a list, such as [1, 2]",
-    "model_type": "must be a table of keys",
-    "dict_type": "must be a table of keys",
+# What a value should have been, by pydantic's name for the error.
+_FORMS = {
+    "int_type": "a whole number",
+    "float_type": "a number",
+    "bool_type": "true or false",
+    "string_type": "text in quotes",
+    "tuple_type": "a list, such as [1, 2]",
+    "model_type": "a table of keys",
+    "dict_type": "a table of keys",
 }
 
 
@@ -33,16 +33,15 @@ def explained(prefix: str = "", homes: Mapping[str, str] | None = None) -> Itera
     try:
         yield
     except pydantic.ValidationError as failure:
-        raise InputError(_sentence(failure.errors()[0], prefix, homes or {})) from None
+        raise InputError(_sentence(failure.errors(), prefix, homes or {})) from None
 
 
-def _sentence(error: Mapping[str, Any], prefix: str, homes: Mapping[str, str]) -> str:
-    # Pydantic's location also holds indices into sequences, and the member of a union that it
-    # tried. Neither is part of the key that the user wrote.
-    path = [prefix, *(part for part in error["loc"] if isinstance(part, str))]
-    while len(path) > 1 and _is_type_label(path[-1]):
-        path.pop()
-    key = ".".join(filter(None, path))
+def _sentence(errors: Sequence[Mapping[str, Any]], prefix: str, homes: Mapping[str, str]) -> str:
+    key = _key_of(errors[0], prefix)
+    # A key that takes several forms, such as a number or a list, fails once for each of them.
+    # The failure to report is that of the form which the user wrote.
+    forms = [error for error in errors if _key_of(error, prefix) == key]
+    error = next((error for error in forms if not _is_wrong_form(error)), forms[0])
     cause = error.get("ctx", {}).get("error")
     if isinstance(cause, UnknownKeyError):
         home = homes.get(key_name(cause.key))
@@ -54,8 +53,31 @@ def _sentence(error: Mapping[str, Any], prefix: str, homes: Mapping[str, str]) -
         if isinstance(error["loc"][-1], int):
             return f"{key}: has too few entries"
         return f"{key}: is required; add it"
-    rule = _WORDING.get(error["type"], error["msg"].replace("Input should", "must"))
+    if error["type"] == "too_long":
+        return f"{key}: has too many entries; give at most {error['ctx']['max_length']}"
+    if _is_wrong_form(error):
+        rule = "must be " + " or ".join(dict.fromkeys(_FORMS[form["type"]] for form in forms))
+    elif error["type"] in _FORMS:
+        rule = f"each entry must be {_FORMS[error['type']]}"
+    else:
+        rule = error["msg"].replace("Input should", "must")
     return f"{key}: {rule}, not {reprlib.repr(error['input'])}"
+
+
+def _key_of(error: Mapping[str, Any], prefix: str) -> str:
+    """The dotted key as the user wrote it.
+
+    Pydantic's location also holds indices into lists, and the member of a union that it tried.
+    """
+    path = [prefix, *(part for part in error["loc"] if isinstance(part, str))]
+    while len(path) > 1 and _is_type_label(path[-1]):
+        path.pop()
+    return ".".join(filter(None, path))
+
+
+def _is_wrong_form(error: Mapping[str, Any]) -> bool:
+    """Whether the value as a whole has the wrong type, and not just an entry of it."""
+    return error["type"] in _FORMS and not any(isinstance(part, int) for part in error["loc"])
 
 
 def _is_type_label(part: str) -> bool:

@@ -7,7 +7,8 @@ import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args, get_origin
+from types import UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import numpy as np
 import pydantic
@@ -63,18 +64,26 @@ def _coerced(value: Any, annotation: Any) -> Any:
     """Convert a value whose meaning is clear, but whose type strict validation would refuse.
 
     1e6 becomes an int where only an int will do, an array becomes a tuple where one is expected,
-    and "Grid" becomes the choice "grid".
+    and "Max-Error" becomes the choice "max_error".
     """
-    forms = (annotation, *get_args(annotation))
-    if isinstance(value, float) and value.is_integer() and annotation in (int, int | None):
+    forms = _forms(annotation)
+    if isinstance(value, float) and value.is_integer() and int in forms and float not in forms:
         return int(value)
     if isinstance(value, np.ndarray) and any(get_origin(form) is tuple for form in forms):
         return _plain(value.tolist())
     if isinstance(value, str):
-        for option in forms:
-            if get_origin(option) is Literal and value.lower() in get_args(option):
-                return value.lower()
+        choices = (c for form in forms if get_origin(form) is Literal for c in get_args(form))
+        return next((c for c in choices if key_name(str(c)) == key_name(value)), value)
     return value
+
+
+def _forms(annotation: Any) -> list[Any]:
+    """The types that a key takes, without their constraints."""
+    if get_origin(annotation) is Annotated:
+        return _forms(get_args(annotation)[0])
+    if get_origin(annotation) in (Union, UnionType):
+        return [form for member in get_args(annotation) for form in _forms(member)]
+    return [annotation]
 
 
 def _plain(value: Any) -> Any:

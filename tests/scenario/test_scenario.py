@@ -30,6 +30,17 @@ from tests.small import TOML, small
         ({"slots": 2.5}, "slots: must be a whole number"),
         ({"slots": "many"}, "slots: must be a whole number"),
         ({"slots": None}, "slots: is required"),
+        *(
+            ({"schemes.shared": {"kind": "cells", "cells": cells}}, f"shared.cells: {message}")
+            for cells, message in [
+                (0, "must be greater than 0, not 0"),
+                ([0, 4], "must be greater than 0, not 0"),
+                ([4], "has too few entries"),
+                ([4, 4, 4], "has too many entries; give at most 2"),
+                ([4, 2.5], "each entry must be a whole number, not 2.5"),
+                ("4x4", "must be a whole number or a list"),
+            ]
+        ),
         ({"power.total": -1.0}, "power.total: must be greater than 0"),
         ({"power.total": "5 MW"}, 'power.total: "5 MW" is not a power'),
         ({"channel.noise_power": float("nan")}, "channel.noise_power: must be a finite number"),
@@ -240,3 +251,11 @@ def test_a_sweep_of_kinds_survives_being_written_out(sweep, tmp_path):
 def test_the_reference_page_is_current():
     page = Path(__file__).parents[2] / "docs" / "reference.md"
     assert page.read_text(encoding="utf-8") == reference()
+
+
+def test_a_clear_value_of_another_type_or_spelling_is_accepted():
+    scenario = es.load("blocks").replace(
+        {"schemes.shared": {"kind": "cells", "cells": 1e2}, "metrics.worst": {"kind": "Max-Error"}}
+    )
+    assert repr(scenario.schemes["shared"].cells) == "100"
+    assert scenario.metrics["worst"].kind == "max_error"
