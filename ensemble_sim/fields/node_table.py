@@ -3,6 +3,7 @@
 import functools
 import json
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -178,10 +179,11 @@ def _own_values(table: "Table") -> tuple[dict[str, Array], list[str]]:
 
 def _understood(table: "Table", column: int) -> tuple[str, Array] | None:
     """The name of the value that a column holds, and that value for each node."""
-    if not (match := _HEADING.fullmatch(table.heading(column).strip())):
+    heading = unicodedata.normalize("NFKC", table.heading(column)).strip()
+    if not (match := _HEADING.fullmatch(heading)):
         return None
-    word, unit = match[1].lower(), match[2]
-    if word.startswith("noise") and (not unit or table.heading(column).rstrip()[-1] in ")]"):
+    word, unit = match[1].lower(), match[2].replace(" ", "")
+    if word.startswith("noise") and (not unit or heading[-1] in ")]"):
         name, values = "noise_variance", _numbers(table, column)
         wrong, allowed = values < 0, "0 or more"
     elif word == "gain" and unit.lower() in ("db", "dbi"):

@@ -315,3 +315,11 @@ def test_every_scheme_beats_sending_nothing_with_uneven_nodes(scheme, noise_powe
     nodes = NODES.assign(noise_variance=np.where(np.arange(24) % 3, 0.0, 0.3), power=1e-3)
     scenario = study(nodes, scheme, trials=4, rounds=4, channel={"noise_power": noise_power})
     assert es.run(scenario, workers=1).trials.nmse.mean() < 0.7
+
+
+def test_units_may_have_full_width_brackets_and_spaces(tmp_path):
+    deployment, _ = deployed(
+        tmp_path, "node,x,y,power（dBm）,battery (W h)\na,1,2,0,1\nb,5,6,10,2\n"
+    )
+    assert deployment.power == pytest.approx([1e-3, 1e-2])
+    assert deployment.battery == pytest.approx([3600, 7200])

@@ -131,7 +131,7 @@ def _find_header(
         # Only a file with no numbers at all is surely without readings.
         has_numbers = any(kind_of(row.cells[-1]) == "number" for row in head[1:])
         raise (InputError if has_numbers else NoRowsError)(
-            "holds no rows of readings; if it is a table that has some, set delimiter and header"
+            "holds no rows of numbers; if it is a table that has some, set delimiter and header"
         )
     above = head[: data_like[-1]]
     fitting = [i for i, row in enumerate(above) if i not in data_like and _may_head(row, width)]
