@@ -180,7 +180,7 @@ def leaves(value: Any, prefix: tuple[str, ...] = ()) -> Iterator[Leaf]:
 
 
 def _is_default(settings: Settings, name: str, value: Any) -> bool:
-    # Each class's kind is its own default, and yet it is what tells the classes apart.
+    # Every class has its own kind as the default, but the kind was still the user's choice.
     default = type(settings).model_fields[name].default
     return name != "kind" and type(value) is type(default) and value == default
 

@@ -17,11 +17,12 @@ from ensemble_sim.study.fingerprint import digest
 from ensemble_sim.study.inputs import InputFiles
 from ensemble_sim.study.staging import StagedFields
 
-# Raise this with any change that alters the numbers a scenario gives, so none are resumed stale.
+# Raise this with any change that alters a scenario's numbers, so that no older run is resumed.
 MODEL_VERSION = 2
 _SIGNIFICANT_DIGITS = 13
 _STAGED_KEYS = ("field.", "network.", "seed", "rounds")
-# Calls of `simulate` belong to no run. They share these, so that a loop over trials fits once.
+# Calls of `simulate` belong to no run. They share these fields, so that a loop over the trials
+# learns from the training snapshots only once.
 _FIELDS_OUTSIDE_RUNS = StagedFields()
 
 
@@ -38,7 +39,8 @@ class Shared:
         """The name and digest of the Python object under `key`, as the run first saw it."""
         if (key, id(value)) not in self._descriptions:
             text = f"{writable(value)} with digest {digest(value)}"
-            # Two swept functions may differ where no digest looks, and must not share their rows.
+            # Two swept functions can have one digest and still behave differently. They are
+            # numbered, so that their results are stored apart.
             self._counts[key, text] += not _is_data(value)
             if self._counts[key, text] > 1:
                 text += f" (number {self._counts[key, text]})"
@@ -90,7 +92,8 @@ class Case:
             outline, notes=tuple(map(shared.files.with_original_names, outline.notes))
         )
         settings["rounds"] = scenario.rounds or outline.recorded_rounds or 1
-        # A digest cannot tell all that a user's code does, so nothing made with it outlives a call.
+        # A user's code can change without changing its digest, so fields that were made with it
+        # are not kept for the next call.
         if not in_run and not code:
             shared.fields = _FIELDS_OUTSIDE_RUNS
         chosen = {key: value for key, value in settings.items() if key not in defaults}
@@ -104,7 +107,7 @@ class Case:
             settings=settings,
             code=code,
             key=digest(json.dumps(chosen, sort_keys=True)),
-            # A user's code may keep its own fits with the training data.
+            # The code counts too, since it may cache its own fits in the field's `Training`.
             stage_key=digest(json.dumps([staged, code])),
             shared=shared,
         )

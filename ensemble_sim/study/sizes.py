@@ -35,7 +35,7 @@ def trial_needs(case: Case) -> list[Need]:
     learning = scheme.learning_bytes(nodes, snapshots)
     if isinstance(scheme.decoder, DecoderSettings):
         working += scheme.decoder.bytes_needed(nodes, slots)
-        # Both start from one prior, and they learn one after the other.
+        # The scheme and the decoder share one prior and learn in turn, so the larger need counts.
         learning = max(learning, scheme.decoder.learning_bytes(nodes, snapshots))
     name = f"schemes.{case.scheme}"
     if snapshots:

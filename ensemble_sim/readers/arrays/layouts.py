@@ -89,7 +89,8 @@ def _with_coordinates(array: Array, beside: dict[str, Array], keys: ReadKeys) ->
     x, y = (as_float(beside[axis]) for axis in axes)
     grid = (*y.shape, *x.shape)
     if array.ndim == 2 and x.shape == y.shape and array.shape == grid:
-        # Square, so it may also be snapshots × stations; the axes of a grid would be in order.
+        # A square array may be an image or snapshots × stations. It is an image only if x and y are
+        # in order, as the axes of a grid are.
         in_order = all((np.diff(axis) > 0).all() or (np.diff(axis) < 0).all() for axis in (x, y))
         grid = grid if in_order and "time" not in beside else ()
     if array.ndim <= 3 and len(grid) == 2 and grid in (array.shape[-2:], array.shape[:-3:-1]):

@@ -64,7 +64,7 @@ def read_tables(
     return tables
 
 
-def _zip_member(path: Path, mode: str) -> IO[bytes]:
+def _zip_member(path: Path, _mode: str) -> IO[bytes]:
     with zipfile.ZipFile(path) as archive:
         names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
         if len(names) != 1:

@@ -132,7 +132,7 @@ def _promote_names(table: Table, stations: Stations) -> None:
     is_distinct = len(set(map(station_key, names))) == len(names) > 1
     if len(table) > 1 and is_distinct and stations.share_known(names) > 0.9:
         table.headings = names
-        # Files that were joined repeat that row.
+        # Drop that row, and its repeats in files that were joined end to end.
         table.keep_rows(np.any([column != column[0] for column in table.cells], axis=0))
         table.notes.append("the first row is taken for the stations' names")
 

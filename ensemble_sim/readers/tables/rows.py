@@ -113,6 +113,7 @@ def _is_text(cells: list[str], block: _Block, dialect: Dialect, missing: frozens
         return False
     if dialect.kinds[0] != "word" or cells[0].endswith(":"):
         return True
-    # Rows of data start with a word too. In a table of positions, one may have nothing else.
+    # Here the rows of data start with a word too. In a table of positions, a row with no numbers
+    # may be a station whose coordinates are missing.
     may_be_station = len(cells) == block.width and "time" not in dialect.kinds
     return not ({"number", "time"} & set(kinds) or (may_be_station and " " not in cells[0]))

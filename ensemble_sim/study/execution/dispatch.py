@@ -15,14 +15,15 @@ from ensemble_sim.study.cases import Case
 from ensemble_sim.study.execution.pools import Pool
 from ensemble_sim.study.execution.worker import BATCH_SECONDS, Batch, Failure, Job
 
-# A trial's first death may be a neighbor's doing, and its second bad luck.
+# A trial fails once this many workers have died while running it. The first death may be the fault
+# of another trial in its batch, and the second may be bad luck.
 _DEATHS_ALLOWED = 3
 _FIRST_BATCH = 4  # trials, before a case's pace is known
 _WORTH_WORKERS_SECONDS = 6.0  # the work left that repays starting worker processes
 _WAKE_SECONDS = 0.2
 
-# Is given a case, the job's result or Failure for each of some trials, and the versions of the
-# libraries that computed them.
+# A function that takes finished work: a case, each trial's result or Failure by the trial's number,
+# and the versions of the libraries that computed them.
 Receiver = Callable[[Case, dict[int, Any], Mapping[str, str]], None]
 
 
@@ -83,7 +84,7 @@ class Dispatcher:
     def _submit(self) -> None:
         while self._waiting and len(self._running) < self._pool.capacity:
             work = self._waiting[0]
-            # After a death trials run alone, so that the next death has one suspect.
+            # Once a worker has died, trials run singly, to show which one kills it.
             if self._running and any(w.deaths for w in (work, *self._running.values())):
                 return
             trials = work.trials[: self._batch_size(work)]

@@ -129,7 +129,8 @@ def _recording_interval(values: Array, bounds: Bounds) -> Interval:
     over_time = _width_over_time(deviations.mean(axis=0))
     width = size * math.hypot(over_time, _width_between_trials(deviations))
     if bounds == NOT_NEGATIVE:
-        # A quiet stretch has both a low mean and a small spread, so the width counts as a factor.
+        # A quiet stretch of a recording has both a low mean and a small spread, and would put the
+        # upper end too low. So the interval is made symmetric on a logarithmic scale.
         factor = math.exp(width / mean)
         return Interval(mean, mean / factor, mean * factor)
     return Interval(mean, max(mean - width, bounds[0]), min(mean + width, bounds[1]))

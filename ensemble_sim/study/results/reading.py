@@ -108,7 +108,7 @@ class _TableBuilder:
         cases = self._cases[: self._filled]
         columns = {name: labels[name].array.take(cases) for name in labels}
         for name, values in self._columns.items():
-            # Only a decoder's own figure can be named as a swept key is, and both must be kept.
+            # A decoder's detail may have the name of a swept key, and both columns must be kept.
             columns[f"decoder_{name}" if name in labels else name] = values[: self._filled]
         first = ["scheme", *self._counters]
         order = [

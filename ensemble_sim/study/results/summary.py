@@ -106,7 +106,7 @@ def measured_cases(
             count = len(finished["trial"])
             over_time = {name: values.reshape(count, -1) for name, values in played.items()}
             if case["settings"].get("power.gain") == "measured":
-                # That gain spends the same energy on any stretch of a recording.
+                # A measured gain spends the same energy on any stretch of a recording.
                 over_time = {k: v for k, v in over_time.items() if k not in _ENERGIES}
         yield case, Measured(finished, over_time), int(failed.sum())
 

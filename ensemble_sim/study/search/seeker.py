@@ -70,7 +70,8 @@ class _Seeker:
         quiet = {"channel.noise_power": 0.0}
         noiseless = yield from self.prober.probe(math.inf, quiet, self.trials)
         if not self._meets(noiseless):
-            # That rules out every power, unless power itself does harm.
+            # If a noiseless channel misses the target, no power meets it. The exception is where
+            # more power raises the error, as it can by clipping or by draining batteries.
             faint, loud = (quiet | self.ladder.changes(self.values[end]) for end in (0, -1))
             at_least = yield from self.prober.probe(math.inf, faint, self.pilots)
             at_most = yield from self.prober.probe(math.inf, loud, self.pilots)

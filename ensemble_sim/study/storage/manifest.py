@@ -115,7 +115,7 @@ def what_differs(store: Store, new: Manifest) -> str:
         if differences := min((_differences(old, case, finished) for case in candidates), key=len):
             return "; ".join(differences[:_NAMED_DIFFERENCES])
         if not by_key[old["key"]]:
-            # Its rows would be out of reach, although no setting can be named.
+            # The settings agree but their digest does not, so the stored rows would not be found.
             return f'another release stored the scheme "{old["scheme"]}", with other defaults'
     return ""
 
@@ -123,10 +123,11 @@ def what_differs(store: Store, new: Manifest) -> str:
 def _differences(old: Manifest, new: Manifest, finished: bool) -> list[str]:
     before, after = dict(old["settings"]), dict(new["settings"])
     if before["model version"] != after["model version"]:
-        # No change of settings would let it resume, so they are not worth naming.
+        # No change of settings would let the study resume, so only the version is named.
         return [f"model version was {before['model version']} and is now {after['model version']}"]
     if old["key"] == new["key"]:
-        # A setting that only one of them has is at its default, and came or went with a release.
+        # Equal keys mean that the user chose the same settings. A setting that only one side has
+        # is then a default that a release added or removed.
         before = {key: value for key, value in before.items() if key in after}
         after = {key: after[key] for key in before}
     if finished and new["trials"] < old["trials"]:
