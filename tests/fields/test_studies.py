@@ -5,7 +5,7 @@ import io
 import numpy as np
 import pytest
 
-from analysis.studies import drifting_leak, matched_scaling, uneven_nodes
+from analysis.studies import drifting_leak, ensemble_against_tree, matched_scaling, uneven_nodes
 
 
 def test_matched_projections_follow_bajwas_scaling_law():
@@ -33,3 +33,10 @@ def test_each_nodes_noise_and_energy_are_what_was_set(tmp_path):
     np.testing.assert_allclose(nodes["measured_noise"], nodes["noise_variance"], rtol=0.12)
     np.testing.assert_allclose(nodes["measured_energy"], nodes["energy"], rtol=0.12)
     figure.savefig(io.BytesIO())
+
+
+def test_the_tree_that_ensembles_are_compared_with_has_their_error():
+    scenario = ensemble_against_tree.BASE.replace({"network.nodes": 256, "trials": 1})
+    tree = ensemble_against_tree.cheapest_tree(scenario, bits=4)
+    found = ensemble_against_tree.round_energies(scenario, {"tree": tree})
+    assert found["mse"].tolist() == pytest.approx([90.0**2] * 2, rel=0.1)
