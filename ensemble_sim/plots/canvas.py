@@ -1,7 +1,6 @@
 """Where a figure is drawn, on a new page or in the caller's axes, and what the caller has set."""
 
 import contextlib
-import io
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from ensemble_sim.core.errors import InputError
+from ensemble_sim.plots.paper_figure import PaperFigure
 from ensemble_sim.plots.style import is_set, literal, look, styled
 
 Size = tuple[float, float]  # a width and a height in inches
@@ -24,7 +24,6 @@ Size = tuple[float, float]  # a width and a height in inches
 _NARROWEST_PANEL = 1.7
 # A label may be this many inches longer than its panel. More could run off the figure's edge.
 _OVERHANG = 0.08
-_NO_LAYOUT: dict[Any, Any] = {"figure.autolayout": False, "figure.constrained_layout.use": False}
 
 
 def _broken(text: str) -> str:
@@ -36,35 +35,6 @@ def _broken(text: str) -> str:
     middle = line.index(" = ") + 2 if " = " in line else len(line) / 2
     place = min(spaces, key=lambda place: abs(place - middle))
     return text.replace(line, f"{line[:place]}\n{line[place + 1 :]}")
-
-
-class PaperFigure(Figure):
-    """A figure that is saved with fonts that journals accept, and that a notebook shows once."""
-
-    def savefig(self, *args: Any, **kwargs: Any) -> None:
-        with styled():
-            super().savefig(*args, **kwargs)
-
-    def freeze_layout(self) -> None:
-        """Lay the panels out for good. Otherwise every save draws the figure twice."""
-        if engine := self.get_layout_engine():
-            with styled():
-                engine.execute(self)
-            with matplotlib.rc_context(_NO_LAYOUT):
-                self.set_layout_engine(None)
-
-    def _repr_png_(self) -> bytes:
-        self.savefig(image := io.BytesIO(), format="png")
-        return image.getvalue()
-
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        # A notebook shows a cell's value, and then every figure that is still open. This figure is
-        # being shown as a value, so it is closed to keep it from appearing twice.
-        if self.canvas.manager and "inline" in matplotlib.get_backend():
-            from matplotlib import pyplot
-
-            pyplot.close(self)
-        return {}
 
 
 @dataclass

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ensemble_sim.model.settings import Settings
-from ensemble_sim.scenario.keys import leaves, look_up
+from ensemble_sim.scenario.keys import look_up
+from ensemble_sim.scenario.leaves import leaves
 
 _LISTED_VALUES = 12  # a longer list is cut short
 

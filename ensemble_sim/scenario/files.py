@@ -13,7 +13,8 @@ import tomli_w
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.model.settings import Settings
 from ensemble_sim.scenario.bundled import find_bundled
-from ensemble_sim.scenario.keys import key_by_key, leaves, look_up, split_key
+from ensemble_sim.scenario.keys import key_by_key, look_up, split_key
+from ensemble_sim.scenario.leaves import leaves
 from ensemble_sim.scenario.paths import anchored
 from ensemble_sim.scenario.scenario import Scenario
 from ensemble_sim.scenario.sweep import swept_values

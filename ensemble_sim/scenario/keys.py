@@ -1,13 +1,12 @@
 """Reading and changing settings by dotted key."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.fields.catalog import FIELDS, as_field
 from ensemble_sim.model.catalog import suggest
 from ensemble_sim.model.settings import Settings, key_name
-from ensemble_sim.readers.packaged import is_packaged
 from ensemble_sim.recovery.catalog import DECODERS
 from ensemble_sim.schemes.catalog import SCHEMES
 from ensemble_sim.schemes.own import OwnScheme
@@ -23,7 +22,7 @@ _RIVALS = {
     ("goal", "target"): "mse",
     ("goal", "mse"): "target",
 }
-_NAMED_TABLES = ("schemes", "metrics")  # their entries have names that the user chose
+NAMED_TABLES = ("schemes", "metrics")  # their entries have names that the user chose
 TOP_LEVEL_KEYS = (
     *("seed", "trials", "slots", "rounds", "field", "network", "channel", "power", "radio"),
     *("schemes", "metrics", "sweep", "search", "goal", "processes"),
@@ -59,7 +58,7 @@ def split_key(key: str, scheme_names: Iterable[str] = ()) -> list[str]:
         return [head]
     if head == "sweep":
         return [head, swept_name(rest.strip("\"'"))]
-    if head not in _NAMED_TABLES:
+    if head not in NAMED_TABLES:
         return [head, *map(key_name, rest.split("."))]
     known = [name for name in scheme_names if f"{rest}.".startswith(f"{name}.")]
     name = max(known, key=len, default=rest.partition(".")[0])
@@ -135,7 +134,7 @@ def key_by_key(scenario: Any, key: str, value: Any) -> Iterator[tuple[str, Any]]
     if isinstance(value, Mapping):
         current = look_up(scenario, key)[0]
         names = {key_name(str(name)) for name in value}
-        if key in _NAMED_TABLES or (
+        if key in NAMED_TABLES or (
             isinstance(current, Settings)
             and ("kind" in names or names <= type(current).model_fields.keys())
         ):
@@ -158,40 +157,3 @@ def look_up(scenario: Any, key: str) -> tuple[Any, str]:
         else:
             value = value.get(part) if isinstance(value, Mapping) else None
     return value, unit
-
-
-class Leaf(NamedTuple):
-    """One setting of a scenario."""
-
-    path: tuple[str, ...]
-    value: Any
-    is_file: bool  # whether the value names an input file
-    is_default: bool
-
-
-def leaves(value: Any, prefix: tuple[str, ...] = ()) -> Iterator[Leaf]:
-    """Every setting below `value` that has a value, defaults included."""
-    for name, item in value if isinstance(value, Settings) else value.items():
-        if isinstance(item, Settings) or (not prefix and name in _NAMED_TABLES):
-            yield from leaves(item, (*prefix, name))
-        elif item is not None:
-            is_file = name in getattr(value, "path_keys", ()) and is_path(item)
-            yield Leaf((*prefix, name), item, is_file, _is_default(value, name, item))
-
-
-def _is_default(settings: Settings, name: str, value: Any) -> bool:
-    # Every class has its own kind as the default, but the kind was still the user's choice.
-    default = type(settings).model_fields[name].default
-    return name != "kind" and type(value) is type(default) and value == default
-
-
-def is_path(value: Any) -> bool:
-    """Whether a value names files of the user's: it is not numbers, nor a package's own file."""
-    if isinstance(value, tuple):
-        return all(isinstance(entry, str) for entry in value) and any(map(is_path, value))
-    return isinstance(value, str) and not is_packaged(value)
-
-
-def input_files(scenario: Settings) -> dict[str, str | tuple[str, ...]]:
-    """The path, or the list of paths, under each key that names files."""
-    return {".".join(leaf.path): leaf.value for leaf in leaves(scenario) if leaf.is_file}

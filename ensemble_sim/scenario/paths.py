@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ensemble_sim.scenario.keys import input_files, is_path, split_key
+from ensemble_sim.scenario.keys import split_key
+from ensemble_sim.scenario.leaves import input_files, is_path
 from ensemble_sim.scenario.scenario import Scenario
 from ensemble_sim.scenario.sweep import settings_along
 

@@ -11,7 +11,7 @@ from ensemble_sim.fields.base import Outline
 from ensemble_sim.model.field import Field
 from ensemble_sim.model.scene import Scene
 from ensemble_sim.scenario.files import writable
-from ensemble_sim.scenario.keys import input_files, leaves
+from ensemble_sim.scenario.leaves import input_files, leaves
 from ensemble_sim.scenario.scenario import Scenario
 from ensemble_sim.study.fingerprint import digest
 from ensemble_sim.study.inputs import InputFiles

@@ -11,7 +11,8 @@ import numpy as np
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.files import OwnFiles
 from ensemble_sim.model.catalog import suggest
-from ensemble_sim.plots.canvas import Canvas, Figure, PaperFigure
+from ensemble_sim.plots.canvas import Canvas, Figure
+from ensemble_sim.plots.paper_figure import PaperFigure
 from ensemble_sim.study.results.figures import means, one_round
 from ensemble_sim.study.results.figures.labels import Columns
 from ensemble_sim.study.results.figures.selection import varying_keys
