@@ -14,6 +14,8 @@ from ensemble_sim.core.arrays import Array, extents
 from ensemble_sim.core.bases.basis import Basis
 from ensemble_sim.core.bases.named import BasisName, check_basis, make_basis
 from ensemble_sim.core.bases.rows import BasisRows
+from ensemble_sim.core.operators.points import ScaledPoints
+from ensemble_sim.core.operators.projection import Projection
 from ensemble_sim.learning.weights.budget import SCALE_BITS, water_filling
 from ensemble_sim.model.protocols import Briefing, Plan
 from ensemble_sim.model.settings import setting
@@ -93,9 +95,11 @@ class _Design:
         self._noise = float(briefing.reading_mean_square.mean()) / (briefing.snr or math.inf)
         self._powers = self._water_filled() if shared else self._repeats.astype(float)
 
-    def rows(self) -> BasisRows:
-        scales = np.sqrt(self._powers / self._repeats)
-        return BasisRows(self._basis, self._functions, scales[self._functions])
+    def rows(self) -> Projection:
+        scales = np.sqrt(self._powers / self._repeats)[self._functions]
+        if self._name == "pixel":  # a slot has one sender, whose carrier the receiver locks to
+            return ScaledPoints(self._functions, self._basis.nodes, scales)
+        return BasisRows(self._basis, self._functions, scales)
 
     def handicapped_error(self) -> float:
         """The error that a linear decoder would make, raised by the margin for wavelets."""

@@ -79,3 +79,16 @@ def test_training_picks_the_basis_and_the_bands_that_hold_the_field(name):
 def test_nothing_is_downloaded_where_training_decides_nothing():
     snapshots = np.random.default_rng(0).normal(size=(20, 256))
     assert plan(0.1, snapshots=snapshots, basis="db2", water_filling=False).download_bits == 0
+
+
+def test_pixels_have_lone_senders_whom_phase_error_spares():
+    played = es.simulate(
+        {
+            "slots": 16,
+            "field": "heavisine",
+            "network": {"nodes": 16},
+            "channel": {"phase_error_std": 1.0, "frequency_offset_std": 1e3},
+            "schemes": {"it": {"kind": "matched", "basis": "pixel"}},
+        }
+    )
+    np.testing.assert_allclose(played.reconstruct().field, played.truth, atol=1e-4)
