@@ -165,3 +165,10 @@ def test_samples_of_every_node_of_a_sparse_field_keep_little_of_their_noise(seed
     found = es.reconstruct(samples, es.Points(np.arange(nodes), nodes), sensor_noise_variance=0.01)
     # Knowing the spikes' places would leave 2% of the noise.
     assert np.mean((found.field - truth) ** 2) < 0.1 * 0.01
+
+
+@pytest.mark.parametrize("trial", [4, 8])
+def test_noise_on_the_held_back_functions_does_not_hide_the_better_prior(trial):
+    scenario = es.load("error-vs-slots").replace({"sweep": {}, "slots": 500})
+    played = es.simulate(scenario, "matched", trial=trial)
+    assert np.mean((played.reconstruct().field - played.truth) ** 2) < 0.008

@@ -127,15 +127,28 @@ def _weigh_functions(
         sent = _stacked(weighted_misses(copy, ~held, fields), (only_linear + unsent) / 2, _FIRM)
     misses = weighted_misses(observation, held, fields)
     bars = np.where(np.append(False, candidates.flat), _DECISIVE_IF_FLAT, _DECISIVE)
-    better = np.sum(misses**2, axis=1) < bars * np.sum((unsent @ misses) ** 2)
+    # No prior can predict the noise on the held-back slots, so only the error beyond it counts.
+    noise = _least_noise_energy(observation.subset(held))
+
+    def error(missed: Array) -> Array:
+        return np.maximum(np.sum(missed**2, axis=-1) - noise, 0.0)
+
+    better = error(misses) < bars * error(unsent @ misses)
     if (better & (unsent == 0)).any():
         running = better | (unsent > 0)
         unsent[running] = _stacked(misses[running], unsent[running], _LOOSE)
     # Where the priors predict hardly better than nothing, much of their detail is made up. The
     # linear estimate, which adds none, then gets up to half of the weight.
-    left = np.sum((unsent @ misses) ** 2) / (misses[0] @ misses[0] or 1.0)
+    left = float(error(unsent @ misses) / error(misses[0])) if error(misses[0]) else 1.0
     unsent += min(left, 1.0) ** 2 / 2 * (only_linear - unsent)
     return np.array([unsent, sent])
+
+
+def _least_noise_energy(held: Observation) -> float:
+    """What noise surely adds to the squared misses: its mean, less two standard deviations."""
+    variances = np.broadcast_to(held.noise.by_slot, held.projections.slots)
+    variances = np.minimum(variances, np.median(variances))  # the noisier slots count for less
+    return max(float(variances.sum() - 2 * np.sqrt(2 * variances @ variances)), 0.0)
 
 
 def _stacked(misses: Array, default: Array, firmness: float) -> Array:
