@@ -16,6 +16,7 @@ from ensemble_sim.recovery.amp.rows import lacks_structure
 from ensemble_sim.recovery.base import DecoderSettings
 from ensemble_sim.recovery.cells import through_cells
 from ensemble_sim.recovery.credibility import credible
+from ensemble_sim.recovery.few_slots import from_few_slots
 from ensemble_sim.recovery.kriging.decoder import Kriging
 from ensemble_sim.recovery.linear import shrink_bands
 from ensemble_sim.recovery.sparse_samples import sparse_or
@@ -92,7 +93,7 @@ def untrained(observation: Observation) -> Estimate:
         return untrained(observation.with_gains_as_noise())
     if projections.shared_by_cells is not None:
         return through_cells(untrained, observation)
-    return credible(observation, _strongest(observation))
+    return from_few_slots(observation) or credible(observation, _strongest(observation))
 
 
 def _strongest(observation: Observation) -> Estimate:

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 import ensemble_sim as es
+from ensemble_sim.core.operators.projection import Dense
 from ensemble_sim.radio.channel import Channel
 from ensemble_sim.radio.clipping import digitize
+from ensemble_sim.recovery.amp.problem import Problem
 from tests.recovery.problems import blocks, mse, sampled
 
 SMALL = {
@@ -108,3 +110,34 @@ def test_a_clipping_adc_costs_matched_only_its_largest_samples():
     lost = np.maximum(np.abs(samples) - 4 * np.sqrt(np.mean(samples**2)), 0)
     # Taking the clipped samples at face value would add all of `lost` to the error.
     assert error(adc_bits=10, adc_range=4)[0] - clean < 0.4 * (lost @ lost) / 1024
+
+
+@pytest.mark.parametrize("decoder", ["auto", "amp"])
+@pytest.mark.parametrize("changes", [{"slots": 2}, {"channel.frequency_offset_std": 1e4}])
+def test_a_handful_of_sums_is_hardly_worse_than_the_offset(decoder, changes):
+    assert over_the_offset("terrain", "rademacher", decoder, changes, trials=20) < 1.15
+
+
+def test_a_handful_of_sums_still_finds_a_level_far_from_the_offset():
+    field = {"function": lambda x, y: 20 + np.sin(x / 9), "offset": 0.0}
+    study = {"slots": 4, "field": field, "network": {"nodes": 256}, "schemes": {"it": "rademacher"}}
+    rounds = [es.simulate(study, trial=trial) for trial in range(10)]
+    assert np.mean([mse(played.reconstruct(), played.truth) for played in rounds]) < 1.5
+
+
+def test_drowned_slots_do_not_change_the_fitted_mean():
+    rows = np.random.default_rng(0).choice([-1.0, 1.0], (100, 64)) / 8
+    rows[0] = np.r_[np.ones(33), -np.ones(31)] / 8  # the one clear slot hardly hears the mean
+    samples, noise = np.r_[1.0, np.zeros(99)], np.r_[1e-2, np.full(99, 1e12)]
+
+    def mean_from(count):
+        seen = es.Observation(
+            centered=samples[:count],
+            projections=Dense(rows[:count]),
+            layout=es.Layout(np.arange(64.0)[:, None]),
+            offset=np.zeros(64),
+            channel_noise_variance=noise[:count],
+        )
+        return Problem(seen).mean
+
+    assert mean_from(100) == pytest.approx(mean_from(1), rel=1e-3)

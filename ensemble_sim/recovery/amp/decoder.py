@@ -20,6 +20,7 @@ from ensemble_sim.recovery.amp.problem import Problem
 from ensemble_sim.recovery.base import DecoderSettings
 from ensemble_sim.recovery.cells import through_cells
 from ensemble_sim.recovery.credibility import credible
+from ensemble_sim.recovery.few_slots import from_few_slots
 
 
 class Amp(DecoderSettings):
@@ -41,7 +42,7 @@ class Amp(DecoderSettings):
         decode: Decode = partial(self.decode_in, basis=basis)
         if basis == "pixel":
             return credible(observation, decode_either_way(observation, decode, decode))
-        return credible(observation, decode(observation))
+        return from_few_slots(observation) or credible(observation, decode(observation))
 
     def decode_in(self, observation: Observation, basis: str) -> Estimate:
         """Decode, and go on under the sensor noise that this reveals, if any was not stated."""

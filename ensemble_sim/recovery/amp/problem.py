@@ -37,14 +37,16 @@ class Problem:
         # What a field of ones gives, and the energy that a white one of unit variance would.
         response = projections.forward(np.ones(self.nodes))
         energy = np.mean(projections.row_variance(np.ones(self.nodes))) * slots
-        ones, heard, weights = response, samples, np.ones(1)
+        ones, heard, weights, useful_slots = response, samples, np.ones(1), float(slots)
         if isinstance(noise.by_slot, np.ndarray):
             weights = _slot_weights(noise.by_slot, samples, audible(observation))
             ones, heard = response * weights, samples * weights
             energy = energy * np.mean(weights**2)
+            useful_slots = float(np.sum(weights**2))
 
         # Where the rows nearly sum to zero, least squares would mistake the rest for a large mean.
-        strength = max(float(ones @ ones), _FAINTEST_MEAN * energy / max(slots, 1)) or 1.0
+        # The slots that drown in noise must not lower the strength of an average one.
+        strength = max(float(ones @ ones), _FAINTEST_MEAN * energy / max(useful_slots, 1)) or 1.0
         self.mean = float(ones @ heard) / strength
         # BLAS's norm neither overflows nor underflows.
         rest = dnrm2(heard - self.mean * ones) if slots > 1 and energy else 0.0
