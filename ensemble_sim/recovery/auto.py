@@ -14,7 +14,7 @@ from ensemble_sim.recovery.amp.held_back import favors_smooth_fields
 from ensemble_sim.recovery.amp.refinement import refine
 from ensemble_sim.recovery.amp.rows import lacks_structure
 from ensemble_sim.recovery.base import DecoderSettings
-from ensemble_sim.recovery.cells import through_cells
+from ensemble_sim.recovery.cells import through_cells, through_occupied_cells
 from ensemble_sim.recovery.credibility import credible
 from ensemble_sim.recovery.few_slots import from_few_slots
 from ensemble_sim.recovery.kriging.decoder import Kriging
@@ -92,7 +92,8 @@ def untrained(observation: Observation) -> Estimate:
     if projections.before_gains is not None and not _worth_factoring(projections.before_gains[0]):
         return untrained(observation.with_gains_as_noise())
     if projections.shared_by_cells is not None:
-        return through_cells(untrained, observation)
+        on_occupied = through_occupied_cells(untrained, observation)
+        return on_occupied or through_cells(untrained, observation)
     return from_few_slots(observation) or credible(observation, _strongest(observation))
 
 

@@ -110,3 +110,20 @@ def test_a_lower_snr_gets_fewer_cells():
 def test_cells_that_cannot_be_cut_are_refused(cells, message):
     with pytest.raises(es.InputError, match=message):
         es.run(load("blocks", {"nodes": 64}, cells=cells))
+
+
+def test_clustered_cells_lose_little_more_than_the_detail_within_them():
+    study = {
+        "slots": 32,
+        "field": {"kind": "gaussian", "train": 0},
+        "network": {"nodes": 512, "layout": "clustered"},
+        "channel": {"noise_power": 1e-6},
+        "schemes": {"it": {"kind": "cells", "cells": 32}},
+    }
+    ours = within_cells = 0.0
+    for trial in range(4):
+        played = es.simulate(study, trial=trial)
+        partition = played.observation.projections.shared_by_cells.partition
+        within_cells += np.var(played.truth - partition.means(played.truth)[partition.cell_of])
+        ours += np.mean((played.reconstruct().field - played.truth) ** 2)
+    assert ours < within_cells
