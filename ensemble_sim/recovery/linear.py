@@ -3,8 +3,7 @@
 from typing import Literal
 
 import numpy as np
-from scipy.sparse import diags_array
-from scipy.sparse.linalg import aslinearoperator, lsqr
+from scipy.sparse.linalg import LinearOperator, lsqr
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.operators.projection import BasisFunctions
@@ -65,7 +64,12 @@ def _least_squares(observation: Observation, kept: Array) -> tuple[Array, bool]:
     if projections.matrix is not None:
         return np.linalg.lstsq(projections.matrix[kept], samples[kept])[0], True
     # A subset of chips would be held as a dense matrix, so the other slots are zeroed instead.
-    rows = aslinearoperator(diags_array(kept.astype(float))) @ projections
+    rows = LinearOperator(
+        projections.shape,
+        lambda field: projections.forward(field) * kept,
+        lambda sums: projections.backward(sums * kept),
+        dtype=float,
+    )
     scale = np.abs(samples * kept).max() or 1.0
     change, reason = lsqr(
         rows, samples * kept / scale, atol=1e-12, btol=1e-12, iter_lim=_MOST_ITERATIONS
