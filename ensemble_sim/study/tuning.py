@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 from cachetools import cached
 
 from ensemble_sim.ensemble.knowledge import Knowledge
@@ -20,12 +21,13 @@ from ensemble_sim.model.observation import Estimate
 from ensemble_sim.model.protocols import Decoder
 from ensemble_sim.model.scene import FieldPower
 from ensemble_sim.model.streams import Streams
+from ensemble_sim.model.training import Training
 from ensemble_sim.recovery.auto import Auto, Settled
 from ensemble_sim.recovery.base import DecoderSettings
 from ensemble_sim.recovery.rounds import decode_round
 from ensemble_sim.recovery.trained.kalman import Kalman
 from ensemble_sim.recovery.trained.selection import Variant, best_decoder, best_variant
-from ensemble_sim.recovery.trained.validation import HeldOutRound, Validation, affordable_rounds
+from ensemble_sim.recovery.trained.validation import HeldOutRound, Validation, held_out_trials
 from ensemble_sim.schemes.base import SchemeSettings
 
 # Real trials are numbered below this, so the held-out trials get random streams of their own.
@@ -94,16 +96,15 @@ def _play(
     """Play the held-out snapshots as trials of `rounds` rounds each."""
     known = knowledge.side_information.trained_on(holdout.earlier)
     knowledge = replace(knowledge, side_information=known)
-    later = holdout.later.part(0, affordable_rounds(holdout, knowledge.slots, rounds))
-    power = FieldPower.of(later.snapshots, known.offset)
+    parts = held_out_trials(holdout, knowledge.slots, rounds)
+    power = FieldPower.of(np.concatenate([part.snapshots for part in parts]), known.offset)
 
-    def trial(first: int) -> list[HeldOutRound]:
-        part = later.part(first, first + rounds)
+    def trial(index: int, part: Training) -> list[HeldOutRound]:
         world = World(
             knowledge,
             lambda: iter(part.snapshots),
             power,
-            Streams(knowledge.seed, FIRST_HELD_OUT_TRIAL + first),
+            Streams(knowledge.seed, FIRST_HELD_OUT_TRIAL + index * rounds),
             lambda round_index: float(part.times[round_index]),
         )
         estimate = None
@@ -120,5 +121,5 @@ def _play(
         played = run_rounds(world, scheme.plan(knowledge.briefing), part.count, estimate_of=decoded)
         return [HeldOutRound(one.truth, one.observation, one.field_time) for one in played]
 
-    held_out = [one for first in range(0, later.count, rounds) for one in trial(first)]
+    held_out = [one for index, part in enumerate(parts) for one in trial(index, part)]
     return Validation(holdout, held_out, known.offset, rounds)

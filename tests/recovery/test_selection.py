@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import ensemble_sim as es
+from ensemble_sim.learning.holdout import Holdout
 from ensemble_sim.model.training import Training
 from ensemble_sim.recovery.trained import selection
-from ensemble_sim.recovery.trained.validation import validation_like
+from ensemble_sim.recovery.trained.validation import held_out_trials, validation_like
 from tests.learning.known_fields import observe, one_spike, smooth_series, split
 
 
@@ -64,3 +65,15 @@ def test_the_choice_is_made_once_for_one_matrix(monkeypatch):
 def test_too_few_or_too_many_snapshots_are_not_even_made(count):
     training, truth = Training(lambda: pytest.fail("they were made"), count, 20), np.arange(20.0)
     assert np.array_equal(decoded(truth, training, 9).field, decoded(truth, None, 9).field)
+
+
+@pytest.mark.parametrize(
+    ("trial_rounds", "lengths"), [(1, [1] * 16), (5, [5, 5, 5, 1]), (90, [16])]
+)
+def test_a_few_costly_rounds_are_spread_over_the_held_out_time(trial_rounds, lengths):
+    holdout = Holdout.of(es.Training.of(np.arange(1000.0)[:, None] * np.ones(4)))
+    trials = held_out_trials(holdout, slots=2**20, trial_rounds=trial_rounds)
+    assert [trial.count for trial in trials] == lengths
+    played = np.concatenate([trial.snapshots[:, 0] for trial in trials])
+    assert (np.diff(played) > 0).all()
+    assert (played[0], played[-1]) == (800, 999 if len(trials) > 1 else 815)

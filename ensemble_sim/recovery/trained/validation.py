@@ -14,6 +14,7 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.learning.holdout import Holdout
 from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.protocols import Decoder
+from ensemble_sim.model.training import Training
 from ensemble_sim.recovery.rounds import decode_round
 from ensemble_sim.recovery.trained.measurement import Measurement
 
@@ -34,10 +35,21 @@ class HeldOutRound(NamedTuple):
     time: float
 
 
-def affordable_rounds(holdout: Holdout, slots: int, trial_rounds: int = 1) -> int:
-    """On how many of the held-out snapshots a round is played."""
-    by_work = max(_FEWEST_ROUNDS, _WORK // (slots * holdout.later.nodes))
-    return min(holdout.later.count, by_work, max(trial_rounds, _ENOUGH_ROUNDS))
+def held_out_trials(holdout: Holdout, slots: int, trial_rounds: int = 1) -> list[Training]:
+    """The runs of held-out snapshots on which trials are played.
+
+    Where not all can be afforded, the trials are spread over the whole held-out time. The first
+    snapshots alone would flatter a trained decoder, since they nearly repeat the last that it saw.
+    """
+    later = holdout.later
+    by_work = max(_FEWEST_ROUNDS, _WORK // (slots * later.nodes))
+    count = min(later.count, by_work, max(trial_rounds, _ENOUGH_ROUNDS))
+    firsts = range(0, count, trial_rounds)
+    skipped = np.linspace(0, later.count - count, len(firsts)).astype(int)
+    return [
+        later.part(first + skip, min(first + trial_rounds, count) + skip)
+        for first, skip in zip(firsts, skipped.tolist(), strict=True)
+    ]
 
 
 class Validation:
@@ -82,7 +94,8 @@ def validation_like(observation: Observation, holdout: Holdout) -> Validation:
     """The held-out snapshots, sampled with this observation's own weights and noise."""
     projections, noise, offset = observation.projections, observation.noise, observation.offset
     random, rounds = np.random.default_rng(0), []
-    for truth in holdout.later.snapshots[: affordable_rounds(holdout, projections.slots)]:
+    for trial in held_out_trials(holdout, projections.slots):
+        (truth,) = trial.snapshots
         sent = truth - offset + random.normal(0, np.sqrt(noise.by_node), len(truth))
         samples = projections.forward(np.nan_to_num(sent))
         samples = samples + random.normal(0, np.sqrt(noise.by_slot), len(samples))
