@@ -75,10 +75,10 @@ class Partition:
         last = np.array(self.shape)[:, np.newaxis] - 1
         places = np.clip(self._places() - 0.5, 0, last)
         below = places.astype(np.intp)
-        corners = np.array(list(itertools.product((0, 1), repeat=len(self.shape))))[..., np.newaxis]
-        cells = [np.ravel_multi_index(tuple(below + c), self.shape, mode="clip") for c in corners]
-        weights = [(1 - np.abs(places - below - c)).prod(axis=0) for c in corners]
-        starts = np.arange(0, len(corners) * len(self.cell_of) + 1, len(corners))
+        steps = np.array(list(itertools.product((0, 1), repeat=len(self.shape))))[..., np.newaxis]
+        cells = [np.ravel_multi_index(tuple(below + c), self.shape, mode="clip") for c in steps]
+        weights = [(1 - np.abs(places - below - c)).prod(axis=0) for c in steps]
+        starts = np.arange(0, len(steps) * len(self.cell_of) + 1, len(steps))
         return csr_array(
             (np.column_stack(weights).ravel(), np.column_stack(cells).ravel(), starts),
             shape=(len(self.cell_of), self.size),

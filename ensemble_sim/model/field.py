@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field
 
 import numpy as np
 
-from ensemble_sim.core.arrays import Array, with_gaps
+from ensemble_sim.core.arrays import Array, extents, with_gaps
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.layout import Layout
 
@@ -166,7 +166,7 @@ class Field:
     def _extent_text(self) -> str:
         if not self.to_scale:
             return "no positions given; the nodes span network.size"
-        sides = np.ptp(self.positions, axis=0)
+        sides = extents(self.positions)
         divisor, unit = (1000, "km") if sides.max() >= 10_000 else (1, "m")
         return f"{' × '.join(f'{side / divisor:,.5g}' for side in sides)} {unit}"
 

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.polynomial.polynomial import polygrid2d, polyvander2d
 
-from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.arrays import Array, extents
 from ensemble_sim.core.layout import Layout
 
 # A map wider than this many meters is labeled in kilometers.
@@ -22,9 +22,7 @@ _THINNEST = 0.15
 
 def map_scale(layout: Layout) -> tuple[float, str]:
     """The unit of the map's axes, as its length in meters and its name."""
-    return (
-        (1000.0, "km") if np.ptp(layout.positions, axis=0).max() > _KILOMETERS_FROM else (1.0, "m")
-    )
+    return (1000.0, "km") if extents(layout.positions).max() > _KILOMETERS_FROM else (1.0, "m")
 
 
 def is_line(layout: Layout) -> bool:
@@ -81,7 +79,7 @@ def _cell_corners(places: Array, cells: Array, shape: tuple[int, ...]) -> list[A
     degrees = [min(3, len(np.unique(index)) - 1) for index in (rows, columns)]
     terms = polyvander2d((rows + 0.5) / shape[0], (columns + 0.5) / shape[1], degrees)
     fit, _, rank, _ = np.linalg.lstsq(terms, places[sample])
-    cell = np.ptp(places, axis=0).max() / max(shape)
+    cell = extents(places).max() / max(shape)
     if min(degrees) < 1 or rank < len(fit) or np.abs(terms @ fit - places[sample]).max() > cell:
         return None
     along_rows, along_columns = (np.linspace(0, 1, side + 1) for side in shape)
@@ -92,7 +90,7 @@ def _cell_corners(places: Array, cells: Array, shape: tuple[int, ...]) -> list[A
 
 def map_aspect(layout: Layout) -> float:
     """The height of a map over its width."""
-    width, height = np.ptp(layout.positions, axis=0)[:2].tolist()
+    width, height = extents(layout.positions)[:2].tolist()
     return float(np.clip(height / width if width else 1.0, _THINNEST, 1.5))
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.arrays import Array, corners, extents
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.readers.recording import Where
 
@@ -40,8 +40,8 @@ def remarks_on_meters(points: Array) -> list[str]:
     points = points[np.isfinite(points).all(axis=1)]
     if points.shape[1] != 2 or not (points % 1).any() or (np.abs(points) > (360, 90)).any():
         return []
-    width = np.ptp(points, axis=0).max()
-    if np.abs(np.clip(0, points.min(axis=0), points.max(axis=0))).max() <= width / 2:
+    width = extents(points).max()
+    if np.abs(np.clip(0, *corners(points))).max() <= width / 2:
         return []
     return [
         f"x and y are read as meters, so the network is {width:.3g} m wide; if they are degrees, "
@@ -90,7 +90,7 @@ def project(degrees: Array) -> Array:
         east, north = np.degrees([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))])
         to_map = pyproj.Proj(proj="aeqd", lon_0=east, lat_0=north, R=EARTH_RADIUS)
     else:
-        east, north = (degrees.min(axis=0) + degrees.max(axis=0)) / 2
+        east, north = np.add(*corners(degrees)) / 2
         to_map = pyproj.Proj(
             proj="eqc", lon_0=east, lat_0=north, lat_ts=north, R=EARTH_RADIUS, over=True
         )

@@ -10,9 +10,9 @@ from typing import Literal
 
 import numpy as np
 
-from ensemble_sim.core.arrays import Array, extents
+from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.bases.basis import Basis
-from ensemble_sim.core.bases.named import BasisName, check_basis, make_basis
+from ensemble_sim.core.bases.named import BasisName, check_basis, is_line, make_basis
 from ensemble_sim.core.bases.rows import BasisRows
 from ensemble_sim.core.operators.points import ScaledPoints
 from ensemble_sim.core.operators.projection import Projection
@@ -74,9 +74,8 @@ class Matched(SchemeSettings):
 def _suitable_bases(briefing: Briefing) -> list[str]:
     """The bases that this deployment can use, the best for a field of unknown kind first."""
     layout = briefing.deployment
-    is_line = np.count_nonzero(extents(layout.positions)) <= 1
     quick = min(briefing.slots, layout.nodes) * layout.nodes <= _MOST_IRREGULAR_COSINES
-    return ["dct", "haar"] if layout.is_full_grid or is_line or quick else ["haar"]
+    return ["dct", "haar"] if layout.is_full_grid or is_line(layout) or quick else ["haar"]
 
 
 class _Design:

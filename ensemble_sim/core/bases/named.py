@@ -36,7 +36,7 @@ BasisName = Annotated[str, pydantic.AfterValidator(basis_name)]
 
 def check_basis(name: str, layout: Layout) -> None:
     """Raise the InputError that `make_basis` would, without building anything."""
-    if basis_name(name) not in _ANY_LAYOUT and not layout.is_full_grid and not _is_line(layout):
+    if basis_name(name) not in _ANY_LAYOUT and not layout.is_full_grid and not is_line(layout):
         raise InputError(
             f'basis "{name}" is orthonormal only on a line or a full grid, and these nodes are '
             f'{"on a masked grid" if layout.shape else "scattered"}; use "haar", "dct" or "pixel"'
@@ -103,7 +103,7 @@ def _grid_basis(name: str, shape: tuple[int, ...]) -> Basis:
 
 def _irregular_basis(name: str, layout: Layout) -> Basis:
     positions, line = layout.positions, (layout.nodes,)
-    if _is_line(layout):
+    if is_line(layout):
         return Reordered(_grid_basis(name, line), np.lexsort(positions.T))
     if name == "haar":
         return Reordered(_grid_basis(name, line), kd_orders(positions)[0])
@@ -115,7 +115,7 @@ def _irregular_basis(name: str, layout: Layout) -> Basis:
     return Reordered(RaggedCosines(lengths), order)
 
 
-def _is_line(layout: Layout) -> bool:
+def is_line(layout: Layout) -> bool:
     return int(np.count_nonzero(extents(layout.positions))) <= 1
 
 

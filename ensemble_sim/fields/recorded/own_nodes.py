@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.arrays import Array, extents
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.layout import Layout
 from ensemble_sim.fields.network import Network
@@ -91,7 +91,7 @@ class OwnNodes:
 
         theirs, ours = self._places
         stations = KDTree(theirs).query(ours)[1]
-        tolerance = _SAME_PLACE * np.ptp(theirs, axis=0).max()
+        tolerance = _SAME_PLACE * extents(theirs).max()
 
         def are_at(stations: Array) -> Array:
             return np.linalg.norm(theirs[stations] - ours, axis=1) <= tolerance

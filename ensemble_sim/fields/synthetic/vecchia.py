@@ -13,7 +13,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.spatial import KDTree
 
-from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.arrays import Array, extents
 from ensemble_sim.core.compiled.jit import REORDER, kernel
 
 # Nodes searched around each node. More follow the covariance better, and the time to prepare
@@ -37,7 +37,7 @@ def vecchia_sampler(
     nodes = len(positions)
     order = np.random.default_rng(0).permutation(nodes)
     shuffled, place = np.ascontiguousarray(positions[order]), np.argsort(order)
-    top = math.log(np.square(np.ptp(positions, axis=0)).sum() or 1.0) + 1
+    top = math.log(np.square(extents(positions)).sum() or 1.0) + 1
     logs = np.arange(top - _TABLE_SPAN, top, _TABLE_STEP)
     table = np.ascontiguousarray(CubicSpline(logs, variogram(np.exp(logs))).c.T)
     neighbors = _nearest(shuffled)

@@ -10,7 +10,7 @@ from functools import cached_property
 import cachetools
 import numpy as np
 
-from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.arrays import Array, extents
 from ensemble_sim.core.bases.basis import inverse_permutation
 from ensemble_sim.core.bases.kd_order import snap_to_rows
 from ensemble_sim.core.layout import Layout
@@ -75,15 +75,15 @@ class Embedding:
         # Each node's cell, and each cell's node. Both stay None on a full grid.
         self._cells: Array | None = None
         self._sources: Array | None = None
-        extents = np.ptp(layout.positions, axis=0) if not layout.is_full_grid else np.empty(0)
+        sides = extents(layout.positions) if not layout.is_full_grid else np.empty(0)
         if layout.shape is not None and layout.is_full_grid:
             self.shape = tuple(side for side in layout.shape if side > 1) or (1,)
-        elif np.count_nonzero(extents) <= 1:
+        elif np.count_nonzero(sides) <= 1:
             self._fill((layout.nodes,), inverse_permutation(np.lexsort(layout.positions.T)))
         elif layout.shape and layout.nodes >= _SPARSEST_MASK * np.prod(layout.shape):
             self._fill(layout.shape, layout.cells)
-        elif np.count_nonzero(extents) == 2:
-            order, lengths = snap_to_rows(layout.positions[:, extents > 0])
+        elif np.count_nonzero(sides) == 2:
+            order, lengths = snap_to_rows(layout.positions[:, sides > 0])
             cells = np.flatnonzero(np.arange(lengths.max()) < lengths[:, np.newaxis])
             self._fill((len(lengths), int(lengths.max())), cells[inverse_permutation(order)])
 
