@@ -53,7 +53,7 @@ def rate(signal: np.ndarray, variance: float, at_sensors: bool, trials: int) -> 
     }
     scenario = {
         "trials": trials,
-        "field": {"values": signal, "offset": 0.0, "rms": 1.0},
+        "field": {"values": signal, "offset": 0.0, "rms": 1.0, "valid_range": [0, NODES]},
         "schemes": {"paper": {"kind": "rademacher", "decoder": decoder}},
     }
     if at_sensors:

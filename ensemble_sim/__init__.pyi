@@ -22,11 +22,13 @@ from .model.training import Training as Training
 from .radio.control import Uplink as Uplink
 from .readers.read import read_field as read_field
 from .recovery.reconstruct import reconstruct as reconstruct
+from .recovery.series import Tracker as Tracker
 from .recovery.trained.exhaustive import (
     correct_decoding_probability as correct_decoding_probability,
 )
 from .scenario.files import load as load
 from .scenario.scenario import Scenario as Scenario
+from .study.limits.table import limits as limits
 from .study.results.results import Results as Results
 from .study.results.results import open_results as open_results
 from .study.run import run as run

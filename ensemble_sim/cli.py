@@ -3,12 +3,11 @@
 import atexit
 import gc
 import io
-import os
 import re
 import sys
 import warnings
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
@@ -60,23 +59,9 @@ def run(
     figures: Annotated[bool, typer.Option(help="Draw the figures.")] = True,
 ) -> None:
     """Run a scenario, or resume it, and write its tables and figures."""
-    try:
-        _run(scenario, out, assignments or [], workers, scheduler, figures)
-    except KeyboardInterrupt:
-        _stop("Stopped. Finished trials are kept; the same command resumes.", _INTERRUPTED)
-
-
-def _run(
-    source: str,
-    out: Path | None,
-    assignments: list[str],
-    workers: int | None,
-    scheduler: str | None,
-    figures: bool,
-) -> None:
     from ensemble_sim.scenario.files import load, parse_assignment
 
-    scenario = load(source).replace(dict(map(parse_assignment, assignments)))
+    study = load(scenario).replace(dict(map(parse_assignment, assignments or [])))
 
     from rich.console import Console
 
@@ -85,11 +70,11 @@ def _run(
     from ensemble_sim.study.run import run as run_study
     from ensemble_sim.study.storage.folder import FolderTakenError
 
-    first = out or Path("results", Path(source).stem)
+    first = out or Path("results", Path(scenario).stem)
     for folder in numbered(first):
         try:
             results = run_study(
-                scenario,
+                study,
                 out=folder,
                 workers=workers,
                 scheduler=scheduler,
@@ -97,13 +82,20 @@ def _run(
                 figures=figures,
             )
             break
+        except KeyboardInterrupt:
+            say("Stopped. Finished trials are kept; the same command resumes.")
+            raise typer.Exit(_INTERRUPTED) from None
         except FolderTakenError as taken:
             if out:
-                raise
+                raise InputError(f"{taken} with --out") from None
             if folder == first:
                 say(f"{taken.reason}. This run gets a folder of its own.")
+    receipt = f"Ran {results.computed:,} new trials. Results are in {folder}"
+    if ends_with_answer := not results.designs.empty:
+        print(receipt)
     report.print_to(Console(width=None if sys.stdout.isatty() else 200), results)
-    print(f"Ran {results.computed:,} new trials. Results are in {folder}")
+    if not ends_with_answer:
+        print(receipt)
     if problems := report.problems(results):
         say("\n".join(problems))
         raise typer.Exit(_FAILED_TRIALS)
@@ -142,10 +134,10 @@ def inspect(
     ] = None,
 ) -> None:
     """Say what is read from a field's file, and draw it. --set takes the keys of a file field."""
-    from ensemble_sim.plots.canvas import Canvas
-    from ensemble_sim.plots.overview import overview
     from ensemble_sim.readers.read import read_field
     from ensemble_sim.scenario.files import parse_assignment
+    from ensemble_sim.study.results.figures.canvas import Canvas
+    from ensemble_sim.study.results.figures.overview import overview
 
     keys = {
         key.removeprefix("field."): value for key, value in map(parse_assignment, assignments or [])
@@ -166,13 +158,6 @@ def inspect(
         name = f"{stem or 'field'}-overview.png"
         out = OwnFiles(Path()).write(name, figure.savefig)
     print(f"Drawn in {out}")
-
-
-def _stop(message: str, status: int) -> NoReturn:
-    """Leave at once: a normal exit would wait for a trial that is still running."""
-    print(message, file=sys.stderr, flush=True)
-    sys.stdout.flush()
-    os._exit(status)
 
 
 def main() -> None:

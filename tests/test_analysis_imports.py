@@ -10,13 +10,17 @@ import ensemble_sim as es
 ANALYSIS = Path(__file__).parents[1] / "analysis"
 # Benchmarks of single kernels, each with the internal modules that it may import from.
 KERNEL_BENCHMARKS = {
+    "benchmarks/bench_antennas.py": {"ensemble_sim.radio.beam"},
+    "benchmarks/bench_area.py": {"ensemble_sim.study.cases", "ensemble_sim.study.trial"},
     "benchmarks/bench_coverage.py": {
         "ensemble_sim.model.metric",
         "ensemble_sim.study.results.intervals",
+        "ensemble_sim.study.results.summary",
         "ensemble_sim.study.search.crossing",
     },
     "benchmarks/bench_memory.py": {"ensemble_sim.study.cases", "ensemble_sim.study.sizes"},
     "benchmarks/bench_products.py": {"ensemble_sim.core.compiled.register_lookup"},
+    "benchmarks/bench_tracking.py": {"ensemble_sim.study.cases", "ensemble_sim.study.sizes"},
     "benchmarks/bench_uca.py": {"ensemble_sim.learning.weights.uca_objective"},
 }
 

@@ -43,7 +43,7 @@ def recording(rng, masked):
 
 def generated(rng, scheme, decoder):
     trained = decoder in ("map", "wiener", "mixture", "kalman") or rng.random() < 0.3
-    trained |= scheme in ("placed", "pca", "ica", "uca")
+    trained |= scheme in ("placed", "scheduled", "pca", "ica", "uca")
     network = [{"nodes": 37}, {"grid": [5, 9]}, {"nodes": 40, "layout": "random"}, {"nodes": 2}]
     deployments = [
         ({"kind": "gaussian", "train": 60, "mean": 290.0}, network[rng.integers(4)]),
@@ -80,7 +80,7 @@ def generated(rng, scheme, decoder):
 
 
 # Kriging interpolates point samples, so it refuses every scheme whose slots hold sums.
-POINT_SCHEMES = ("points", "placed", "tdma", "tree")
+POINT_SCHEMES = ("points", "placed", "scheduled", "tdma", "tree")
 
 
 @pytest.mark.parametrize("scheme", SCHEMES.places)

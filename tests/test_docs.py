@@ -9,7 +9,9 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
+from docs import reference
 from ensemble_sim.cli import app
+from ensemble_sim.model.metric import METRICS, RADIO_STATES
 from tests.small import small
 
 ROOT = Path(__file__).parents[1]
@@ -41,6 +43,16 @@ def test_links_and_source_paths_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
     for name in re.findall(r"`((?:\w+/)+\w+\.pyi?)`", text):
         assert (ROOT / name).exists() or (ROOT / "ensemble_sim" / name).exists(), name
+
+
+def test_the_reference_page_is_current():
+    assert reference.PAGE.read_text(encoding="utf-8") == reference.reference()
+
+
+def test_every_column_is_explained():
+    page = (ROOT / "docs" / "results.md").read_text(encoding="utf-8")
+    accounts = {f"{state}_energy" for state in RADIO_STATES}
+    assert not [name for name in set(METRICS) - accounts if f"`{name}`" not in page]
 
 
 def test_the_notebook_is_stored_without_outputs_and_runs(tmp_path, monkeypatch):

@@ -73,11 +73,6 @@ def test_a_thin_docstring_is_noticed():
     assert faults(thin) == ["the parameter nodes", "what it returns", "an example"]
 
 
-def test_the_manual_lists_every_public_name():
-    page = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8")
-    assert set(re.findall(r"`es\.(\w+)", page)) == set(es.__all__)
-
-
 def test_a_type_checker_sees_the_real_signatures(tmp_path):
     (tmp_path / "script.py").write_text(
         'import ensemble_sim as es\nes.run("blocks", workers=2)\nes.run("blocks", wrokers=2)\n'

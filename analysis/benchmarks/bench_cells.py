@@ -9,7 +9,21 @@ import ensemble_sim as es
 from analysis.benchmarks.harness import Finding
 
 OWN_CHIPS = ("rademacher", "walsh")
-# Each study's changes to `power-vs-density`, and the least lead that it should show.
+# The least power for an error at the nodes of Blocks, against their number. Aligning is free.
+BLOCKS = {
+    "seed": 1,
+    "trials": 20,
+    "slots": 200,
+    "metric": "mse",
+    "field": "blocks",
+    "network": {"sensor_noise_variance": 0.05},
+    "channel": {"noise_power": "-90 dBm"},
+    "power": {"total": "-80 dBm"},
+    "schemes": {kind: kind for kind in ("rademacher", "cells", "matched", "points")},
+    "sweep": {"network.nodes": [256, 1024, 4096, 16_384, 65_536]},
+    "search": {"target_mse": 0.8},
+}
+# Each study's changes to that one, and the least lead that it should show.
 DENSE: dict[str, tuple[dict[str, Any], float | None]] = {
     "Blocks, 16,384 nodes": ({"network.nodes": 16_384}, 60),
     "terrain, 128 × 128 nodes, 90 m RMS": (
@@ -25,17 +39,19 @@ DENSE: dict[str, tuple[dict[str, Any], float | None]] = {
 
 
 def measure(data: Path | None) -> Iterator[Finding]:
-    study = es.load("power-vs-density")
+    study = es.load(BLOCKS)
     exponents = es.run(study.replace({"schemes": {"cells": "cells"}}), workers=1).exponents
     name = "Exponent of a node's power on Blocks, 256 to 65,536 nodes"
     yield Finding(name, exponents["peak_node"].iloc[0], "", -2.1, -1.9)
 
-    schemes = {kind: kind for kind in (*OWN_CHIPS, "cells", "matched")}
+    schemes: dict[str, Any] = {kind: kind for kind in (*OWN_CHIPS, "cells", "matched")}
+    schemes["sums"] = {"kind": "cells", "chips": "none"}
     for title, (changes, lead) in DENSE.items():
         scenario = study.replace({"sweep": None, "schemes": schemes, **changes})
         total = es.run(scenario, workers=1).required.set_index("scheme")["total"]
         ratio = total[list(OWN_CHIPS)].min() / total["cells"]
-        note = f"matched needs {total['matched'] / total['cells']:.2g} times the power of cells"
+        matched, sums = total[["matched", "sums"]] / total["cells"]
+        note = f"matched needs {matched:.2g} times the power of cells, and plain sums {sums:.2g}"
         yield Finding(f"{title}: own chips' power over cells'", ratio, "×", lead, note=note)
 
     yield _scattered()

@@ -53,7 +53,7 @@ def measure(data: Path | None) -> Iterator[Finding]:
         first = seconds("run", "terrain", cache=cache)
         yield Finding("`terrain`, first run", first, "s", at_most=30, note="empty caches")
         warm = sorted(seconds("run", "terrain", cache=cache) for _ in range(3))[1]
-        yield Finding("`terrain`, later runs", warm, "s", at_most=5, note="median of 3")
+        yield Finding("`terrain`, later runs", warm, "s", at_most=4, note="median of 3")
         first = seconds("run", "power-vs-density", cache=cache)
         yield Finding("`power-vs-density`", first, "s", at_most=60, note="after `terrain` only")
     yield Finding("Ctrl-C to exit, two workers", seconds_to_stop(), "s", at_most=2)

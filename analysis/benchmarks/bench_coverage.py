@@ -16,9 +16,11 @@ import pandas as pd
 from scipy.signal import lfilter
 
 import ensemble_sim as es
+from analysis.benchmarks.bench_cells import BLOCKS
 from analysis.benchmarks.harness import Finding
 from ensemble_sim.model.metric import NOT_NEGATIVE, SHARE, SIGNED
 from ensemble_sim.study.results.intervals import column_intervals, mean_interval, slope_interval
+from ensemble_sim.study.results.summary import Measured
 from ensemble_sim.study.search.crossing import Probe, crossing, power_at
 
 STUDIES = 2000  # drawn from each pool
@@ -102,9 +104,9 @@ def recordings(correlation: float, rng: np.random.Generator) -> Iterator[Finding
 
 
 def searches(rng: np.random.Generator) -> Iterator[Finding]:
-    """`power-vs-density` at three of its densities, on five rungs about each answer."""
+    """A search on Blocks at three densities, on five rungs about each answer."""
     densities, size = [256, 1024, 4096], 100
-    scenario = es.load("power-vs-density").replace({"sweep.network.nodes": densities})
+    scenario = es.load(BLOCKS).replace({"sweep.network.nodes": densities})
     required = es.run(scenario, workers=1).required
     target = scenario.search.target_mse
 
@@ -115,7 +117,8 @@ def searches(rng: np.random.Generator) -> Iterator[Finding]:
 
     def probe(value: float, pool: pd.DataFrame, picks: np.ndarray) -> Probe:
         errors, radiated = (pool[name].to_numpy()[picks] for name in ("mse", "radiated_power"))
-        return Probe(value, errors, mean_interval(errors, NOT_NEGATIVE), {"power": radiated})
+        measured = Measured({"power": radiated})
+        return Probe(value, errors, mean_interval(errors, NOT_NEGATIVE), measured)
 
     powers, exponents = [], []
     for _, rows in required.groupby("scheme"):
@@ -140,8 +143,8 @@ def searches(rng: np.random.Generator) -> Iterator[Finding]:
         shares = [share_covered(np.array(drawn)[:, i], truth[i, 0]) for i in range(len(truth))]
         powers += shares[:-1]
         exponents += shares[-1:]
-    yield finding("`power-vs-density`: required power", powers)
-    yield finding("`power-vs-density`: exponent", exponents)
+    yield finding("A search on Blocks: required power", powers)
+    yield finding("A search on Blocks: exponent", exponents)
 
 
 def whole_searches() -> Iterator[Finding]:
@@ -149,7 +152,7 @@ def whole_searches() -> Iterator[Finding]:
     decoder the error is floor + c/power, which gives the truth without a search."""
     densities, target = [256, 512, 1024], 0.8
     matched = {"kind": "matched", "basis": "haar", "decoder": "linear", "water_filling": False}
-    scenario = es.load("power-vs-density").replace(
+    scenario = es.load(BLOCKS).replace(
         {"schemes": {"matched": matched}, "sweep.network.nodes": densities, "trials": 10}
     )
     large = scenario.replace({"search": None, "trials": 3000})

@@ -27,6 +27,7 @@ HELD: dict[str, dict[str, Any]] = {
     "Failure of 5% of the nodes during the burst": {"failure_rate": 3.2},
     "ADC": {"adc_bits": 8, "adc_range": 4.0},
     "Pilots": {"pilot_slots": 4},
+    "Phases aligned by pilots": {"sync": "pilots", "coherence_rounds": 100},
     "CC2420 and its battery": {"radio.preset": "cc2420"},
 }
 VARYING: dict[str, dict[str, Any]] = {
@@ -47,6 +48,21 @@ def _round(
 ) -> Callable[[], object]:
     """A job that sets up a trial and plays its one round."""
     return functools.partial(es.simulate, _scenario(changes, scheme, scale))
+
+
+def _trial(scheme: str, radio: str, sync: str) -> Callable[[], object]:
+    """A job that plays and decodes one round of a million nodes, whose field is drawn already."""
+    scenario = es.load(
+        {
+            "slots": 64,
+            "field": "terrain",
+            "network": {"grid": [1024, 1024]},
+            "channel": {"noise_power": 1e-4, "sync": sync, "coherence_rounds": 100},
+            "radio": {"preset": radio},
+            "schemes": {scheme: scheme},
+        }
+    )
+    return lambda: es.simulate(scenario).reconstruct()
 
 
 def _over_ideal(name: str, changes: dict[str, Any]) -> Finding:
@@ -100,6 +116,12 @@ def measure(data: Path | None) -> Iterator[Finding]:
     small, large = side_by_side(*(_round(together, "walsh", scale) for scale in (1, 8)))
     name = "All of them on Walsh chips: time for 8 times the nodes and the slots"
     yield Finding(name, large / small, "×", at_most=16, note="a matrix would take 64 times")
+
+    for scheme, radio in (("cells", "ideal"), ("cells", "cc2420"), ("matched", "ideal")):
+        free, aligned = side_by_side(*(_trial(scheme, radio, s) for s in ("ideal", "pilots")))
+        name = f"A million nodes with pilots, over free alignment ({scheme}, {radio} radio)"
+        note = f"{aligned:.3f} s against {free:.3f} s"
+        yield Finding(name, aligned / free, "×", at_most=2, note=note)
 
     for name, changes in VARYING.items():
         ours, theirs = side_by_side(

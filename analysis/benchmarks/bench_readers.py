@@ -71,6 +71,14 @@ def file_for_each_station(path: Path, scale: int) -> Keys:
     return {"positions": write_positions(path, range(55 * scale))}
 
 
+def parquet_folder(path: Path, scale: int) -> Keys:
+    times = pd.date_range("2014-01-01", periods=744 * scale, freq="h", tz="Europe/Paris")
+    index = pd.MultiIndex.from_product([range(55), times], names=["station", "time"])
+    frame = pd.DataFrame({"t": temperatures(55, len(times)).ravel()}, index).reset_index()
+    frame.to_parquet(path, partition_cols=["station"])
+    return {"positions": write_positions(path, range(55))}
+
+
 def netcdf_grid(path: Path, scale: int) -> Keys:
     coordinates = {
         "time": pd.date_range("2019-03-01", periods=744 * scale, freq="h"),
@@ -87,6 +95,7 @@ WRITERS: dict[str, Writer] = {
     "bare matrix": bare_matrix,
     "wide table, decimal commas": wide_table,
     "a file for each station": file_for_each_station,
+    "partitioned Parquet": parquet_folder,
     "NetCDF grid": netcdf_grid,
 }
 
@@ -105,7 +114,7 @@ def measure_format(name: str, write: Writer, folder: Path) -> Iterator[Finding]:
     for scale in (1, 10):
         path = folder / f"{name} {scale}.data"
         jobs.append(partial(es.read_field, path, **write(path, scale)))
-    size = sum(file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path]))
+    size = sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())
     small, large = side_by_side(*jobs, repeats=3)
     # In proportion, with room for a larger file's falling out of the processor's cache.
     note = f"{size / 1e6:.1f} MB in {large:.2f} s"
@@ -115,6 +124,18 @@ def measure_format(name: str, write: Writer, folder: Path) -> Iterator[Finding]:
     yield Finding(
         f"{name}: memory at ten times the size", large / small, "×", at_most=11, note=note
     )
+
+
+def measure_against_pandas(path: Path) -> Finding:
+    """pandas is told the layout, and checks nothing."""
+    keys = long_table(path, 10)
+
+    def by_hand() -> pd.DataFrame:
+        frame = pd.read_csv(path, na_values="mq")
+        return frame.pivot(index="date", columns="numer_sta", values="t")
+
+    ours, theirs = side_by_side(partial(es.read_field, path, **keys), by_hand, repeats=3)
+    return Finding("long table: time against read_csv and pivot", ours / theirs, "×")
 
 
 def measure_refusal(path: Path) -> Finding:
@@ -137,4 +158,5 @@ def measure(data: Path | None) -> Iterator[Finding]:
     with tempfile.TemporaryDirectory() as folder:
         for name, write in WRITERS.items():
             yield from measure_format(name, write, Path(folder))
+        yield measure_against_pandas(Path(folder) / "long.csv")
         yield measure_refusal(Path(folder) / "huge.nc")

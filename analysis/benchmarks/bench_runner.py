@@ -28,6 +28,7 @@ def bare_seconds_a_trial() -> float:
     The loop is over the rounds of one trial. A call to `es.simulate` for each trial would check the
     scenario every time, and that slower baseline would flatter the runner.
     """
+    es.run(paper_blocks(2), workers=1)  # a run tunes the allocator, and the bare loop gains too
     rounds = es.simulate_rounds(paper_blocks(1).replace({"rounds": 1 + BARE_TRIALS}), "paper")
     next(rounds).reconstruct()
     start = time.perf_counter()
@@ -45,20 +46,24 @@ def stored_run(trials: int, workers: int) -> tuple[float, float]:
         return time.perf_counter() - start, float(np.sum(results.trials.memory_usage(deep=True)))
 
 
-def sweep_seconds(points: int, workers: int) -> float:
-    """Seconds for a sweep whose points have one tiny trial each, so that the overhead shows."""
+def sweep_seconds(points: int, trials: int, workers: int) -> float:
+    """Seconds for a sweep of tiny trials, so that the overhead shows."""
     tiny = {"network.nodes": 32, "slots": 8, "schemes.paper.decoder": "linear"}
-    scenario = paper_blocks(1).replace({**tiny, "sweep.seed": range(points)})
+    scenario = paper_blocks(trials).replace({**tiny, "sweep.seed": range(points)})
     start = time.perf_counter()
     es.run(scenario, workers=workers)
     return time.perf_counter() - start
 
 
 def sweep_findings() -> Iterator[Finding]:
-    for workers in (1, 2):
-        few, many = (sweep_seconds(points, workers) for points in (1_000, 5_000))
-        name = f"A sweep of 5,000 points against 1,000, workers={workers}"
-        yield Finding(name, many / few, "×", at_most=6, note=f"{many:.1f} s against {few:.1f} s")
+    few, many = (sweep_seconds(points, 1, workers=1) for points in (1_000, 5_000))
+    repeated = sweep_seconds(1_000, 20, workers=1)
+    note = f"{many:.1f} s against {few:.1f} s"
+    yield Finding("A sweep of 5,000 points against 1,000", many / few, "×", at_most=6, note=note)
+    for points, trials, one in ((5_000, 1, many), (1_000, 20, repeated)):
+        two = sweep_seconds(points, trials, workers=2)
+        name = f"Two workers against one, tiny trials, {trials} at each of {points:,} points"
+        yield Finding(name, one / two, "×", at_least=1, note=f"{two:.1f} s against {one:.1f} s")
 
 
 def measure(data: Path | None) -> Iterator[Finding]:

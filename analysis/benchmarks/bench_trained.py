@@ -1,5 +1,6 @@
 """The trained decoders: their error bars, and their error and speed against dense rivals."""
 
+import statistics
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -8,17 +9,18 @@ from typing import Any
 import numpy as np
 
 import ensemble_sim as es
-from analysis.benchmarks.harness import Finding, side_by_side
+from analysis.benchmarks.harness import Finding, side_by_side, study_beside_release
 
 NOISE = 1e-4
 KNOWN_NOISE: dict[str, Any] = {"sensor_noise_variance": 0.0, "channel_noise_variance": NOISE}
 
 
-def measure(data: Path | None) -> Iterator[Finding]:
+def measure(data: Path | None, release: Path | None = None) -> Iterator[Finding]:
     yield from _coverage()
     yield from _mixture()
     yield from _wiener()
-    yield from _choosing()
+    if release:
+        yield from _first_trials(release)
 
 
 def _coverage() -> Iterator[Finding]:
@@ -33,8 +35,12 @@ def _coverage() -> Iterator[Finding]:
         "schemes": {f"{a} with {b}": {"kind": a, "decoder": b} for a, b in pairs},
     }
     trials = es.run(scenario, workers=1).trials
-    for name, share in trials.groupby("scheme", sort=False).coverage.mean().items():
-        yield Finding(f"Coverage of 90% bars on the Gaussian field, {name}", share, "", 0.85, 0.95)
+    shares = trials.groupby("scheme").coverage.mean()
+    note = f"of {len(shares)} schemes and decoders"
+    for end, share in (("least", shares.min()), ("most", shares.max())):
+        yield Finding(
+            f"Coverage of 90% bars on the Gaussian field, {end}", share, "", 0.85, 0.95, note
+        )
 
 
 def _mixture() -> Iterator[Finding]:
@@ -112,20 +118,13 @@ def _wiener() -> Iterator[Finding]:
     yield Finding(label, slow / fast, "×", note=f"{fast:.1f} s to fit and decode 20 rounds")
 
 
-def _choosing() -> Iterator[Finding]:
-    def seconds(train: int) -> float:
-        scenario = {
-            "slots": 250,
-            "trials": 1,
-            "field": {"kind": "spikes", "train": train},
-            "network": {"grid": [50, 50], "sensor_noise_variance": 0.05},
-            "schemes": {"chips": {"kind": "rademacher"}},
-        }
-        start = time.process_time()
-        es.run(scenario, workers=1)
-        return time.process_time() - start
-
-    seconds(0)  # compiles
-    yield Finding(
-        "auto with 2,000 training snapshots of 50×50 spikes", seconds(2000), "s", None, 10
-    )
+def _first_trials(release: Path) -> Iterator[Finding]:
+    """Drawing the training snapshots, choosing a decoder, fitting it, and one round."""
+    for kind, side, counts in (("gaussian", 64, (64, 256, 1024)), ("spikes", 50, (250,))):
+        study = {"trials": 1, "field": {"kind": kind}, "network": {"grid": [side, side]}}
+        study["schemes"] = {"chips": "rademacher"}
+        times = [study_beside_release(study | {"slots": slots}, release)[0] for slots in counts]
+        note = ", ".join(f"{t:.2f} with {k} slots" for t, k in zip(times, counts, strict=True))
+        label = f"A first trial of {kind}, {side} × {side}: time over the release's"
+        bound = 0.5 if kind == "gaussian" else None
+        yield Finding(label, statistics.geometric_mean(times), "×", at_most=bound, note=note)

@@ -1,9 +1,12 @@
 """Timing and reporting that the benchmarks share."""
 
+import inspect
 import multiprocessing
 import re
+import statistics
 import sys
 import time
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -55,6 +58,34 @@ def side_by_side(*jobs: Callable[[], object], repeats: int = 5, warm: bool = Tru
 def fresh_process(release: Path | None = None) -> ProcessPoolExecutor:
     """One new process. It imports ensemble_sim from the folder `release`, if that is given."""
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _prefer, (release,))
+
+
+def study_beside_release(scenario: Any, release: Path) -> tuple[float, float]:
+    """A study's processor time and mean error, each over the release's.
+
+    Each side runs in a new process, which first runs the study in small, with another seed,
+    so that importing, compiling and reading files do not count. The error is the geometric mean
+    over the schemes.
+    """
+    with fresh_process() as ours, fresh_process(release) as theirs:
+        jobs = [pool.submit(_timed_study, scenario) for pool in (ours, theirs)]
+        (seconds, error, source), (release_seconds, release_error, release_source) = (
+            job.result() for job in jobs
+        )
+    if source == release_source:
+        raise RuntimeError(f"both sides imported {source}")
+    return seconds / release_seconds, error / release_error
+
+
+def _timed_study(table: dict[str, Any]) -> tuple[float, float, str]:
+    import ensemble_sim as es
+
+    warnings.simplefilter("ignore")  # the notes on the recordings
+    scenario = es.load(table)
+    es.run(scenario.replace({"seed": 99, "rounds": 3, "field.train": 40}), workers=1)
+    start = time.process_time()
+    errors = es.run(scenario, workers=1).trials.groupby("scheme").mse.mean()
+    return time.process_time() - start, statistics.geometric_mean(errors), inspect.getfile(es)
 
 
 def _prefer(folder: Path | None) -> None:

@@ -1,11 +1,10 @@
 """At what density does an ensemble need less energy than the best digital tree, at equal error?
 
-Terrain is recovered to 90 m RMS, on the area and the channel of `analog-vs-digital`. The tree gets
-the cheapest number of reporters and bits that meets the error, and its one-off cost of finding
-routes is left out. The ensemble gets its cheapest slots, at the least power that meets the error.
+Terrain is mapped to 90 m RMS, with the losses of `analog-vs-digital`. The tree gets the cheapest
+number of reporters and bits that meets the error, and its one-off cost of finding routes is left
+out. An ensemble gets the least power that meets the error, with and without paying for pilots.
 """
 
-import itertools
 from typing import Any
 
 import numpy as np
@@ -15,17 +14,30 @@ from matplotlib.figure import Figure
 import ensemble_sim as es
 
 TARGET_MSE = 90.0**2
-DENSITIES = (256, 4096, 65_536, 262_144)
-BASE = es.load("analog-vs-digital").replace({"sweep": None, "rounds": 1, "power.total": "0 dBm"})
+DENSITIES = (1024, 16_384, 262_144)
+# A hop under 1 m has the loss of 1 m, which would stop a dense tree from gaining. So the area is
+# ten times as wide as the scenario's, with 24 dB less loss at 1 m, which leaves the other losses.
+BASE = es.load("analog-vs-digital").replace(
+    {"sweep": None, "rounds": 1, "slots": 256, "metric": "map_mse", "power.total": "0 dBm"}
+    | {"network.size": 1500.0, "channel.path_loss_db": 31.0}
+)
+SUMS = {"kind": "cells", "chips": "none"}
+ENSEMBLES: dict[str, dict[str, Any]] = {
+    "points": {"kind": "points"},  # analog slots too, but nothing adds up in them
+    "matched, free": {"kind": "matched"},
+    "signs, free": {"kind": "cells"},
+    "sums, free": SUMS,
+    **{f"sums, R = {r:,}": SUMS | {"sync": "pilots", "coherence_rounds": r} for r in (10_000, 100)},
+}
 ENERGIES = {"ideal": "radiated energy (J)", "cc2420": "total energy with the CC2420 (J)"}
 
 
-def round_energies(scenario: es.Scenario, schemes: dict[str, Any]) -> pd.DataFrame:
-    """Each scheme's error and a round's energy, with each radio."""
+def round_costs(scenario: es.Scenario, schemes: dict[str, Any]) -> pd.DataFrame:
+    """Each scheme's error, and a round's energy and time, with each radio."""
     changes = {"schemes": schemes, "sweep.radio.preset": list(ENERGIES)}
     means = es.run(scenario.replace(changes), workers=1).summary()
     means["energy"] -= means.get("routing_energy", pd.Series(0.0, means.index)).fillna(0.0)
-    return means[["scheme", "radio.preset", "mse", "energy"]]
+    return means[["scheme", "radio.preset", "map_mse", "energy", "latency"]]
 
 
 def cheapest_tree(scenario: es.Scenario, bits: int) -> dict[str, Any]:
@@ -34,42 +46,36 @@ def cheapest_tree(scenario: es.Scenario, bits: int) -> dict[str, Any]:
     The error depends only on which readings arrive. Short single hops deliver the same readings as
     a tree does, and are far quicker to simulate.
     """
-    counts = np.array([250, 200, 160, 125, 100, 80, 64])
+    counts = np.array([250, 200, 160, 125, 100, 80])
     hops = {str(count): {"kind": "tdma", "reporters": int(count), "bits": bits} for count in counts}
     heard = scenario.replace({"schemes": hops, "power.total": "40 dBm"})
-    errors = np.maximum.accumulate(es.run(heard, workers=1).summary()["mse"].to_numpy())
+    errors = np.maximum.accumulate(es.run(heard, workers=1).summary()["map_mse"].to_numpy())
     reporters = np.exp(np.interp(np.log(TARGET_MSE), np.log(errors), np.log(counts)))
     return {"kind": "tree", "reporters": round(reporters), "bits": bits}
 
 
 def at_density(nodes: int, trials: int) -> pd.DataFrame:
     scenario = BASE.replace({"network.nodes": nodes, "trials": trials})
-    trees = {f"tree {bits}": cheapest_tree(scenario, bits) for bits in (3, 4)}
-    # A tree's energy varies little from trial to trial, and its routes are slow to find.
-    tables = [round_energies(scenario.replace({"trials": 2}), trees)]
-    ensembles = {
-        f"{kind} {slots}": {"kind": kind, "slots": slots}
-        for kind, slots in itertools.product(("cells", "matched"), (64, 256))
-    }
-    search = scenario.replace({"schemes": ensembles, "search.target_mse": TARGET_MSE})
-    for row in es.run(search, workers=1).required.query("status == 'found'").itertuples():
-        powered = scenario.replace({"power.total": row.budget, "trials": 2})
-        tables.append(round_energies(powered, {row.scheme: ensembles[row.scheme]}))
+    tables = [round_costs(scenario, {"tree": cheapest_tree(scenario, bits)}) for bits in (3, 4)]
+    for name, scheme in ENSEMBLES.items():
+        search = scenario.replace({"schemes": {"one": scheme}, "search.target_mse": TARGET_MSE})
+        budget = es.run(search, workers=1).required["budget"].item()
+        powered = scenario.replace({"power.total": budget})
+        tables.append(round_costs(powered, {"one": scheme}).assign(scheme=name))
     return pd.concat(tables).assign(nodes=nodes)
 
 
-def study(densities: tuple[int, ...] = DENSITIES, trials: int = 8) -> tuple[pd.DataFrame, Figure]:
-    """The least energy of each kind of scheme, in joules a round, with a row for each density."""
+def study(densities: tuple[int, ...] = DENSITIES, trials: int = 4) -> tuple[pd.DataFrame, Figure]:
+    """A row for each radio, density and scheme. Of the trees, it holds the one of least energy."""
     table = pd.concat([at_density(nodes, trials) for nodes in densities])
-    table["kind"] = table["scheme"].str.split().str[0]
-    energies = table.pivot_table("energy", "nodes", ["radio.preset", "kind"], "min")
+    table = table.sort_values("energy").groupby(["radio.preset", "nodes", "scheme"]).first()
     figure = Figure((8, 3.2), layout="constrained")
     for axes, (preset, label) in zip(figure.subplots(1, 2), ENERGIES.items(), strict=True):
-        energies[preset].plot(ax=axes, loglog=True, style=["o-", "s--", "^:"], ylabel=label)
-    return energies, figure
+        table.loc[preset, "energy"].unstack().plot(ax=axes, loglog=True, marker="o", ylabel=label)
+    return table, figure
 
 
 if __name__ == "__main__":
-    energies, figure = study()
-    print(energies.to_string(float_format="{:.2g}".format))
+    costs, figure = study()
+    print(costs.to_string(float_format="{:.3g}".format))
     figure.savefig("ensemble-against-tree.png", dpi=150)

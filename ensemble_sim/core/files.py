@@ -15,6 +15,12 @@ from ensemble_sim.core.errors import InputError
 _RECORD = ".ensemble-sim-files.json"
 
 
+def file_version(path: Path) -> tuple[object, ...]:
+    """A key for a cache of what was read from a file. It changes when the file does."""
+    status = path.stat()
+    return path.absolute(), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A file to write, with the same suffix, that takes `path`'s place once it is complete."""

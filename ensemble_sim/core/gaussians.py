@@ -42,6 +42,11 @@ class LowRankCovariance:
         return rows
 
 
+def column_forms(matrix: Array, columns: Array) -> Array:
+    """cᵀ·matrix·c for each column c. Of a covariance, that is the variance of each mix."""
+    return np.einsum("ij,ij->j", matrix @ columns, columns)
+
+
 def eigenpairs(symmetric: Array) -> tuple[Array, Array]:
     """The eigenvalues that are not negligible, descending, and their vectors as rows."""
     values, vectors = np.linalg.eigh(symmetric)
@@ -67,6 +72,14 @@ def whitener(covariance: Array, floor: float = 0.0) -> Array:
     rows = np.zeros((rank, len(covariance)))
     rows[:, pivots[:rank] - 1] = np.tril(inverse)
     return rows / scale
+
+
+def stacked_whiteners(covariances: Array) -> Array:
+    """The inverse Cholesky factor of each of a stack of positive definite matrices."""
+    # Rounding may leave a variance just below zero, so each grows by a negligible share.
+    floors = 10 * NEGLIGIBLE * covariances * np.eye(covariances.shape[-1])
+    factors = np.linalg.cholesky(covariances + floors)
+    return np.array([scipy.linalg.lapack.dtrtri(factor, lower=True)[0] for factor in factors])
 
 
 def joint_whitener(part: Array, total: Array) -> tuple[Array, Array]:

@@ -6,7 +6,8 @@ import numpy as np
 
 from ensemble_sim.core.arrays import Array
 
-# Larger networks are refused. At this size, one float64 for each node takes half a gigabyte.
+# Larger networks are refused. At this size, one float64 for each node takes half a gigabyte, and a
+# trial holds dozens of such arrays. So it is about the most that a large workstation can run.
 MAX_NODES = 2**26
 
 

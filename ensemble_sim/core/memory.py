@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
-from cachetools.func import ttl_cache
 
 _OWN_GROUPS = Path("/proc/self/cgroup")
 _ALL_GROUPS = Path("/sys/fs/cgroup")
@@ -30,8 +29,6 @@ def shared_limit() -> Limit:
     )
 
 
-# Asking the system takes longer than a small round, and a script may play thousands of those.
-@ttl_cache(maxsize=1, ttl=1.0)
 def process_limit() -> Limit:
     """The memory of this process alone."""
     return min(shared_limit(), Limit(_resource_limit(), "ulimit leaves"))

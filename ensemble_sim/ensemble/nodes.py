@@ -33,8 +33,8 @@ class Nodes:
         The energy left in each battery, or None if there are no batteries.
     fails_at
         The time at which each node will fail, or None if nodes do not fail.
-    first_death
-        The time of the first death so far, or infinity.
+    first_death, first_empty
+        The time of the first death so far, and of the first by an empty battery; or infinity.
     """
 
     def __init__(self, world: World, timeline: Timeline) -> None:
@@ -46,9 +46,8 @@ class Nodes:
         self.working = np.ones(self.count, bool)
         self.accounts: dict[str, Array] = {}
         self.radiated_energy = 0.0  # J, in this round and over all nodes
-        self.peak_power = world.knowledge.channel.peak_power or math.inf  # W
         self.idle_since = np.full(self.count, -math.inf)  # when each radio last listened or sent
-        self.first_death = math.inf
+        self.first_death = self.first_empty = math.inf
         self._battery = world.knowledge.deployment.each("battery", self.hardware.battery)
         self.charge = (
             np.full(self.count, self._battery) if np.min(self._battery) < math.inf else None
@@ -72,6 +71,8 @@ class Nodes:
             return
         self.alive[which] = self.working[which] = False
         self.first_death = min(self.first_death, float(np.min(when)))
+        if cause == "battery empty":
+            self.first_empty = min(self.first_empty, float(np.min(when)))
         if self.timeline.tracing:
             moments = np.unique(np.broadcast_to(when, which.shape), True, return_counts=True)
             for time, first, count in zip(*moments, strict=True):
@@ -153,11 +154,17 @@ class Nodes:
         self.spend("sensing", self.hardware.sensing_energy, self.timeline.now, which)
 
     def wait(
-        self, name: str, slots: int, listening: Array | float, detail: str = ""
+        self,
+        name: str,
+        slots: int,
+        listening: Array | float,
+        detail: str = "",
+        paid: Array | float = 0.0,
     ) -> Activity[None]:
         """Let `slots` pass, as the trace's event `name`.
 
-        Each node listens for the first `listening` of them, and then sleeps.
+        Each node listens for the first `listening` of them, and then sleeps, except for the `paid`
+        slots that it has been charged for already.
         """
         timeline, done = self.timeline, 0
         timeline.record(name, detail, slots)
@@ -169,7 +176,8 @@ class Nodes:
             self.keep_awake(awake)
             self.spend("listen", self.hardware.receive_power * timeline.slot_duration, now, awake)
             asleep = self.hardware.sleep_power * timeline.slot_duration
-            self.spend("sleep", asleep, now + awake, span - awake)
+            busy = awake + np.clip(paid - done, 0, span)
+            self.spend("sleep", asleep, now + busy, span - busy)
             self.fail_by(now + span)
             yield timeline.env.timeout(span)
             done += span

@@ -2,10 +2,9 @@
 
 Before the first round the nodes download any weights that they cannot derive. In each round they
 read the field, the readings are collected over the air or in packets, and the nodes sleep until the
-next round. Nothing is decoded here.
+next round. They sleep through the rounds that a scheme's `every` skips. Nothing is decoded here.
 """
 
-import functools
 import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
@@ -19,7 +18,7 @@ from ensemble_sim.ensemble.analog.rounds import AnalogRounds
 from ensemble_sim.ensemble.digital.rounds import DigitalPlan, DigitalRounds
 from ensemble_sim.ensemble.nodes import Nodes
 from ensemble_sim.ensemble.process_api import Ensemble
-from ensemble_sim.ensemble.round import Round
+from ensemble_sim.ensemble.round import Delivery, Round
 from ensemble_sim.ensemble.timeline import ROUND_START, Activity, Timeline
 from ensemble_sim.ensemble.world import World
 from ensemble_sim.model.metric import RADIO_STATES
@@ -41,7 +40,7 @@ def run_rounds(
 
     A plan with stages is told the estimate of the round before, which `estimate_of` supplies.
     """
-    trial = _Trial(world, plan, trace)
+    trial = _Trial(world, plan, rounds, trace)
     env = trial.timeline.env
     for process in processes:
         activity: Any = process(Ensemble(world, trial.nodes))
@@ -64,7 +63,7 @@ def run_rounds(
 class _Trial:
     """The state that lasts from round to round: the clock, the nodes and the way of collecting."""
 
-    def __init__(self, world: World, plan: Plan, trace: bool) -> None:
+    def __init__(self, world: World, plan: Plan, rounds: int, trace: bool) -> None:
         self.world = world
         self.knowledge = world.knowledge
         self.plan = plan
@@ -73,8 +72,11 @@ class _Trial:
         self.collection = (
             DigitalRounds(world, plan, self.nodes)
             if isinstance(plan, DigitalPlan)
-            else AnalogRounds(world, plan, self.nodes)
+            else AnalogRounds(world, plan, self.nodes, rounds)
         )
+        self._last_busy = 0  # the slots that the last collection took
+        self._rounds = rounds
+        self._spans: list[int] = []  # of the rounds that collected, in slots, without any routing
 
     def play(self, index: int, truth: Array, previous: Estimate | None) -> Activity[Round]:
         timeline, nodes = self.timeline, self.nodes
@@ -86,11 +88,16 @@ class _Trial:
         download_energy = nodes.spent_awake()
 
         start = timeline.now
-        readings = self._read(truth, index)
-        delivery = yield from self.collection.collect(truth, readings, previous)
+        readings = self.world.readings(truth, index)
+        if index % self.knowledge.every:
+            delivery = Delivery(
+                np.empty(0), None, {"transmissions": 0.0, "outage": 0.0}, quiet=True
+            )
+        else:
+            delivery = yield from self._collect(truth, readings, previous)
         busy = timeline.now - start
-        timeline.record("delivered" if delivery.observation else "nothing delivered")
-        period = round((self.knowledge.radio.round_period or 0.0) / timeline.slot_duration)
+        # With no period, a skipped round lasts as long as the last one that collected.
+        period = self.knowledge.period_slots(index) or self._last_busy
         if period > busy:
             yield from nodes.wait("sleep", period - busy, listening=0.0)
 
@@ -99,30 +106,68 @@ class _Trial:
         metrics = {
             **self._energy_metrics(node_energy),
             "download_energy": download_energy,
+            "sync_energy": 0.0,
             **delivery.metrics,
             "channel_uses": float(busy),
-            "latency": (busy - delivery.routing_slots) * timeline.slot_duration,
             "time": timeline.now * timeline.slot_duration,
             "alive_nodes": float(np.count_nonzero(nodes.alive)),
-            "outage": float(delivery.observation is None),
         }
         if nodes.first_death < math.inf:
             metrics["first_death"] = nodes.first_death * timeline.slot_duration
+        if index == self._rounds - 1 and not math.isnan(life := self._projected_lifetime()):
+            metrics["projected_lifetime"] = life
         nothing = np.broadcast_to(0.0, nodes.count)
-        field_time = self.world.time_of(index)
+        field_time, seen = self.world.time_of(index), delivery.observation
         return Round(
             truth,
             readings,
             delivery.received,
-            delivery.observation and replace(delivery.observation, time=field_time),
+            seen and replace(seen, time=field_time, is_series=self.world.is_series),
             metrics,
             node_energy,
             {state: nodes.accounts.get(state, nothing) for state in RADIO_STATES},
             timeline.take_trace(),
             delivery.parents,
             field_time,
-            functools.partial(self.world.channel_gains, index),
+            self.world.impairments(index),
+            self.world.uplink_loss,
+            delivery.quiet,
+            bool(metrics["transmissions"] or (self.collection.senders & nodes.working).any()),
+            delivery.sent,
+            self.world.uplink_loss if delivery.link_loss is None else delivery.link_loss,
+            start * timeline.slot_duration,
         )
+
+    def _collect(
+        self, truth: Array, readings: Array, previous: Estimate | None
+    ) -> Activity[Delivery]:
+        timeline, start = self.timeline, self.timeline.now
+        delivery = yield from self.collection.collect(truth, readings, previous)
+        self._last_busy = timeline.now - start
+        has_arrived = delivery.observation and not delivery.quiet
+        timeline.record("delivered" if has_arrived else "nothing delivered")
+        steady = self._last_busy - delivery.routing_slots
+        self._spans.append(max(self.knowledge.period_slots(timeline.round), steady))
+        latency = steady * timeline.slot_duration
+        metrics = {"latency": latency, "outage": float(not has_arrived), **delivery.metrics}
+        return replace(delivery, metrics=metrics)
+
+    def _projected_lifetime(self) -> float:
+        """The seconds until the first battery is empty, if the rounds go on as they have settled.
+
+        The one-off costs have been paid already, out of the charge that is left. It is NaN with no
+        batteries, or with too little to go by.
+        """
+        nodes, seconds, drain = self.nodes, self.timeline.slot_duration, self.collection.drain
+        if nodes.first_empty < math.inf:
+            return nodes.first_empty * seconds
+        if not drain:
+            return math.nan
+        apart = self.knowledge.every * max(float(np.mean(self._spans)), 1.0) * seconds
+        watts = (nodes.hardware.sleep_power + drain.joules() / apart)[nodes.alive]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            left = nodes.usable_charge()[nodes.alive] / watts.clip(0)
+        return self.timeline.now * seconds + float(left.min()) if len(left) else math.nan
 
     def _download(self) -> Activity[None]:
         bits = self.plan.download_bits
@@ -131,15 +176,6 @@ class _Trial:
             yield from self.nodes.wait(
                 "download", int(np.max(slots)), slots, f"{most:g} bits a node"
             )
-
-    def _read(self, truth: Array, index: int) -> Array:
-        variance = self.knowledge.sensor_noise_variance
-        if not np.any(variance):
-            return truth
-        generator = self.world.streams.generator("sensor noise", index)
-        readings = generator.normal(0.0, np.sqrt(variance), len(truth))
-        readings += truth
-        return readings
 
     def _energy_metrics(self, node_energy: Array) -> dict[str, float]:
         totals = dict.fromkeys(RADIO_STATES, 0.0)

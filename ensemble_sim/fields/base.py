@@ -5,10 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from pydantic import field_validator
-
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.fields.network import Network
+from ensemble_sim.model.key_types import Range
 from ensemble_sim.model.scene import Scene
 from ensemble_sim.model.settings import Settings, setting
 
@@ -18,7 +17,6 @@ class Outline:
     """A field's size, known before anything is allocated for it."""
 
     nodes: int
-    bytes_needed: float  # roughly, for a trial's scene
     units: str = ""
     # Held-out snapshots of a recording, which every trial shares. None if rounds never run out.
     recorded_rounds: int | None = None
@@ -26,8 +24,10 @@ class Outline:
     # Whether there are training snapshots, and all trials have the same ones at the same nodes.
     shares_training: bool = False
     training_snapshots: int = 0
-    # The date of each held-out snapshot, as datetime64[ms], if the recording has dates.
+    # When each held-out snapshot was taken: as datetime64[ms] if the recording has dates, or as
+    # timedelta64 if its times are numbers in a known unit.
     dates: Array | None = field(default=None, compare=False)
+    recorded_values: int = 0  # how many the file or array holds, at whichever nodes
 
 
 class FieldSettings(Settings):
@@ -37,21 +37,25 @@ class FieldSettings(Settings):
 
     kind: str
     offset: float | None = setting(
-        None, "What nodes subtract before sending, if not the field's own default.", "field"
+        None,
+        "What nodes subtract before sending. If unset, each node's training mean. Without "
+        "training, the mean over all nodes and snapshots, or 0 for `hotspots` and `compressible`. "
+        "For `spikes`, and for `blocks` and its kin, it is 0 either way.",
+        "field",
     )
     rms: float | None = setting(
-        None, "The declared RMS about the offset, which decoders are told.", "field", gt=0
+        None,
+        "The RMS about the offset that decoders are told. If unset, each node's own in training, "
+        "or else that of the whole field.",
+        "field",
+        gt=0,
     )
-    value_range: tuple[float, float] | None = setting(
-        None, "The declared [low, high], which a digital node's quantizer spans.", "field"
+    value_range: Range | None = setting(
+        None,
+        "The [low, high] that a digital node's quantizer spans. If unset, the training range and "
+        "a tenth more each way, or else the field's own range.",
+        "field",
     )
-
-    @field_validator("value_range")
-    @classmethod
-    def _check_range(cls, ends: tuple[float, float] | None) -> tuple[float, float] | None:
-        if ends and ends[0] >= ends[1]:
-            raise ValueError("write [low, high], with low below high")
-        return ends
 
     @abstractmethod
     def outline(self, network: Network) -> Outline:

@@ -1,13 +1,13 @@
 """The [network] table: how many nodes there are, and where."""
 
-import copy
 import math
-from typing import Any, ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import PositiveInt, field_validator, model_validator
+from pydantic import PositiveFloat, PositiveInt, field_validator, model_validator
 
 from ensemble_sim.core.layout import MAX_NODES
+from ensemble_sim.model.key_types import Encoding, OneOrMany, Positions
 from ensemble_sim.model.settings import Settings, setting
 from ensemble_sim.model.streams import Streams
 from ensemble_sim.readers.keys import Column, ReadKeys
@@ -17,7 +17,18 @@ _READ_KEYS = ("positions", "position_columns", "missing", "decimal", "encoding")
 
 
 class Network(Settings):
-    """The nodes and their sensors."""
+    """The nodes and their sensors.
+
+    `nodes` alone makes a grid. If no full grid has cells within 2:1 of square, its last row is
+    short. A field on a line, such as `blocks`, puts the nodes on a line of length `size`.
+
+    `positions` is a table or a GeoJSON file, or from Python a data frame, a dictionary of columns
+    or an array. Its nodes are numbered in its order, and each needs a position. With `nodes` too,
+    each trial takes that many at random. A heading may state a unit, as in `power (dBm)` or
+    `power_mW`. One that only comes near a known heading, such as `gain`, is refused, and any other
+    column gets a warning. On digital links, a node keeps to its own `power` by a silence that
+    lengthens the round.
+    """
 
     path_keys: ClassVar[tuple[str, ...]] = ("positions",)  # keys whose text names a file
 
@@ -26,7 +37,7 @@ class Network(Settings):
     layout: Literal["grid", "random", "clustered"] = setting(
         "grid", "Evenly spaced, scattered uniformly, or gathered around random centers."
     )
-    clusters: int = setting(8, "Centers of a clustered layout.", gt=0, le=MAX_NODES)
+    clusters: int = setting(8, "Centers of a clustered layout.", gt=0, le=10**6)
     cluster_spread: float = setting(
         0.05, "A cluster's standard deviation, as a share of the longer side.", gt=0, le=1
     )
@@ -36,7 +47,7 @@ class Network(Settings):
         ge=0,
         lt=2**63,
     )
-    positions: Any = setting(
+    positions: Positions = setting(
         None,
         "Your own nodes: a table with x and y, or longitude and latitude, and optionally "
         "noise_variance, gain_db, power and battery; or [[x, y], …] in meters.",
@@ -44,18 +55,20 @@ class Network(Settings):
     position_columns: tuple[str, ...] | dict[str, Column] = setting(
         (), 'Headings for the table of positions, such as ["node", "x", "y"].'
     )
-    missing: float | str | tuple[float | str, ...] = setting(
+    missing: OneOrMany[float | str] = setting(
         (), "Numbers or words in that table that stand for an empty cell."
     )
     decimal: Literal[".", ","] | None = setting(None, "The decimal mark of that table.")
-    encoding: str = setting("utf-8", "The text encoding of that table.")
+    encoding: Encoding = setting("utf-8", "The text encoding of that table.")
     area: tuple[Point, Point] | None = setting(
         None,
         "With positions, the lowest and the highest [x, y] that a computed field covers; if unset, "
         "the box around the nodes.",
         "m",
     )
-    size: float = setting(100.0, "The longer side of the area.", "m", gt=0)
+    size: PositiveFloat | tuple[PositiveFloat, PositiveFloat] = setting(
+        100.0, "The longer side of the area, or its [width, height].", "m"
+    )
     fusion_center: Point | None = setting(
         None, "The receiver's [x, y]; the middle of the area if unset.", "m"
     )
@@ -64,26 +77,12 @@ class Network(Settings):
         "round", "Whether a node reads once a round, or afresh each slot."
     )
 
-    @field_validator("positions")
-    @classmethod
-    def _own_copy(cls, positions: Any) -> Any:
-        """A scenario must not change when its caller goes on to edit the array or the frame."""
-        return positions if isinstance(positions, str | tuple) else copy.deepcopy(positions)
-
     @field_validator("area")
     @classmethod
     def _check_area(cls, area: tuple[Point, Point] | None) -> tuple[Point, Point] | None:
         if area and not np.less(*area).all():
             raise ValueError("write [[x, y], [x, y]], with the lower x and y first")
         return area
-
-    @field_validator("encoding")
-    @classmethod
-    def _check_encoding(cls, name: str) -> str:
-        try:
-            return ReadKeys(encoding=name).encoding
-        except ValueError:
-            raise ValueError(f'"{name}" is not an encoding; try "utf-16" or "cp1252"') from None
 
     @model_validator(mode="after")
     def _check_positions(self) -> Self:

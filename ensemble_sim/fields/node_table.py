@@ -1,5 +1,6 @@
 """The table in `network.positions`: where each node is, and the values that are its own."""
 
+import difflib
 import functools
 import json
 import re
@@ -13,19 +14,28 @@ import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.core.layout import Layout
+from ensemble_sim.core.files import file_version
+from ensemble_sim.core.layout import MAX_NODES, Layout
 from ensemble_sim.fields.network import Network
+from ensemble_sim.model.quantities import watts
 from ensemble_sim.model.scene import Deployment
-from ensemble_sim.model.settings import watts
 from ensemble_sim.model.streams import Streams
+from ensemble_sim.readers.files import about, existing
+from ensemble_sim.readers.headings import COORDINATES, SUMMARIES, is_index, plain, role_of, words_in
 
 if TYPE_CHECKING:
     from ensemble_sim.readers.tables.table import Table
 
 # A heading is a name, and then perhaps a unit: "Noise variance", "power (mW)" or "gain_db".
 _HEADING = re.compile(r"(noise[\W_]*variance|gain|power|battery)[\W_]*(.*?)[)\]\s]*", re.I)
+# For each value: the words that give away a heading that was meant for it, and the right heading.
+_KNOWN_COLUMNS = {
+    "noise": (r"^noise|noise$|^(var|variance|sigma2?|std)$", '"noise_variance", in field²'),
+    "gain": (r"^gain|gain$", '"gain_db", in decibels'),
+    "power": (r"^power|power$|pwr|^(dbm|ptx|pmax)$", '"power", in W, or "power (dBm)"'),
+    "battery": (r"^batt|^(bat|energy|capacity|mah)$", '"battery", in J, or "battery (Wh)"'),
+}
 _JOULES = {"": 1.0, "j": 1.0, "mj": 1e-3, "kj": 1e3, "wh": 3600.0, "mwh": 3.6}
-_SUMMARY_ROWS = ("total", "totals", "grand total", "sum", "mean", "average")
 _MOST_GAIN_DB = 300.0  # beyond any real link, and short of a fill value such as -999
 
 
@@ -89,20 +99,18 @@ def node_table(network: Network) -> NodeTable | None:
     """The nodes that `network.positions` gives, if it is set."""
     if network.positions is None:
         return None
-    from ensemble_sim.readers.files import existing
 
     try:
         if not isinstance(network.positions, str):
             return _read(network)
-        status = existing(Path(network.positions)).stat()
-        version = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        version = file_version(existing(Path(network.positions)))
         return _read_file(network.read_keys().model_dump_json(exclude_unset=True), version)
     except InputError as error:
         raise InputError(f"network.positions: {error}") from None
 
 
 @functools.lru_cache(maxsize=4)
-def _read_file(keys: str, _version: tuple[int, ...]) -> NodeTable:
+def _read_file(keys: str, _version: tuple[object, ...]) -> NodeTable:
     """Every sweep point asks, so a file is read again only once its version has changed."""
     return _read(Network.model_validate(json.loads(keys)))
 
@@ -110,10 +118,7 @@ def _read_file(keys: str, _version: tuple[int, ...]) -> NodeTable:
 def _read(network: Network) -> NodeTable:
     import pandas as pd
 
-    from ensemble_sim.readers.files import about
-    from ensemble_sim.readers.geography import check_degrees, project, unwrap
-    from ensemble_sim.readers.headings import role_of
-    from ensemble_sim.readers.tables.stations import read_stations
+    from ensemble_sim.readers.tables.positions import read_stations
 
     keys = network.read_keys()
     if isinstance(columns := keys.positions, Mapping) and {"x", "longitude"} & {
@@ -121,48 +126,53 @@ def _read(network: Network) -> NodeTable:
     }:
         try:
             keys = keys.model_copy(update={"positions": pd.DataFrame(dict(columns))})
-        except ValueError:
-            raise InputError("its columns must be lists of one length") from None
+        except (ValueError, MemoryError):
+            raise InputError(f"its columns must have one length, up to {MAX_NODES:,}") from None
     stations = read_stations(keys)
     assert stations is not None
-    places = stations.places
+    places, table = stations.places, stations.table
     with about(stations.source):
         if not stations.count:
             raise InputError("has no nodes")
         if not places.located.all():
-            where = stations.where(int(np.argmin(places.located)))
+            where = table.where(int(np.argmin(places.located)))
             raise InputError(f"has a node with no position ({where}); give it one, or delete it")
         for column in stations.labels:
-            if column.names[-1].casefold().rstrip(":") in _SUMMARY_ROWS:
+            if column.names[-1].casefold().rstrip(":") in SUMMARIES:
                 raise InputError(
-                    f'ends with a row "{column.names[-1]}" ({stations.where(stations.count - 1)}), '
+                    f'ends with a row "{column.names[-1]}" ({table.where(stations.count - 1)}), '
                     "which looks like a summary and not a node; delete it, or rename the node"
                 )
-        degrees = None
-        if places.meters is None:
-            check_degrees(places.coordinates, stations.where)
-            degrees = np.c_[unwrap(places.coordinates[:, 0]), places.coordinates[:, 1]]
-        own, notes = _own_values(stations.table) if stations.table else ({}, [])
+        if (unfixed := places.lack_a_fix).any():
+            raise InputError(
+                f"has a node at longitude 0 and latitude 0 ({table.where(int(unfixed.argmax()))}), "
+                "far from the others, as if it had no GPS fix; delete it or, if it is there, "
+                "write 0.000001"
+            )
+        places.check(table.where)
+        own, notes = _own_values(table)
     names = (column.names for column in stations.labels if role_of(column.heading) == "station")
     return NodeTable(
-        places.coordinates if degrees is None else project(degrees),
-        degrees,
+        *places.mapped(),
         next(names, None),
         own,
-        tuple(f"network.positions: {note}" for note in (*stations.notes, *notes)),
+        tuple(f"network.positions: {note}" for note in (*table.notes, *places.notes, *notes)),
     )
 
 
 def _own_values(table: "Table") -> tuple[dict[str, Array], list[str]]:
     """The columns that are understood, in SI units, and a note on the others."""
-    from ensemble_sim.readers.headings import COORDINATES, is_index
+    from ensemble_sim.readers.coordinates import SYSTEM_WORDS
 
     own, unused = {}, []
     for column in table.columns:
         heading = table.heading(column)
         if table.role(column) in ("station", *COORDINATES) or is_index(heading):
             continue
+        if plain(heading) in SYSTEM_WORDS:  # it has told what x and y mean
+            continue
         if (found := _understood(table, column)) is None:
+            _refuse_near_miss(table, column)
             unused.append(table.label(column))
         elif found[0] in own:
             raise InputError(f"has two columns for {found[0]}; delete one")
@@ -175,6 +185,40 @@ def _own_values(table: "Table") -> tuple[dict[str, Array], list[str]]:
     # A column that is empty throughout sets nothing, and should not cost the faster paths.
     own = {name: values for name, values in own.items() if not np.isnan(values).all()}
     return own, [f"column{'s' * (len(unused) > 1)} {note}"] if unused else []
+
+
+def _refuse_near_miss(table: "Table", column: int) -> None:
+    """A column that was meant to set a node's value must not be dropped for its spelling."""
+    if heading := _meant_for(table, column):
+        raise InputError(
+            f"has a column {table.label(column)}, which is not understood but looks meant "
+            f"for {heading}; rename it so or, if it is something else, delete it"
+        )
+
+
+def own_value_columns(table: "Table") -> list[str]:
+    """The labels of the columns that look meant to set a node's own values."""
+    return [table.label(column) for column in table.columns if _meant_for(table, column)]
+
+
+def _meant_for(table: "Table", column: int) -> str | None:
+    """The right heading for the node's own value that a column seems to hold, if it does."""
+
+    for word in words_in(table.heading(column)):
+        for name, (stems, heading) in _KNOWN_COLUMNS.items():
+            if re.search(stems, word) or _is_misspelling(word, name):
+                # With no numbers it is a remark, such as "power source".
+                has_digits = re.search(r"\d", "".join(table.labels(column, 50)[1]))
+                return heading if has_digits and table.kind(column) != "empty" else None
+    return None
+
+
+def _is_misspelling(word: str, name: str) -> bool:
+    """With letters swapped, or one changed, added or lost. "tower" and "rain" start differently."""
+    is_alike = (
+        sorted(word) == sorted(name) or difflib.SequenceMatcher(a=word, b=name).ratio() >= 0.8
+    )
+    return word[0] == name[0] and is_alike
 
 
 def _understood(table: "Table", column: int) -> tuple[str, Array] | None:

@@ -36,6 +36,8 @@ class Site:
                 f'the field "{kind}" lies on a line; replace network.grid with '
                 f"network.nodes = {network.count}"
             )
+        if isinstance(network.size, tuple):
+            raise InputError(f'the field "{kind}" lies on a line; give network.size as one number')
         if (table := node_table(network)) is None:
             return cls(network, _required_count(network), (network.size,))
         if table.positions[:, 1:].any():
@@ -47,10 +49,12 @@ class Site:
 
     @classmethod
     def area(cls, network: Network) -> "Site":
-        """A square, unless `network.grid` or `network.positions` gives other proportions."""
+        """A square, unless the network's `size`, `grid` or `positions` gives other proportions."""
         if (table := node_table(network)) is not None:
             planar = np.pad(table.positions, ((0, 0), (0, 2 - table.positions.shape[1])))
             return cls._around(replace(table, positions=planar), network)
+        if isinstance(network.size, tuple):
+            return cls(network, _required_count(network), network.size)
         rows, columns = network.grid or (1, 1)
         spacing = network.size / max(rows, columns)
         return cls(network, _required_count(network), (columns * spacing, rows * spacing))
@@ -58,7 +62,7 @@ class Site:
     @classmethod
     def _around(cls, table: NodeTable, network: Network) -> "Site":
         positions = table.positions
-        low, high = _bounds(positions, network.size)
+        low, high = _bounds(positions, float(np.max(network.size)))
         if network.area is not None:
             low, high = np.array(network.area)[:, : positions.shape[1]]
             if (outside := ((positions < low) | (positions > high)).any(axis=1)).any():

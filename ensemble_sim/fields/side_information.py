@@ -10,6 +10,7 @@ import numpy as np
 
 from ensemble_sim.fields.base import FieldSettings
 from ensemble_sim.fields.moments import Moments, widened
+from ensemble_sim.model.node_statistics import node_statistics
 from ensemble_sim.model.scene import SideInformation
 from ensemble_sim.model.training import Training
 
@@ -24,10 +25,12 @@ def declared(
     moments: Moments,
     default_offset: float | None = None,
     training: Training | None = None,
+    of_family: bool = False,
 ) -> SideInformation:
     """One offset and one mean square for all nodes, unless the field's own keys say otherwise.
 
-    With no `default_offset`, the offset is the mean over all nodes and snapshots.
+    With no `default_offset`, the offset is the mean over all nodes and snapshots. Those are the
+    snapshots that are scored, unless the moments are `of_family` and its draws differ.
     """
     mean, variance = moments.overall()
     given = default_offset if field.offset is None else field.offset
@@ -39,37 +42,32 @@ def declared(
         np.full(nodes, field.rms**2 if field.rms else mean_square),
         field.value_range or _not_empty(*moments.value_range),
         training,
-        offset_reveals_mean=given is None and not np.any(moments.variance),
+        offset_reveals_mean=given is None and not (of_family and np.any(moments.variance)),
+        range_is_stated=field.value_range is not None,
     )
 
 
 def learned(field: FieldSettings, training: Training) -> SideInformation:
     """Each node's mean and variance over the training snapshots, of which it may miss any."""
-    snapshots = training.snapshots
-    present = ~np.isnan(snapshots)
-    counts = present.sum(axis=0)
-    means = snapshots.sum(axis=0, where=present) / np.maximum(counts, 1)
-    deviations = np.where(present, snapshots - means, 0.0)
-    variances = np.einsum("ij,ij->j", deviations, deviations) / np.maximum(counts, 1)
-    lows, highs = np.fmin.reduce(snapshots), np.fmax.reduce(snapshots)
-
-    seen, moved = counts > 0, highs > lows
-    typical = variances[moved].mean() if moved.any() else _negligible(means[seen].mean()) ** 2
-    variances[~moved] = typical * _CONSTANT_NODE_SHARE
+    snapshots, nodes = training.snapshots, node_statistics(training)
+    means, seen, moved = nodes.means, nodes.counts > 0, nodes.variances > 0
+    typical = nodes.variances[moved].mean() if moved.any() else _negligible(means.mean()) ** 2
+    variances = np.where(moved, nodes.variances, typical * _CONSTANT_NODE_SHARE)
+    variances += nodes.unseen_variances
     # With one reading or none, a node's mean is as uncertain as the nodes differ.
-    variances[counts < 2] = typical + means[seen].var()
-    means[~seen] = means[seen].mean()
+    variances[nodes.counts < 2] = typical + means[seen].var()
 
     offsets = means if field.offset is None else np.full_like(means, field.offset)
     mean_squares = variances + (means - offsets) ** 2
-    low, high = float(np.nanmin(lows)), float(np.nanmax(highs))
+    low, high = float(np.nanmin(snapshots)), float(np.nanmax(snapshots))
     return SideInformation(
         offsets,
         np.full_like(means, field.rms**2) if field.rms else mean_squares,
         field.value_range or _not_empty(*widened(low, high)),
         training,
-        gap_rates=1 - counts / len(snapshots),
+        gap_rates=nodes.gap_rates,
         learn=functools.partial(learned, field),
+        range_is_stated=field.value_range is not None,
     )
 
 

@@ -12,23 +12,11 @@ import numpy as np
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.model.training import Training
 
-# Holding out more makes a choice surer, and leaves the candidates less like their final fits.
-_ONE_IN = 5
+# Holding out more makes a choice surer, and leaves the candidates less like their final fits. These
+# are round choices.
+ONE_IN = 5
 MOST_HELD = 400
 _FEWEST_SNAPSHOTS = 10
-_RUNS = 50
-
-
-def held_out(count: int, in_time_order: bool = True) -> Array:
-    """A mask of the snapshots that are held out.
-
-    A set that need not be in time order may be sorted by something else, so that its end is unlike
-    the rest. There the set is cut into short runs, and every fifth run is held out.
-    """
-    index = np.arange(count)
-    if in_time_order:
-        return index >= count - min(count // _ONE_IN, MOST_HELD)
-    return index * _RUNS // count % _ONE_IN == _ONE_IN // 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +37,7 @@ class Holdout:
             return None
 
         def split() -> Holdout | None:
-            edge = int(held_out(training.count).argmax())
+            edge = training.count - min(training.count // ONE_IN, MOST_HELD)
             first = max(0, edge - (most_earlier or edge))
             read = np.isfinite(training.snapshots).sum(axis=1) > 0
             if read[first:edge].sum() < 2 or not read[edge:].any():

@@ -30,6 +30,8 @@ class Field:
         stretches them to `network.size`.
     times : array of shape (snapshots,), optional
         datetime64 in UTC, plain numbers, or ISO text for a climate model's calendar.
+    time_unit : str
+        The unit of times that are plain numbers, such as "s" or "h", if it is known.
     names : tuple of str, optional
         The stations' names, one for each node.
     longitude, latitude : arrays of shape (nodes,), optional
@@ -57,6 +59,7 @@ class Field:
     cells: Array | None = None
     to_scale: bool = True
     times: Array | None = None
+    time_unit: str = ""
     names: tuple[str, ...] | None = None
     longitude: Array | None = None
     latitude: Array | None = None

@@ -12,6 +12,9 @@ Bounds = tuple[float, float]
 NOT_NEGATIVE = (0.0, math.inf)
 SHARE = (0.0, 1.0)
 SIGNED = (-math.inf, math.inf)
+# A field whose spread is under this share of its level is flat but for the rounding error of a
+# mean. A larger share would take a faint field on a high level for a constant one.
+ROUNDING = 1e-11
 
 
 def _of_known(combine: Combine) -> Combine:
@@ -87,6 +90,7 @@ RADIO_STATES = ("wake", "listen", "sensing", "transmit", "amplifier", "sleep")
 # or in a round's `metrics` if the engine measures it.
 _BUILT_IN = (
     Metric("mse", "field²", label="mean squared error", follows_field=True),
+    Metric("map_mse", "field²", label="mean squared error over the area", follows_field=True),
     Metric("nmse", follows_field=True),
     Metric("snr_db", "dB", bounds=SIGNED, follows_field=True, higher_is_better=True),
     Metric("signal_power", "field²", follows_field=True),
@@ -104,7 +108,10 @@ _BUILT_IN = (
     Metric("outlived_run", bounds=SHARE, higher_is_better=True),
     Metric("energy", "J", total, follows_field=True),
     Metric("radiated_energy", "J", total, follows_field=True),
-    *(Metric(f"{part}_energy", "J", total) for part in (*RADIO_STATES, "download", "routing")),
+    *(
+        Metric(f"{part}_energy", "J", total)
+        for part in (*RADIO_STATES, "download", "routing", "sync")
+    ),
     Metric("energy_per_round", "J", follows_field=True),
     Metric("worst_node_energy", "J"),
     Metric("radiated_power", "W"),
@@ -118,11 +125,14 @@ _BUILT_IN = (
     Metric("unreachable_nodes"),
     Metric("hops"),
     Metric("latency", "s"),
+    Metric("coherence_time", "s", largest, label="time that the channel must hold still"),
     Metric("time", "s", last),
     Metric("alive_nodes", over_rounds=last, higher_is_better=True),
     Metric("first_death", "s", last, higher_is_better=True),
+    Metric("projected_lifetime", "s", last, higher_is_better=True),
 )
 METRICS = {metric.name: metric for metric in _BUILT_IN}
+ERRORS = ("mse", "map_mse")  # at the nodes and over the area; a study is judged by one of them
 GOAL_COLUMNS = ("met_goal", "lifetime", "outlived_run")  # only a [goal] gives these
 
 
@@ -130,7 +140,7 @@ GOAL_COLUMNS = ("met_goal", "lifetime", "outlived_run")  # only a [goal] gives t
 # scenario are among them, since a sweep turns a key into a column.
 LABELS = (
     *("scheme", "point", "trial", "round", "nodes", "slots", "error"),
-    *("trials", "failed", "seed", "rounds"),
+    *("trials", "failed", "seed", "rounds", "warm_up", "smoothing_lag"),
 )
 
 

@@ -51,6 +51,12 @@ class Noise:
         """The same noise, with a single number wherever all nodes or all slots are alike."""
         return replace(self, by_node=one_if_alike(self.by_node), by_slot=one_if_alike(self.by_slot))
 
+    def by_sample(self, projections: Projection) -> Array:
+        """Each sample's whole noise variance, from its nodes and from its slot."""
+        by_node = np.broadcast_to(self.by_node, projections.nodes)
+        from_nodes = projections.row_variance(by_node) if np.any(self.by_node) else 0.0
+        return np.broadcast_to(self.by_slot + from_nodes, projections.slots)
+
     def covariance(self, projections: Projection) -> Array:
         """The samples' noise covariance P·diag(by_node)·Pᵀ + diag(by_slot), slots × slots."""
         if np.any(self.by_node):

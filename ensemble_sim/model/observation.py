@@ -49,6 +49,12 @@ class Observation:
     time : float or None
         When the readings were taken, in the unit of `training.times`. In a study that unit is the
         usual step between training snapshots. None means one such step after the round before.
+    is_series : bool
+        Whether the rounds follow a field through time. They do not in a trial of one round, on a
+        field that never changes, or on a family that is drawn anew in each round.
+    held_variance : ndarray of shape (nodes,), or None
+        Under `report_change`, the variance of how far each silent node may have moved from the
+        value that is held for it. That error lasts, so no number of rounds averages it away.
 
     Examples
     --------
@@ -67,6 +73,8 @@ class Observation:
     memory: Any = None
     mean_square: Array | None = None
     time: float | None = None
+    is_series: bool = False
+    held_variance: Array | None = None
 
     @cached_property
     def noise(self) -> Noise:
@@ -99,36 +107,18 @@ class Observation:
             channel_noise_variance=noise.by_slot if noise.slot_is_known else None,
         )
 
-    def with_gains_as_noise(self) -> "Observation":
-        """The same observation, with the gains that power control gave the nodes treated as noise.
-
-        The samples are divided by the mean gain, and the projections lose the gains. The difference
-        between a node's gain and the mean is added to that node's noise variance.
-        """
-        assert self.projections.before_gains is not None
-        weights, gains = self.projections.before_gains
-        mean = float(np.average(gains, weights=weights.column_energy()))
-        sizes = np.mean(self.centered**2) if self.mean_square is None else self.mean_square
-        by_node = self.noise.by_node * (gains / mean) ** 2 + (gains / mean - 1) ** 2 * sizes
-        return dataclasses.replace(
-            self,
-            centered=self.centered / mean,
-            projections=weights,
-            sensor_noise_variance=by_node,
-            channel_noise_variance=self.noise.by_slot / mean**2,
-        )
-
     def with_unit_samples(self) -> "Observation":
         """The same observation, with the weight of each point sample divided out."""
         senders, scales = self.projections.sampled_nodes, self.projections.sample_scales
         if senders is None or np.all(scales == 1):
             return self
-        noise = self.channel_noise_variance
+        sent = self.subset(kept := np.asarray(scales != 0))
+        noise, senders, scales = sent.noise, senders[kept], sent.projections.sample_scales
         return dataclasses.replace(
             self,
-            centered=self.centered / scales,
+            centered=sent.centered / scales,
             projections=Points(senders, self.projections.nodes),
-            channel_noise_variance=None if noise is None else noise / scales**2,
+            channel_noise_variance=noise.by_slot / scales**2 if noise.slot_is_known else None,
         )
 
     @cached_property

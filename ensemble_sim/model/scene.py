@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass, replace
+from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.layout import Layout
+from ensemble_sim.model.streams import Streams
 from ensemble_sim.model.training import Training
 
 NodeValue = Literal["noise_variance", "gain_db", "power", "battery"]
@@ -68,14 +70,28 @@ class SideInformation:
 
     offset: Array  # m_i: what each node subtracts from its reading before it sends
     mean_square: Array  # E(f_i − m_i)² of the noiseless field, at each node
-    value_range: tuple[float, float]  # what a digital quantizer spans
+    value_range: tuple[float, float]  # of the noiseless field, unless the user stated it
     training: Training | None = None
     gap_rates: Array | float = 0.0  # how often each node had no reading in training
     # If all this was learned from `training`, the function that learns it from other snapshots.
     learn: Callable[[Training], "SideInformation"] | None = None
-    # Whether the offset is the mean of the only snapshot that is scored. An estimate of the field's
-    # mean would then be perfect with nothing sent.
+    # Whether the offset is the mean of the very snapshots that are scored. An estimate of the
+    # field's mean would then be good with nothing sent.
     offset_reveals_mean: bool = False
+    range_is_stated: bool = False
+
+    def quantizer_range(
+        self, bits: int, sensor_noise_variance: Array | float
+    ) -> tuple[float, float]:
+        """The stated range, or else the field's with room for the sensors' noise at each end.
+
+        Clipped noise has a mean, which no decoder can average away. So the room is such that noise
+        carries a reading from an end of the field's range out of it only once in 2^bits times.
+        """
+        if self.range_is_stated:
+            return self.value_range
+        room = -NormalDist().inv_cdf(0.5**bits) * float(np.mean(sensor_noise_variance)) ** 0.5
+        return self.value_range[0] - room, self.value_range[1] + room
 
     def trained_on(self, training: Training) -> "SideInformation":
         """What would be known if these were the only training snapshots."""
@@ -88,12 +104,10 @@ class FieldPower:
 
     `mean_square` is the mean of (f_i − m_i)² at each node, in the field's units squared, where a
     gap counts as zero. `presence` is the share of the rounds in which a node has a reading.
-    `is_of_family` says that these are the moments of a random family, and not of its draws.
     """
 
     mean_square: Array
     presence: Array | float = 1.0
-    is_of_family: bool = False
 
     @classmethod
     def of(cls, snapshots: Iterable[Array], offset: Array) -> "FieldPower":
@@ -111,18 +125,35 @@ class FieldPower:
         return self.mean_square + variance * self.presence
 
 
+# Takes the field at the nodes, once for each round in order, and gives it at the reference points
+# with NaN for a gap. None means that the field has proved to be defined only at the nodes.
+Truth = Callable[[Array], Array | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Area:
+    """One trial's reference points, as points × dimensions in the nodes' meters."""
+
+    positions: Array
+    truth: Truth
+
+
 @dataclass(frozen=True, eq=False)
 class Scene:
     """The nodes of one trial, and the field that they sit in.
 
     `snapshots()` yields the noiseless field of round 0, 1, …, with NaN where a node has no reading.
     `time_of(round_index)` is when that snapshot was taken, in the unit of the training's times.
-    `power(rounds)` is the field's true power over a trial of so many rounds. For a random field it
-    is the mean over the whole family, or else the gain would give away what was drawn.
+    `power(rounds, every)` is the field's true power over the rounds of a trial that collect. For a
+    random field it is the mean over the whole family, or the gain would give away what was drawn.
+    `area(streams)` gives the reference points of the trial with those streams, or None if the nodes
+    are all the places that the field has. `is_series` is as in `Observation`.
     """
 
     deployment: Deployment
     known: SideInformation
     snapshots: Callable[[], Iterator[Array]]
-    power: Callable[[int], FieldPower]
+    power: Callable[[int, int], FieldPower]
+    area: Callable[[Streams], Area | None]
     time_of: Callable[[int], float] = float
+    is_series: bool = False

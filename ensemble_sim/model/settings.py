@@ -4,7 +4,6 @@ Settings are frozen pydantic models. Each part of the simulator declares its own
 """
 
 import math
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from types import UnionType
@@ -12,6 +11,9 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import numpy as np
 import pydantic
+
+_LONGEST_RANGE = 10**6  # more is a slip, and takes seconds to turn into a list
+_LARGEST = 1e100  # a float holds up to 1e308, which leaves room for sums of such numbers' squares
 
 
 class Settings(pydantic.BaseModel):
@@ -30,6 +32,20 @@ class Settings(pydantic.BaseModel):
         defer_build=True,
     )
 
+    @pydantic.field_validator("*", mode="before")
+    @classmethod
+    def _refuse_the_enormous(cls, value: Any, key: pydantic.ValidationInfo) -> Any:
+        """Whatever its own bounds, no key takes what would overflow or fill the memory."""
+        for item in value if isinstance(value, tuple) else (value,):
+            if isinstance(item, range):
+                raise ValueError(f"has more than {_LONGEST_RANGE:,} entries")
+            is_huge = isinstance(item, float) and _LARGEST < abs(item) < math.inf
+            if is_huge and not _holds_marks(cls.model_fields[key.field_name or ""]):
+                raise ValueError(f"is too large to square and add up; the limit is {_LARGEST:g}")
+            if isinstance(item, int) and abs(item) >= 2**63:
+                raise ValueError(f"is too large; whole numbers must be below {2**63:,}")
+        return value
+
     @pydantic.model_validator(mode="before")
     @classmethod
     def _accept_python_values(cls, table: Any) -> Any:
@@ -44,6 +60,12 @@ class Settings(pydantic.BaseModel):
                 raise ValueError(f'"{key}" is given twice, in different spellings; keep one')
             accepted[key] = _coerced(_plain(value), cls.model_fields[key].annotation)
         return accepted
+
+
+def _holds_marks(key: pydantic.fields.FieldInfo) -> bool:
+    """A list with no unit, such as a file's fill values, holds numbers that are only compared."""
+    is_list = any(get_origin(form) is tuple for form in forms_of(key.annotation))
+    return is_list and key.json_schema_extra == {"unit": ""}
 
 
 class UnknownKeyError(ValueError):
@@ -63,26 +85,30 @@ def key_name(written: str) -> str:
 def _coerced(value: Any, annotation: Any) -> Any:
     """Convert a value whose meaning is clear, but whose type strict validation would refuse.
 
-    1e6 becomes an int where only an int will do, an array becomes a tuple where one is expected,
-    and "Max-Error" becomes the choice "max_error".
+    1e6 and 7.999999999999999 become ints where only an int will do, an array becomes a tuple where
+    one is expected, and "Max-Error" becomes the choice "max_error".
     """
-    forms = _forms(annotation)
-    if isinstance(value, float) and value.is_integer() and int in forms and float not in forms:
-        return int(value)
-    if isinstance(value, np.ndarray) and any(get_origin(form) is tuple for form in forms):
-        return _plain(value.tolist())
+    forms = forms_of(annotation)
+    if isinstance(value, float) and int in forms and math.isfinite(value):
+        is_whole = math.isclose(value, round(value), rel_tol=1e-12)
+        return (float if float in forms else int)(round(value)) if is_whole else value
+    lists = [get_args(form) for form in forms if get_origin(form) is tuple]
+    if lists and isinstance(value, np.ndarray):
+        value = _plain(value.tolist())
+    if lists and isinstance(value, tuple) and forms_of(lists[0][0]) == [int]:
+        return tuple(_coerced(item, int) for item in value)
     if isinstance(value, str):
         choices = (c for form in forms if get_origin(form) is Literal for c in get_args(form))
         return next((c for c in choices if key_name(str(c)) == key_name(value)), value)
     return value
 
 
-def _forms(annotation: Any) -> list[Any]:
+def forms_of(annotation: Any) -> list[Any]:
     """The types that a key takes, without their constraints."""
     if get_origin(annotation) is Annotated:
-        return _forms(get_args(annotation)[0])
+        return forms_of(get_args(annotation)[0])
     if get_origin(annotation) in (Union, UnionType):
-        return [form for member in get_args(annotation) for form in _forms(member)]
+        return [form for member in get_args(annotation) for form in forms_of(member)]
     return [annotation]
 
 
@@ -90,6 +116,8 @@ def _plain(value: Any) -> Any:
     """NumPy scalars as Python numbers, sequences as tuples, and paths as text."""
     if isinstance(value, np.generic):
         return value.item()
+    if isinstance(value, range) and value[_LONGEST_RANGE:]:
+        return value  # to be refused under its key's name
     if isinstance(value, list | tuple | range):
         return tuple(_plain(item) for item in value)
     return str(value) if isinstance(value, Path) else value
@@ -107,28 +135,3 @@ def setting(default: Any, description: str, unit: str = "", **bounds: Any) -> An
     return pydantic.Field(
         default, description=description, json_schema_extra={"unit": unit}, **bounds
     )
-
-
-_POWER = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*([^\d\s]*)\s*")
-_PREFIXES = {"": 1.0, "k": 1e3, "m": 1e-3, "u": 1e-6, "µ": 1e-6, "μ": 1e-6, "n": 1e-9, "p": 1e-12}
-_DECIBELS = {"dbm": 1e-3, "dbw": 1.0}
-
-
-def watts(value: Any) -> Any:
-    """Turn "-100 dBm" or "5 mW" into watts. Numbers are watts already."""
-    if not isinstance(value, str):
-        return value
-    if match := _POWER.fullmatch(value.replace("−", "-")):
-        number, unit = float(match[1]), match[2] or "W"
-        if unit.lower() in _DECIBELS:
-            return _DECIBELS[unit.lower()] * 10 ** (number / 10) if number < 3000 else math.inf
-        # The prefix is case-sensitive, so that "MW" is never read as "mW".
-        if unit[-1] in "wW" and unit[:-1] in _PREFIXES:
-            return number * _PREFIXES[unit[:-1]]
-    raise ValueError(
-        f'"{value}" is not a power; write watts as a number, or text such as "5 mW" or '
-        '"-100 dBm" (units: kW, W, mW, uW, nW, pW, dBm, dBW)'
-    )
-
-
-Watts = Annotated[float, pydantic.BeforeValidator(watts)]

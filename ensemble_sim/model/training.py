@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ensemble_sim.core.arrays import Array, with_gaps
 from ensemble_sim.core.errors import InputError
+from ensemble_sim.model.wild_readings import without_wild_readings
 
 Fitted = TypeVar("Fitted")
 
@@ -34,11 +35,28 @@ class Training:
     times : array of shape (count,), optional
         When each snapshot was taken, as numbers that never fall, in any unit. `Observation.time`
         must be in the same unit. By default the snapshots are one unit apart.
+    faultless : bool
+        Whether the snapshots are drawn from the very law of the field. Otherwise a node that is
+        stuck or absent in them is taken to be uncertain.
 
     Attributes
     ----------
     snapshots : ndarray of shape (count, nodes)
         In time order and in the field's units, with NaN for gaps.
+
+    Notes
+    -----
+    Faults in recorded snapshots are treated alike for the offsets, the weights and the decoders.
+
+    - A gap counts as its expected value given the rest of the snapshot, and adds to its node's
+      variance.
+    - A reading is wild if it lies 10 interquartile ranges outside the quartiles, both of all
+      readings and of its node's. It then counts as a gap. Wild readings are kept as the field's own
+      events if they come in more than 3 episodes and, where the nodes move together, start in 5% of
+      the snapshots.
+    - A node is absent if it has under a tenth of the median node's readings. It is stuck if it has
+      under a tenth of that node's standard deviation, and follows no other node. Either counts as
+      uncertain and independent of the others.
 
     Examples
     --------
@@ -54,11 +72,13 @@ class Training:
         nodes: int,
         sequential: bool = True,
         times: ArrayLike | None = None,
+        faultless: bool = False,
     ) -> None:
         self._load = load
         self.count = count
         self.nodes = nodes
         self.sequential = sequential
+        self.faultless = faultless
         self.times: Array = with_gaps(np.arange(count) if times is None else times)
         if self.times.shape != (count,) or not (np.diff(self.times) >= 0).all():
             raise InputError(f"times must be {count:,} numbers in time order, one a snapshot")
@@ -68,7 +88,7 @@ class Training:
     def of(
         cls, snapshots: Array, sequential: bool = True, times: ArrayLike | None = None
     ) -> "Training":
-        """Make a training set from an array.
+        """Make a training set from an array. A failing sensor's wild readings become gaps.
 
         Parameters
         ----------
@@ -88,7 +108,10 @@ class Training:
         >>> Training.of(np.zeros((100, 16)), sequential=False).nodes
         16
         """
-        return cls(lambda: snapshots, snapshots.shape[0], snapshots.shape[1], sequential, times)
+        count, nodes = snapshots.shape
+        return cls(
+            lambda: without_wild_readings(with_gaps(snapshots)), count, nodes, sequential, times
+        )
 
     @cached_property
     def snapshots(self) -> Array:
@@ -120,9 +143,10 @@ class Training:
         >>> Training.of(np.eye(4)).part(1, 3).snapshots.shape
         (2, 4)
         """
-        times = self.times[start:stop]
+        # A part that held this set, and was remembered by it, would keep both from being freed.
+        snapshots, times = self.snapshots[start:stop], self.times[start:stop]
         return Training(
-            lambda: self.snapshots[start:stop], len(times), self.nodes, self.sequential, times
+            lambda: snapshots, len(times), self.nodes, self.sequential, times, self.faultless
         )
 
     def remember(self, key: Hashable, fit: Callable[[], Fitted]) -> Fitted:

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.radio.links import Link
-from ensemble_sim.radio.propagation import draw_fade_powers
+from ensemble_sim.radio.links import PacketLink
+from ensemble_sim.radio.propagation import chance_above, draw_fade_powers
 
 # A link takes the fastest rate whose energy is within this factor of the least. Without circuit
 # costs the energy falls for ever as the rate does, and the last tenth would take unbounded time.
@@ -37,12 +37,13 @@ class Attempts(NamedTuple):
 @dataclass(frozen=True)
 class Adaptation:
     """The choices of a link's sender. `relayed` marks links that end at a node, whose listening
-    counts; the fusion center has mains power.
+    counts; the fusion center has mains power. It also combines its antennas by maximum ratio. The
+    mean gain from that is in a link's loss, so here they only make its fades shallower.
 
     `idle_power` is the watts that the rest of the network draws for as long as a packet lasts.
     """
 
-    link: Link
+    link: PacketLink
     idle_power: float = 0.0
 
     def rates(self, loss: Array, relayed: Array, at_least: float = 0.0) -> Array:
@@ -60,7 +61,7 @@ class Adaptation:
     def _best_rates(self, loss: Array, relayed: Array, at_least: float) -> Array:
         """The arrays below have a row for each link and a column for each rate."""
         link, rates = self.link, self.link.rates
-        chance = self._chance(loss, rates)
+        chance = self._chance(loss, rates, relayed)
         lost = (1 - chance) ** (link.retries + 1)
         # Where no rate is reliable enough, only the most reliable ones are left.
         allowed = lost <= np.maximum(lost.min(axis=1, keepdims=True), _LOST_SHARE)
@@ -76,24 +77,34 @@ class Adaptation:
         circuits = hardware.transmit_power + relayed * hardware.receive_power + self.idle_power
         return hardware.amplifier_draw(radiated) + circuits
 
-    def _chance(self, loss: Array, rate: Array) -> Array:
+    def _chance(self, loss: Array, rate: Array, relayed: Array) -> Array:
         """The chance that an attempt's fade leaves a coded packet within the power limit."""
-        from scipy import special
-
-        link = self.link
+        link, antennas = self.link, self.link.channel.antennas
         least_fade = link.needed(rate) * loss / link.most_power
         if not link.channel.fades:
             return (least_fade <= 1).astype(np.float64)
-        factor = link.channel.direct_to_scattered
-        if not factor:
-            return np.exp(-least_fade)
-        return 1 - special.chndtr(2 * (factor + 1) * least_fade, 2, 2 * factor)
+        chance = chance_above(link.channel, least_fade)
+        if antennas > 1:
+            direct = ~relayed.ravel()
+            chance[direct] = chance_above(link.channel, antennas * least_fade[direct], antennas)
+        return chance
+
+    def _fades(self, generator: np.random.Generator, relayed: Array) -> Array:
+        """The power gain of one attempt on each link, whose mean is 1."""
+        channel = self.link.channel
+        fades = draw_fade_powers(channel, generator, len(relayed))
+        if (antennas := channel.antennas) > 1:
+            count = int(np.count_nonzero(~relayed))
+            fades[~relayed] = draw_fade_powers(channel, generator, count, antennas) / antennas
+        return fades
 
     def cost(self, loss: Array, relayed: Array, bits: int) -> Array:
         """A link's weight in routing: the energy of a bit, times the square of the expected
         attempts, which steers clear of links that barely work."""
         link, rate = self.link, self.rates(loss, relayed)
-        chance = self._chance(loss, rate) if link.adapts else link.delivery(loss, rate, bits)
+        chance = (
+            self._chance(loss, rate, relayed) if link.adapts else link.delivery(loss, rate, bits)
+        )
         # The small constant makes the fewest hops win where sending costs nothing.
         drawn = self._draw(link.power(loss, rate), relayed) / link.most_power + 1e-9
         return drawn / (rate * np.maximum(chance, 1e-12) ** 2)
@@ -118,12 +129,12 @@ class Adaptation:
         arrived = np.zeros(len(loss), bool)
         pending = np.arange(len(loss))
         if patient := link.adapts and link.retries > 0:
-            outage = 1 - self._chance(loss, rate)
+            outage = 1 - self._chance(loss, rate, relayed)
             usual = self._draw(np.minimum(link.needed(rate) * loss, link.most_power), relayed)
         for left in range(link.retries, -1, -1):
             faded = loss[pending]
             if link.channel.fades:
-                faded = faded / draw_fade_powers(link.channel, generator, len(pending))
+                faded = faded / self._fades(generator, relayed[pending])
             watts = link.power(faded, rate[pending])
             through = listened_to[pending]
             if link.lossy:

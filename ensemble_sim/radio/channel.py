@@ -8,17 +8,59 @@ from typing import Literal, Self
 
 import pydantic
 
-from ensemble_sim.model.settings import Settings, Watts, setting
+from ensemble_sim.model.quantities import Seconds, Watts
+from ensemble_sim.model.settings import Settings, setting
+
+SyncName = Literal["ideal", "pilots", "none"]
+
+_THERMAL_NOISE = 1.380649e-23 * 290  # kT in W/Hz, at the temperature that defines a noise figure
 
 
 class Channel(Settings):
-    """The medium between the nodes and the fusion center. Every impairment is off unless set."""
+    """The medium between the nodes and the fusion center. Every impairment is off unless set.
 
-    noise_power: Watts = setting(0.0, "Variance of the real noise sample in a slot.", "W", ge=0)
-    slot_duration: float = setting(16e-6, "The length of one channel use.", "s", ge=1e-12, le=1e6)
+    The fusion center predicts each impairment's mean effect from these keys, and undoes it. The
+    decoder is told of the rest: as sensor noise if a node keeps the error for a round, and as
+    channel noise if it changes in each slot. Saturated samples of the ADC are trusted less. Phase
+    error and drift spare a point sample that has a slot to itself. Resyncs are never missed.
 
+    Without `pilot_slots`, silent nodes in a sum count as noise, at their expected rate. A point
+    sample that probably holds only noise is dropped, unless far more are quiet than expected, as on
+    a sparse field. With `pilot_slots`, the pilots of a sum show how many nodes are present, but not
+    which. Each point sample has pilots of its own, which multiplies the channel uses. Pilots are
+    sent at the power budget, and do not pass through the ADC.
+
+    With a very low `fading_cutoff`, rare deep fades make up much of the mean power, and a short run
+    may meet none. Inversion with a cutoff of 0 would take infinite power, and is refused.
+
+    Drift, sensor noise that is new in each slot, and clipping of unequal weights take nodes × slots
+    operations a round, even with Walsh chips or cells. So can many deaths in one burst, and
+    wake-ups under weights with many zeros.
+    """
+
+    noise_power: Watts = setting(
+        0.0, "Variance of the noise in each real part of an antenna's sample.", "W", ge=0
+    )
+    slot_duration: Seconds = setting(16e-6, "The length of one channel use.", "s", ge=1e-12, le=1e6)
+    quadrature: bool = setting(False, "A slot carries two rows of weights, or two digital symbols.")
+    antennas: int = setting(
+        1, "At the fusion center, in a line along y and half a wavelength apart.", gt=0, le=1024
+    )
+
+    sync: SyncName = setting(
+        "ideal",
+        "Nodes that share a slot align their phases for free, or by pilots that they pay for. With "
+        "none, the fusion center learns their channels from such pilots.",
+    )
+    coherence_rounds: int = setting(
+        1, "Phases and fades hold this long.", "rounds", gt=0, le=10**12
+    )
     phase_error_std: float = setting(
-        0.0, "Gaussian carrier phase error that a node holds for a round.", "rad", ge=0, le=1e3
+        0.0,
+        "Gaussian error of a node's carrier phase, on top of what sync leaves.",
+        "rad",
+        ge=0,
+        le=1e3,
     )
     frequency_offset_std: float = setting(
         0.0, "Gaussian oscillator offset that a node holds for a round.", "Hz", ge=0, le=1e12
@@ -36,7 +78,9 @@ class Channel(Settings):
     shadowing_std_db: float = setting(
         0.0, "Log-normal shadowing that a link holds for a trial.", "dB", ge=0, le=30
     )
-    fading: Literal["none", "rayleigh", "rician"] = setting("none", "Fading, new each round.")
+    fading: Literal["none", "rayleigh", "rician"] = setting(
+        "none", "Fading, new once in coherence_rounds."
+    )
     rician_factor: float = setting(
         4.0, "K of Rician fading: direct over scattered power.", ge=0, le=1e4
     )
@@ -62,6 +106,9 @@ class Channel(Settings):
     adc_range: float | None = setting(
         None, "The ADC's top level over the burst's RMS; unset, its largest sample.", gt=0, le=1e6
     )
+    noise_figure_db: float | None = setting(
+        None, "Sets noise_power to this much above kT/(2·slot_duration).", "dB", ge=0, le=300
+    )
     pilot_slots: int = setting(
         0, "Pilots that measure the gain: slots a round, or a sample of points.", ge=0, le=64
     )
@@ -72,16 +119,15 @@ class Channel(Settings):
             raise ValueError("adc_range does nothing without adc_bits; set both, or neither")
         return self
 
-    def locked(self) -> "Channel":
-        """This channel for a lone sender. The receiver locks to that one carrier, as it does for
-        a digital packet, so the sender's phase does not matter and needs no resync."""
-        phase = dict.fromkeys(("phase_error_std", "frequency_offset_std", "linewidth"), 0.0)
-        return self.model_copy(update={**phase, "resync_interval": None})
-
-    @property
-    def drifts(self) -> bool:
-        """Whether a node's phase changes from slot to slot."""
-        return self.frequency_offset_std > 0 or self.linewidth > 0
+    @pydantic.model_validator(mode="after")
+    def _settle_noise_power(self) -> Self:
+        """The power that a noise figure gives stays unset, so `replace` works it out anew."""
+        if self.noise_figure_db is not None:
+            if "noise_power" in self.model_fields_set:
+                raise ValueError("noise_power and noise_figure_db both set the noise; keep one")
+            thermal = _THERMAL_NOISE / (2 * self.slot_duration)
+            vars(self)["noise_power"] = thermal * 10 ** (self.noise_figure_db / 10)
+        return self
 
     @property
     def fades(self) -> bool:
@@ -91,8 +137,3 @@ class Channel(Settings):
     def direct_to_scattered(self) -> float:
         """The Rician factor K of a fading channel. Rayleigh fading has K = 0."""
         return self.rician_factor if self.fading == "rician" else 0.0
-
-    @property
-    def stale_probability(self) -> float:
-        """The chance that a node sends with an earlier round's seed."""
-        return self.beacon_miss_probability if self.missed_beacon == "stale" else 0.0

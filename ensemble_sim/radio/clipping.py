@@ -13,7 +13,7 @@ import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.radio.channel import Channel
-from ensemble_sim.radio.propagation import active_fade_quantiles, shadowing
+from ensemble_sim.radio.propagation import QUANTILES, Inversion, shadowing
 
 # The natural logs of the headroom at which clipping is tabulated. A finer grid interpolates better,
 # and takes longer to build for each channel.
@@ -43,32 +43,32 @@ def clip_gaussian(level: Any) -> Clipped:
     return Clipped(gain, inside + level**2 * special.erfc(level / math.sqrt(2)))
 
 
-def expected_clipping(channel: Channel, headroom: Array) -> tuple[Clipped, Array]:
+def expected_clipping(
+    channel: Channel | None, fades: Inversion, headroom: Array
+) -> tuple[Clipped, Array]:
     """The peak limit's mean effect on Gaussian readings, and the mean gain of a constant pilot.
 
     `headroom` (nodes,) is the peak power over each node's mean power before shadowing and fading.
-    The results have the same shape, and are averaged over shadowing and fading.
+    The results have the same shape, and are averaged over `fades` and the shadowing of `channel`,
+    which is None if that was measured and the headroom allows for it.
     """
     position = (np.log(headroom) - _LOG_HEADROOM[0]) / (_LOG_HEADROOM[1] - _LOG_HEADROOM[0])
     position = np.clip(position, 0, len(_LOG_HEADROOM) - 1.001)
     below = position.astype(np.intp)
-    table = _clipping_table(channel)
+    table = _clipping_table(channel or Channel(), fades.quantiles)
     gain, power, pilot = (row[below] + (position - below) * np.diff(row)[below] for row in table)
     return Clipped(gain, power), pilot
 
 
 @functools.lru_cache(maxsize=32)
-def _clipping_table(channel: Channel) -> Array:
+def _clipping_table(channel: Channel, fades: tuple[float, ...]) -> Array:
     """The gain, the power and the pilot's gain at each tabulated headroom: 3 × headrooms."""
     from scipy import special
 
-    quantiles = (np.arange(32) + 0.5) / 32
-    shadows = shadowing(channel, special.ndtri(quantiles)) if channel.shadowing_std_db else [1.0]
+    shadows = shadowing(channel, special.ndtri(QUANTILES)) if channel.shadowing_std_db else [1.0]
     # A node inverts its link, so a stronger link leaves it more headroom. The average is over about
     # 64 quantiles of the link's power gain.
-    link_gains = np.sort(
-        np.divide.outer(active_fade_quantiles(channel, quantiles), shadows).ravel()
-    )
+    link_gains = np.sort(np.divide.outer(fades, shadows).ravel())
     link_gains = link_gains[len(link_gains) // 128 :: max(1, len(link_gains) // 64)]
     level = np.sqrt(np.outer(np.exp(_LOG_HEADROOM), link_gains))
     return np.mean([*clip_gaussian(level), np.minimum(level, 1.0)], axis=2)

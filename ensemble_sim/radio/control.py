@@ -16,6 +16,7 @@ import pydantic
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.model.catalog import suggest
+from ensemble_sim.model.copies import detached
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +99,8 @@ POLICIES: Mapping[str, Policy] = {"optimal": optimal, "full": full}
 
 def powers_under(control: str | Policy, uplink: Uplink) -> Array:
     """Each node's mean power in watts, once it is known to be within the limits."""
-    powers = np.asarray((POLICIES[control] if isinstance(control, str) else control)(uplink))
+    chosen = POLICIES[control](uplink) if isinstance(control, str) else control(detached(uplink))
+    powers = np.asarray(chosen)
     if powers.dtype.kind not in "biuf" or powers.shape not in ((), uplink.limits.shape):
         raise InputError(
             f"control must return a power in watts for each of the {len(uplink.limits):,} nodes, "

@@ -1,18 +1,80 @@
 """The random impairments of each node in one round: fading, phase, timing and missed beacons.
 
-These are the actual draws, which the fusion center never sees. It knows only their statistics.
+The fusion center never sees the draws. It knows only their statistics, which stand beside them.
 """
 
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.model.streams import Streams
+from ensemble_sim.radio.antennas import complex_normals, draw_fades
 from ensemble_sim.radio.channel import Channel
 from ensemble_sim.radio.propagation import draw_fade_powers
+
+
+class PhaseSpread(NamedTuple):
+    """E cos θ and E cos 2θ of a symmetric phase error θ, for all nodes or for each."""
+
+    cosine: Array | float = 1.0
+    double_cosine: Array | float = 1.0
+
+    @property
+    def power(self) -> Array | float:
+        """E cos²θ, the share of a node's power that arrives in phase."""
+        return (1 + self.double_cosine) / 2
+
+
+class Phase(NamedTuple):
+    """Each node's phase error in radians, or None if it has none, and the statistics of that."""
+
+    angles: Array | None = None
+    spread: PhaseSpread = PhaseSpread()
+
+    def plus(self, other: "Phase") -> "Phase":
+        """The sum of two independent errors, whose moments multiply."""
+        if self.angles is None or other.angles is None:
+            return other if self.angles is None else self
+        moments = (ours * theirs for ours, theirs in zip(self.spread, other.spread, strict=True))
+        return Phase(self.angles + other.angles, PhaseSpread(*moments))
+
+
+class Fade(NamedTuple):
+    """Each node's fade once the antennas are combined, as `Impairments` has it for one antenna."""
+
+    power: Array | float
+    inversion_error: Array | None = None
+
+
+class Drift(NamedTuple):
+    """How the oscillators wander from the fusion center's, until a broadcast locks them again."""
+
+    offset_std: float  # of the frequency offset that a node holds for a round, in turns a slot
+    step_std: float  # of the Wiener phase noise's step in one slot, in turns
+    resync_interval: int | None  # slots
+
+    @classmethod
+    def of(cls, channel: Channel) -> "Drift":
+        seconds = channel.slot_duration
+        step_std = math.sqrt(channel.linewidth * seconds / (2 * math.pi))
+        return cls(channel.frequency_offset_std * seconds, step_std, channel.resync_interval)
+
+    @property
+    def moves(self) -> bool:
+        """Whether a node's phase changes from slot to slot."""
+        return self.offset_std > 0 or self.step_std > 0
+
+    def mean_gain(self, slots: int) -> Array:
+        """E cos θ of the angle θ that a node has drifted by the end of each slot of a burst."""
+        age = np.arange(slots) % (self.resync_interval or slots) + 1
+        return np.exp(-2 * math.pi**2 * ((self.offset_std * age) ** 2 + self.step_std**2 * age))
+
+
+NO_DRIFT = Drift(0.0, 0.0, None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,32 +82,34 @@ class Impairments:
     """One round's draws, each of shape (nodes,), or None if that impairment is off.
 
     Each is drawn on first use and from a stream of its own, so turning one on changes no other.
+    Unless they say otherwise, fades are those at the first antenna. `sines` are those of the nodes'
+    bearings, which matter only to the other antennas.
     """
 
     channel: Channel
     nodes: int
     streams: Streams
     round_index: int
-    stage: int = 0
+    sines: Array | float = 0.0
+    is_free_running: bool = False  # whether the carriers' phases are left at random
 
-    def for_stage(self, stage: int, channel: Channel) -> "Impairments":
-        """The same draws in a stage of the round, whose channel may have fewer impairments."""
-        if stage == self.stage and channel is self.channel:
-            return self
-        return Impairments(channel, self.nodes, self.streams, self.round_index, stage)
+    @property
+    def coherence_block(self) -> int:
+        """The number of the run of rounds through which phases and fades hold."""
+        return self.round_index // self.channel.coherence_rounds
 
-    def source_in_stage(self, source: str) -> str:
-        """The name of the stream for what is drawn anew in each slot."""
-        return f"{source} {self.stage}" if self.stage else source
+    def _held(self, source: str) -> np.random.Generator:
+        return self.streams.generator(source, self.coherence_block)
 
-    def _generator(self, source: str) -> np.random.Generator:
+    def generator(self, source: str) -> np.random.Generator:
         return self.streams.generator(source, self.round_index)
 
     @cached_property
-    def missed_beacon(self) -> Array | None:
+    def missed_beacon(self) -> Array:
         """Which nodes did not hear this round's beacon."""
-        chance = self.channel.beacon_miss_probability
-        return self._generator("missed beacon").random(self.nodes) < chance if chance else None
+        if not (chance := self.channel.beacon_miss_probability):
+            return np.zeros(self.nodes, bool)
+        return self.generator("missed beacon").random(self.nodes) < chance
 
     @cached_property
     def fade_power(self) -> Array | float:
@@ -53,7 +117,7 @@ class Impairments:
         known_share = 1 - self.channel.estimation_error
         if not self.channel.fades:
             return known_share
-        return known_share * draw_fade_powers(self.channel, self._generator("fading"), self.nodes)
+        return known_share * draw_fade_powers(self.channel, self._held("fading"), self.nodes)
 
     @cached_property
     def estimated_fade(self) -> Array:
@@ -64,13 +128,43 @@ class Impairments:
         # Given its magnitude, the phase of a Rician fade has the von Mises distribution.
         factor, known_share = self.channel.direct_to_scattered, 1 - self.channel.estimation_error
         concentration = 2 * math.sqrt(factor * (factor + 1) / known_share) * magnitudes
-        return magnitudes * np.exp(1j * self._generator("fading phase").vonmises(0, concentration))
+        return magnitudes * np.exp(1j * self._held("fading phase").vonmises(0, concentration))
 
-    @property
-    def fade(self) -> Array:
-        """h, each node's true complex fade."""
-        error = self.inversion_error
-        return self.estimated_fade if error is None else self.estimated_fade * error
+    @cached_property
+    def estimated_fades(self) -> Array:
+        """ĥ at every antenna, (antennas, nodes). Adding antennas leaves the others alone."""
+        sines = np.broadcast_to(self.sines, self.nodes)
+        others = draw_fades(self.channel, self._held("antenna fading"), sines, first=1)
+        return np.vstack([self.estimated_fade, others])
+
+    @cached_property
+    def _synchronous_fades(self) -> Array:
+        """h at every antenna, (antennas, nodes), before any free-running phase."""
+        if self.inversion_error is None:
+            return self.estimated_fades
+        generator, others = self._held("antenna estimation"), self.estimated_fades[1:]
+        errors = complex_normals(generator, others.shape, self.channel.estimation_error)
+        return np.vstack([self.estimated_fade * self.inversion_error, others + errors])
+
+    @cached_property
+    def true_fades(self) -> Array:
+        """h, the true complex fades: (nodes,) with one antenna, and else (antennas, nodes)."""
+        fades = self._synchronous_fades if self.channel.antennas > 1 else self._synchronous_fades[0]
+        if not self.is_free_running:
+            return fades
+        return fades * np.exp(2j * np.pi * self._held("free phase").random(self.nodes))
+
+    def combined(self, beam: Array | None = None) -> Fade:
+        """The fades through a beam, or else by maximum-ratio combining for each node."""
+        if self.channel.antennas == 1:
+            return Fade(self.fade_power, self.inversion_error)
+        estimates = self.estimated_fades
+        beams = estimates / np.linalg.norm(estimates, axis=0) if beam is None else beam[:, None]
+        estimate = np.einsum("an,an->n", beams.conj(), estimates)
+        if self.inversion_error is None:
+            return Fade(np.abs(estimate) ** 2)
+        true = np.einsum("an,an->n", beams.conj(), self._synchronous_fades)
+        return Fade(np.abs(estimate) ** 2, true / estimate)
 
     @cached_property
     def inversion_error(self) -> Array | None:
@@ -80,44 +174,26 @@ class Impairments:
         """
         if not self.channel.estimation_error:
             return None
-        error = self._generator("estimation").standard_normal(2 * self.nodes).view(np.complex128)
+        error = self._held("estimation").standard_normal(2 * self.nodes).view(np.complex128)
         return 1 + error * np.sqrt(self.channel.estimation_error / 2 / self.fade_power)
 
     @cached_property
-    def phase_error(self) -> Array | None:
-        """The carrier phase error that each node holds for the round, in radians."""
-        return self._normal("phase error", self.channel.phase_error_std)
+    def phase_error(self) -> Phase:
+        """The Gaussian error of each carrier's phase."""
+        std = self.channel.phase_error_std
+        if not std:
+            return Phase()
+        spread = PhaseSpread(math.exp(-(std**2) / 2), math.exp(-2 * std**2))
+        return Phase(self._held("phase error").normal(0.0, std, self.nodes), spread)
 
     @cached_property
     def frequency_offset(self) -> Array | None:
         """Each oscillator's frequency offset, in turns (cycles) per slot."""
-        std = self.channel.frequency_offset_std * self.channel.slot_duration
-        return self._normal("frequency offset", std)
-
-    @property
-    def phase_step_std(self) -> float:
-        """The standard deviation of the Wiener phase noise's step in one slot, in turns."""
-        return math.sqrt(self.channel.linewidth * self.channel.slot_duration / (2 * math.pi))
+        std = Drift.of(self.channel).offset_std
+        return self.generator("frequency offset").normal(0.0, std, self.nodes) if std else None
 
     @cached_property
     def delay(self) -> Array | None:
         """Slots by which a node is late; negative if it is early."""
         most = self.channel.timing_error
-        return self._generator("timing").uniform(-most, most, self.nodes) if most else None
-
-    def carrier(self) -> Array | None:
-        """Each node's complex gain, after its own correction and before any drift."""
-        if self.phase_error is None:
-            return self.inversion_error
-        phasor = np.exp(1j * self.phase_error)
-        return phasor if self.inversion_error is None else phasor * self.inversion_error
-
-    @cached_property
-    def steady_gain(self) -> Array | None:
-        """The in-phase part of the carrier, which is all that the receiver keeps."""
-        if self.inversion_error is None:
-            return None if self.phase_error is None else np.cos(self.phase_error)
-        return np.real(self.carrier())  # type: ignore[arg-type]
-
-    def _normal(self, source: str, std: float) -> Array | None:
-        return self._generator(source).normal(0.0, std, self.nodes) if std else None
+        return self.generator("timing").uniform(-most, most, self.nodes) if most else None

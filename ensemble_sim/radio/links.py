@@ -23,7 +23,7 @@ RATES = 2.0 ** (-np.arange(33) / 4)
 class DigitalLink(Settings):
     """The keys that every digital scheme has."""
 
-    bits: int = setting(8, "Bits a reading, uniform over the declared range.", "bits", ge=1, le=32)
+    bits: int = setting(8, "Bits a reading, uniform over the field's range.", "bits", ge=1, le=32)
     coding: Literal["shannon", "bpsk"] = setting(
         "shannon", "A code sent with just the power that it needs, or uncoded BPSK at full power."
     )
@@ -44,16 +44,18 @@ class DigitalLink(Settings):
 
 
 @dataclass(frozen=True)
-class Link:
+class PacketLink:
     """One node sends at a time, so it may radiate the whole power budget, `most_power` watts.
 
-    A `loss` is the power sent over the power received, and a `rate` is in bits a symbol.
+    A `loss` is the power sent over the power received, and a `rate` is in bits a symbol. With
+    `quadrature`, two symbols go at once and share the power.
     """
 
     settings: DigitalLink
     channel: Channel
     hardware: Hardware
     most_power: float
+    quadrature: bool = False
 
     @property
     def coded(self) -> bool:
@@ -75,7 +77,7 @@ class Link:
         return np.maximum(1, self.hardware.payload_bits // width)
 
     def slots_for(self, bits: Array | int, rate: Array) -> Array:
-        return self.hardware.slots_for(bits / rate)
+        return self.hardware.slots_for(bits / rate / (1 + self.quadrature))
 
     @property
     def lossy(self) -> bool:
@@ -95,9 +97,15 @@ class Link:
         return self.hardware.ack_bits if self.retries else 0
 
     @property
+    def ack_delay(self) -> int:
+        """The slots between a packet and its acknowledgment, in which both radios turn around."""
+        slots = self.hardware.ack_delay / self.channel.slot_duration
+        return math.ceil(slots - 1e-9) if self.ack_bits else 0
+
+    @property
     def _symbol_noise(self) -> float:
-        """A symbol shorter than a slot takes in more noise."""
-        return self.channel.noise_power * self.hardware.bits_per_slot
+        """A symbol shorter than a slot takes in more noise, and so do two at once."""
+        return self.channel.noise_power * self.hardware.bits_per_slot * (1 + self.quadrature)
 
     def needed(self, rate: Array | float) -> Any:
         """The watts that must arrive for a coded packet to be decoded."""

@@ -19,6 +19,7 @@ from ensemble_sim.radio.channel import Channel
 
 # A power ratio of x dB is exp(x times this).
 _LOG_POWER_PER_DB = math.log(10) / 10
+QUANTILES = (np.arange(32) + 0.5) / 32  # the probabilities at which a distribution is tabulated
 
 
 def path_loss(channel: Channel, distance: Array) -> Array:
@@ -57,57 +58,61 @@ def mean_shadowing(channel: Channel) -> float:
     return math.exp((channel.shadowing_std_db * _LOG_POWER_PER_DB) ** 2 / 2)
 
 
-def draw_fade_powers(channel: Channel, generator: np.random.Generator, count: int) -> Array:
-    """|h|² of fades of unit mean power."""
+def draw_fade_powers(
+    channel: Channel, generator: np.random.Generator, count: int, antennas: int = 1
+) -> Array:
+    """‖h‖² of fades that have unit mean power at each antenna."""
     rician_factor = channel.direct_to_scattered
+    if antennas > 1:
+        squares = generator.noncentral_chisquare(2 * antennas, 2 * antennas * rician_factor, count)
+        return squares / (2 * (rician_factor + 1))
     if rician_factor == 0:
         return generator.standard_exponential(count)
     real, imaginary = generator.standard_normal((2, count))
     return ((real + math.sqrt(2 * rician_factor)) ** 2 + imaginary**2) / (2 * (rician_factor + 1))
 
 
+def chance_above(channel: Channel, level: Array, antennas: int = 1) -> Array:
+    """P(‖h‖² > level), for those fades."""
+    from scipy import special
+
+    factor = channel.direct_to_scattered
+    if not factor:
+        return np.exp(-level) if antennas == 1 else special.gammaincc(antennas, level)
+    return 1 - special.chndtr(2 * (factor + 1) * level, 2 * antennas, 2 * antennas * factor)
+
+
 class Inversion(NamedTuple):
-    """Truncated inversion of the estimated fade ĥ, whose mean power is 1 − estimation_error."""
+    """Truncated inversion of a fade's power gain g, as the node estimates it."""
 
-    active_share: float  # P(|ĥ|² > cutoff)
-    mean_power: float  # E[1/|ĥ|²], a silent node counting as 0
-
-
-def inversion(channel: Channel) -> Inversion:
-    known_share = 1 - channel.estimation_error
-    if not channel.fades:
-        return Inversion(1.0, 1 / known_share)
-    share, power = _rician_tail(channel.direct_to_scattered, channel.fading_cutoff / known_share)
-    return Inversion(share, power / known_share)
+    active_share: Array | float = 1.0  # P(g > cutoff), for all nodes or each
+    mean_power: Array | float = 1.0  # E[1/g], a silent node counting as 0; likewise
+    quantiles: tuple[float, ...] = (1.0,)  # of g among the nodes that send, at QUANTILES
 
 
 @functools.lru_cache(maxsize=256)
-def _rician_tail(rician_factor: float, cutoff: float) -> tuple[float, float]:
-    """P(g > cutoff), and the mean of 1/g with g ≤ cutoff counted as 0, for a Rician power gain g.
+def inversion(channel: Channel) -> Inversion:
+    """For g = ‖ĥ‖², from maximum-ratio combining. Each ĥ has the power 1 − estimation_error.
 
-    (K + 1)·g is a mixture of Gamma(1 + j) variables, where j is Poisson with mean K. Both results
-    are therefore sums of incomplete gamma functions.
+    With M antennas, (K + 1)·‖h‖² is a mixture of Gamma(M + j) variables, where j is Poisson with
+    mean M·K. The share and the power are therefore sums of incomplete gamma functions.
     """
-    from scipy import special
-
-    order = np.arange(int(rician_factor + 12 * math.sqrt(rician_factor)) + 40)
-    weights = np.exp(
-        special.xlogy(order, rician_factor) - rician_factor - special.gammaln(order + 1)
-    )
-    scaled_cutoff = (rician_factor + 1) * cutoff
-    tails = special.gammaincc(order + 1, scaled_cutoff)
-    inverses = np.concatenate([[special.exp1(scaled_cutoff)], tails[:-1] / order[1:]])
-    power = (rician_factor + 1) * float(weights @ inverses) if cutoff else math.inf
-    return float(weights @ tails), power
-
-
-def active_fade_quantiles(channel: Channel, levels: Array) -> Array:
-    """The quantiles of |ĥ|² among the nodes that send, at the probabilities `levels`."""
-    from scipy import special
-
-    known_share = 1 - channel.estimation_error
+    known_share, antennas = 1 - channel.estimation_error, channel.antennas
     if not channel.fades:
-        return np.array([known_share])
-    rician_factor, share = channel.direct_to_scattered, inversion(channel).active_share
-    below = np.minimum(1 - share * (1 - levels), 1 - 1e-15)
-    return known_share * special.chndtrix(below, 2, 2 * rician_factor) / (2 * (rician_factor + 1))
+        return Inversion(1.0, 1 / (known_share * antennas), (known_share * antennas,))
+    from scipy import special
+
+    factor, cutoff = channel.direct_to_scattered, channel.fading_cutoff
+    mean, scaled_cutoff = antennas * factor, (factor + 1) * (cutoff / known_share)
+    reach = 12 * math.sqrt(mean) + 40
+    order = np.arange(max(int(mean - reach), 0), int(mean + reach))
+    weights = np.exp(special.xlogy(order, mean) - mean - special.gammaln(order + 1))
+    shapes = antennas + order
+    share = float(weights @ special.gammaincc(shapes, scaled_cutoff))
+    lower = np.maximum(shapes - 1, 1)
+    inverses = special.gammaincc(lower, scaled_cutoff) / lower
+    inverses[shapes == 1] = special.exp1(scaled_cutoff)
+    power = (factor + 1) * float(weights @ inverses) if cutoff or antennas > 1 else math.inf
+    below = np.minimum(1 - share * (1 - QUANTILES), 1 - 1e-15)
+    quantiles = known_share * special.chndtrix(below, 2 * antennas, 2 * mean) / (2 * (factor + 1))
+    return Inversion(share, power / known_share, tuple(quantiles))

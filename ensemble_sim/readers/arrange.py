@@ -21,17 +21,23 @@ _UNIX_TIMES = (6.3e8, 4.1e9)
 _LEAST_SHARE_IN_NEXT_SNAPSHOT = 0.25
 _FEWEST_READINGS_A_SNAPSHOT = 1.25
 
+# Keys that presume times. `day_first` is a habit of writing, which may be stated for any file.
+_CLOCK_KEYS = ("interval", "time_unit", "time_zone", "zone_offsets", "time_format")
+
 
 def arrange(recording: Recording, keys: ReadKeys) -> None:
     """Make the values snapshots × nodes, with the snapshots in time order."""
     values, (rows, columns) = recording.values, recording.indices
+    given = [key for key in _CLOCK_KEYS if getattr(keys, key)]
+    if given and recording.times is None:
+        raise InputError(
+            f"has no times for {given[0]} to apply to; name them with time, or remove {given[0]} "
+            "and state the time between snapshots as radio.round_period"
+        )
     # Only a Field that is read again has times as text, and they are in order already.
     if recording.times is not None and recording.times.dtype.kind != "U":
         times, ranks = np.unique(_rounded(recording.times, recording, keys), return_inverse=True)
-        # A model's calendar has dates that NumPy lacks, such as 30 February, so they become text.
-        is_model_calendar = times.dtype.kind == "O"
-        recording.times = np.array([t.isoformat() for t in times]) if is_model_calendar else times
-        rows = ranks[rows]
+        recording.times, rows = _plainest(times), ranks[rows]
     shape = (int(rows.max()) + 1, int(columns.max()) + 1)
     if recording.times is not None and recording.shape is None:
         _check_shared_clock(recording, rows, columns, keys)
@@ -43,25 +49,41 @@ def arrange(recording: Recording, keys: ReadKeys) -> None:
                 recording.values = recording.values.take(np.argsort(order), axis)
     else:
         _scatter(recording, (rows * shape[1] + columns).ravel(), shape, keys)
-    recording.snapshot_of = recording.node_of = None
+
+
+def _plainest(times: Array) -> Array:
+    """Dates are in seconds if they can be. Those of a model's calendar become text, since NumPy
+    lacks some of them, such as 30 February."""
+    if times.dtype.kind == "M" and (times == (seconds := times.astype("datetime64[s]"))).all():
+        return seconds
+    return np.array([time.isoformat() for time in times]) if times.dtype.kind == "O" else times
 
 
 def _rounded(times: Array, recording: Recording, keys: ReadKeys) -> Array:
     """The times rounded down to `interval`, which is in seconds whatever their own unit."""
-    if keys.interval and times.dtype.kind == "O":
+    if not keys.interval:
+        return times
+    if times.dtype.kind == "O":
         origin = times[0].replace(year=2000, month=1, day=1, hour=0, minute=0, second=0)
         return times - (times - origin) % datetime.timedelta(seconds=keys.interval)
     if times.dtype.kind == "M":
-        if keys.interval:
-            times = pd.DatetimeIndex(times).floor(pd.Timedelta(seconds=keys.interval)).to_numpy()
-        seconds = times.astype("datetime64[s]")
-        return seconds if (seconds == times).all() else times
-    if not keys.interval:
-        return times
+        return _rounded_dates(times, recording, pd.Timedelta(seconds=keys.interval))
     unit = seconds_in(keys.time_unit or recording.time_unit) or _unix_unit(times, recording)
     # A spreadsheet's fraction of a day can fall a few microseconds short of the hour it means.
     slack = min(1e-4 / keys.interval, 1e-6)
     return np.floor(times * unit / keys.interval + slack) * keys.interval / unit
+
+
+def _rounded_dates(times: Array, recording: Recording, step: pd.Timedelta) -> Array:
+    """In UTC, unless the readings clearly keep to the local clock: a reading at each local
+    midnight would otherwise skip a day, or share one, when the clocks change."""
+    clocks = [pd.DatetimeIndex(times)]
+    if recording.offsets is not None:
+        clocks.append(clocks[0] + pd.to_timedelta(np.nan_to_num(recording.offsets), "s"))
+    spreads = [np.std((clock - clock.floor(step)) / step) for clock in clocks]
+    if is_local := 2 * spreads[-1] < spreads[0]:
+        recording.notes.append("the readings keep to the local clock, so the times are local")
+    return clocks[int(is_local)].floor(step).to_numpy()
 
 
 def _unix_unit(times: Array, recording: Recording) -> float:
@@ -88,9 +110,8 @@ def _check_shared_clock(recording: Recording, rows: Array, columns: Array, keys:
     cells = np.sort(nodes * count + (np.cumsum(is_used) - 1)[snapshots])
     cells = cells[np.diff(cells, prepend=-1) > 0]
     steps = np.diff(cells)[np.diff(cells // count) == 0]
-    if len(cells) >= _FEWEST_READINGS_A_SNAPSHOT * count and (
-        np.count_nonzero(steps == 1) >= _LEAST_SHARE_IN_NEXT_SNAPSHOT * len(steps)
-    ):
+    is_steady = np.count_nonzero(steps == 1) >= _LEAST_SHARE_IN_NEXT_SNAPSHOT * len(steps)
+    if is_steady and len(cells) >= _FEWEST_READINGS_A_SNAPSHOT * count:
         return
     if keys.interval:
         recording.notes.append("the stations seldom read together; a longer interval would help")
@@ -119,12 +140,20 @@ def _scatter(recording: Recording, cells: Array, shape: tuple[int, int], keys: R
         node = cells[second] % shape[1]
         station = f'"{recording.names[node]}"' if recording.names else "one node"
         rows = dict.fromkeys(present[[first, second]] // values.shape[1])
-        mend = 'set duplicates = "mean", "first" or "last", or, if a column tells them apart, name'
-        if recording.times is None:
-            mend = "no times were found, so name the column that tells them apart: put"
+        mend = _advice_on_duplicates(recording, cells[second] // shape[1], keys)
         raise InputError(
             f"has duplicate readings of {station} at one time, {readings[first]:g} and "
-            f"{readings[second]:g} ({' and '.join(map(recording.where, rows))}); {mend} it in "
-            "time, station or select"
+            f"{readings[second]:g} ({' and '.join(map(recording.where, rows))}); {mend}"
         )
     recording.notes.append(f"duplicate readings: {repeats:,} merged")
+
+
+def _advice_on_duplicates(recording: Recording, snapshot: int, keys: ReadKeys) -> str:
+    mend = "name a column that tells them apart in time, station or select"
+    if recording.times is None:
+        return f"no times were found, so {mend}"
+    mend, time = f'set duplicates = "mean", "first" or "last", or {mend}', recording.times[snapshot]
+    # Clocks change at night.
+    if recording.lacks_zone and not keys.interval and pd.Timestamp(time).hour < 4:
+        return f"if a change of the clocks repeated {time}, set time_zone; otherwise {mend}"
+    return mend

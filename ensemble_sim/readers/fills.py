@@ -3,9 +3,11 @@
 import math
 
 import numpy as np
+import pandas as pd
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
+from ensemble_sim.model.wild_readings import far_off, usual_range
 from ensemble_sim.readers.keys import ReadKeys
 from ensemble_sim.readers.recording import Recording
 
@@ -16,9 +18,6 @@ _SUSPECTS = np.array([*_NINES, *np.negative(_NINES), *_LOGGER_MARKS, *_INTEGER_E
 _HUGE = 9e19  # 1e20, NetCDF's 9.97e36 and GRIB's 3.4e38 are all in use
 _SURELY_FILL = -999.0  # a suspect this low that is far from all other values is never a reading
 _MOST_SUSPECTS = 20  # no file has this many different fill values, so beyond it the reader asks
-# A value this many interquartile ranges outside the quartiles earns a remark. A lower number
-# would notice milder faults, but would also remark on every field with long tails.
-_FAR_OFF = 10
 
 
 def same(values: Array, number: float) -> Array:
@@ -28,9 +27,9 @@ def same(values: Array, number: float) -> Array:
 
 
 def is_fill_coordinate(values: Array) -> Array:
-    return np.isin(values, _SUSPECTS[_SUSPECTS <= _SURELY_FILL], kind="sort") | (
-        np.abs(values) > _HUGE
-    )
+    is_fill = (values <= _SURELY_FILL) | (values > _HUGE)
+    is_fill[is_fill] = np.isin(far := values[is_fill], _SUSPECTS) | (np.abs(far) > _HUGE)
+    return is_fill
 
 
 def mark_gaps(recording: Recording, keys: ReadKeys) -> None:
@@ -56,14 +55,10 @@ def mark_gaps(recording: Recording, keys: ReadKeys) -> None:
 def _remarks_on_far_values(recording: Recording) -> list[str]:
     """A failing sensor reports numbers that are no fill value, and only the user can judge them."""
     values = recording.values
-    sample = values.flat[np.linspace(0, values.size - 1, min(values.size, 10**5)).astype(int)]
-    if len(sample := sample[~np.isnan(sample)]) < 8:
+    low, high = usual_range(values)
+    if not (is_far := far_off(values, low, high)).any():
         return []
-    low, middle, high = np.percentile(sample, [25, 50, 75], method="nearest")
-    is_far = (values < low - _FAR_OFF * (high - low)) | (values > high + _FAR_OFF * (high - low))
-    if low == high or not is_far.any():
-        return []
-    farthest = max(_ends(values), key=lambda end: abs(end - middle))
+    farthest = max(_ends(values), key=lambda end: abs(end - (low + high) / 2))
     return [
         f"readings far from the usual {low:.4g} to {high:.4g}: {np.count_nonzero(is_far):,}, such "
         f"as {farthest:.7g} ({recording.where(int((values == farthest).any(axis=1).argmax()))}); "
@@ -95,14 +90,10 @@ def _blank_fill_values(values: Array, keys: ReadKeys) -> list[str]:
     return notes
 
 
-def missing_numbers(keys: ReadKeys) -> list[float]:
-    numbers = []
-    for mark in keys.missing:
-        try:
-            numbers.append(float(mark))
-        except ValueError:
-            continue  # a word, which the table reader deals with
-    return numbers + [-number for number in numbers if np.isinf(number)]
+def missing_numbers(keys: ReadKeys) -> Array:
+    """A word, which the table reader deals with, gives NaN. Infinity counts with either sign."""
+    numbers = pd.to_numeric(np.array(keys.missing, object), errors="coerce")
+    return np.r_[numbers, -numbers[np.isinf(numbers)]]
 
 
 def _ends(values: Array) -> Array:
@@ -110,9 +101,8 @@ def _ends(values: Array) -> Array:
 
 
 def _is_suspect(value: float, keys: ReadKeys) -> bool:
-    if any(math.isclose(value, genuine, rel_tol=1e-6) for genuine in keys.genuine):
-        return False
-    return bool(abs(value) > _HUGE or np.abs(_SUSPECTS - value).min() <= 1e-7 * abs(value))
+    is_common = abs(value) > _HUGE or np.abs(_SUSPECTS - value).min() <= 1e-7 * abs(value)
+    return bool(is_common) and not any(math.isclose(value, g, rel_tol=1e-6) for g in keys.genuine)
 
 
 def _stands_apart(suspect: float, low: float, high: float) -> bool:

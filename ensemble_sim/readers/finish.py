@@ -8,9 +8,10 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.layout import MAX_NODES, grid_positions
 from ensemble_sim.model.field import Field
-from ensemble_sim.readers.geography import check_degrees, missing_fixes, project, unwrap
+from ensemble_sim.readers.headings import role_of
 from ensemble_sim.readers.keys import ReadKeys
-from ensemble_sim.readers.recording import NO_POSITIONS, Places, Recording
+from ensemble_sim.readers.places import Places
+from ensemble_sim.readers.recording import Recording
 
 
 def finish(recording: Recording, keys: ReadKeys) -> Field:
@@ -20,44 +21,42 @@ def finish(recording: Recording, keys: ReadKeys) -> Field:
     cells = np.arange(values.shape[1]) if recording.cells is None else recording.cells
     places = recording.places or Places(meters=grid_positions(shape or (1,))[cells])
     located = places.located
-    if places.meters is None and not shape and 0 not in keys.genuine:
-        unfixed = missing_fixes(places.coordinates)
+    if not shape and 0 not in keys.genuine and (unfixed := places.lack_a_fix).any():
         located &= ~unfixed
-        if unfixed.any():
-            notes.append(
-                "longitude 0, latitude 0 is far from the other stations, and is taken for a "
-                "missing GPS fix; if a station is there, set genuine = 0"
-            )
+        notes.append(
+            "longitude 0, latitude 0 is far from the other stations, and is taken for a "
+            "missing GPS fix; if a station is there, set genuine = 0"
+        )
     snapshots, nodes, dropped = _worth_keeping(values, located, shape, keys)
-    unplaced = np.flatnonzero(~located) if names else ()
+    unplaced = np.flatnonzero(~located)
     if names and (lost := [names[n] for n in unplaced if not np.isnan(values[:, n]).all()]):
         notes.append(f"no position for {', '.join(lost[:8])}{', …' * (len(lost) > 8)}")
     if len(nodes) < values.shape[1]:
-        values = values.take(nodes, axis=1)
+        values, places = values.take(nodes, axis=1), places.take(nodes)
+    times = recording.times
     if len(snapshots) < len(values):
+        # Rows with no times are numbered, so that the time that passed in a gap is not lost.
+        times = snapshots if times is None else times[snapshots]
         values = values[snapshots]
 
-    places = places.take(nodes)
-    if places.degrees is not None:
-        if places.meters is None:
-            # Ocean models number longitudes on past the seam, as in 20° to 380°.
-            check_degrees(places.degrees, lambda row: f"node {nodes[row] + 1}", turns=2)
-        places.degrees[:, 0] = unwrap(places.degrees[:, 0])
-    mapped = None if places.rotated else places.degrees
+    # Ocean models number longitudes on past the seam, as in 20° to 380°.
+    places.check(lambda row: f"node {nodes[row] + 1}", turns=2)
+    meters, mapped = places.mapped()
     return Field(
         values,
-        project(places.coordinates) if places.meters is None else places.meters,
+        meters,
         shape=shape,
         cells=cells[nodes] if shape and len(nodes) < math.prod(shape) else None,
         to_scale=recording.places is not None,
-        times=None if recording.times is None else recording.times[snapshots],
+        times=times,
+        time_unit=keys.time_unit or recording.time_unit,
         names=tuple(names[node] for node in nodes) if names else None,
         longitude=None if mapped is None else mapped[:, 0],
         latitude=None if mapped is None else mapped[:, 1],
         variable=recording.variable,
         units=keys.units or recording.units,
         dropped=dropped,
-        notes=tuple(dict.fromkeys(notes)),
+        notes=tuple(dict.fromkeys((*notes, *places.notes))),
         rows_may_be_snapshots=recording.rows_may_be_snapshots,
     )
 
@@ -67,8 +66,16 @@ def _shape(recording: Recording, keys: ReadKeys) -> tuple[int, ...] | None:
     if keys.shape and recording.cells is None and math.prod(keys.shape) != nodes:
         raise InputError(f"has {nodes:,} nodes, which shape = {list(keys.shape)} does not hold")
     shape = recording.shape or keys.shape
+    has_degrees = recording.places and recording.places.degrees is not None
+    if "longitude" in map(role_of, keys.position_columns) and not has_degrees:
+        mend = 'name its variables, as in position_columns = { longitude = "x", latitude = "y" }'
+        raise InputError(f"has no table of positions for position_columns to head; {mend}")
     if shape is None and recording.places is None and nodes > 1:
-        raise InputError(NO_POSITIONS)
+        raise InputError(
+            'does not say where its stations are; name a table of them with positions = "at.csv", '
+            "name its own columns of coordinates with position_columns or, if the stations form a "
+            "grid, set shape = [rows, columns]"
+        )
     return shape
 
 
@@ -77,11 +84,11 @@ def _worth_keeping(
 ) -> tuple[Array, Array, dict[str, int]]:
     """The indices of snapshots and of nodes, and a count for each reason to drop one."""
     present = ~np.isnan(values)
-    readings = present.sum(axis=0)
+    readings = present.sum(axis=0, dtype=np.int32)
     kept = located & (readings > 0)
     if not kept.any():
         raise InputError("holds no readings" + (" with a position" if readings.any() else ""))
-    recorded = np.count_nonzero(present.any(axis=1, where=kept))
+    recorded = np.count_nonzero((present & kept).any(axis=1))
     gappy = kept & (recorded - readings > keys.max_gaps * recorded + 1e-9)
     kept &= ~gappy
     if not kept.any():
@@ -89,7 +96,7 @@ def _worth_keeping(
         raise InputError(f"has no node with gaps under {fewest:.3g} of the time; raise max_gaps")
     if np.count_nonzero(kept) > MAX_NODES:
         raise InputError(f"has more nodes than the limit of {MAX_NODES:,}")
-    filled = present.any(axis=1, where=kept)
+    filled = (present & kept).any(axis=1)
 
     noun = "cells" if shape else "stations"
     reasons = {

@@ -1,52 +1,15 @@
-"""Longitude and latitude: checking them, and turning them into meters with pyproj."""
+"""Longitude and latitude, and turning them into meters with pyproj."""
 
 import numpy as np
 
-from ensemble_sim.core.arrays import Array, corners, extents
-from ensemble_sim.core.errors import InputError
-from ensemble_sim.readers.recording import Where
+from ensemble_sim.core.arrays import Array, corners
 
-EARTH_RADIUS = 6_371_008.8  # meters, the mean radius
+_RADIUS = 6_371_008.8  # meters, the Earth's mean
 # An azimuthal map stretches distances at its rim, by a fifth at this angle from its middle.
 _WIDEST_REGION = np.radians(60)
-
-
-def check_degrees(degrees: Array, where: Where, turns: int = 1) -> None:
-    """Refuse a latitude beyond a pole, or a longitude beyond `turns` whole turns."""
-    if (wrong := (np.abs(degrees) > (360 * turns, 90.001)).any(axis=1)).any():
-        longitude, latitude = degrees[wrong.argmax()]
-        raise InputError(
-            f"has longitude {longitude:.10g} and latitude {latitude:.10g} "
-            f"({where(int(wrong.argmax()))}), which is no place on Earth; mend it or, if the "
-            "columns are swapped or in meters, name them with position_columns"
-        )
-
-
-def missing_fixes(degrees: Array) -> Array:
-    """Which places are (0, 0), as a receiver with no GPS fix reports, when that point is farther
-    from the other stations than they are from one another."""
-    is_zero = (degrees == 0).all(axis=1)
-    others = degrees[~is_zero & np.isfinite(degrees).all(axis=1)]
-    if not (is_zero.any() and len(others)):
-        return np.zeros_like(is_zero)
-    nearest = np.hypot((others[:, 0] + 180) % 360 - 180, others[:, 1]).min()
-    width = max(np.ptp(unwrap(others[:, 0])), np.ptp(others[:, 1]), 1.0)
-    return is_zero & (nearest > width)
-
-
-def remarks_on_meters(points: Array) -> list[str]:
-    """A remark if x and y, in no stated unit, look like degrees: small fractional numbers that
-    lie well away from the origin, as a site's own coordinates seldom do."""
-    points = points[np.isfinite(points).all(axis=1)]
-    if points.shape[1] != 2 or not (points % 1).any() or (np.abs(points) > (360, 90)).any():
-        return []
-    width = extents(points).max()
-    if np.abs(np.clip(0, *corners(points))).max() <= width / 2:
-        return []
-    return [
-        f"x and y are read as meters, so the network is {width:.3g} m wide; if they are degrees, "
-        'set position_columns = { longitude = "x", latitude = "y" }'
-    ]
+# A map is true to scale within this share. UTM is within 0.1%, and taking the Earth for a sphere
+# costs up to 0.6%.
+_TRUE_SCALE = 0.01
 
 
 def unwrap(longitudes: Array) -> Array:
@@ -87,11 +50,25 @@ def project(degrees: Array) -> Array:
     points = np.array([across * np.cos(longitude), across * np.sin(longitude), np.sin(latitude)])
     x, y, z = middle = points.mean(axis=1)
     if (middle @ points).min() > np.cos(_WIDEST_REGION) * np.linalg.norm(middle):
-        east, north = np.degrees([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))])
-        to_map = pyproj.Proj(proj="aeqd", lon_0=east, lat_0=north, R=EARTH_RADIUS)
+        name, (east, north) = "aeqd", np.degrees([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))])
     else:
-        east, north = np.add(*corners(degrees)) / 2
-        to_map = pyproj.Proj(
-            proj="eqc", lon_0=east, lat_0=north, lat_ts=north, R=EARTH_RADIUS, over=True
-        )
+        name, (east, north) = "eqc", np.add(*corners(degrees)) / 2
+    # Only the second has a parallel of true scale, and a seam that longitudes may run over.
+    to_map = pyproj.Proj(proj=name, lon_0=east, lat_0=north, lat_ts=north, R=_RADIUS, over=True)
     return np.column_stack(to_map(degrees[:, 0], degrees[:, 1].clip(-90, 90)))
+
+
+def is_true_to_scale(meters: Array, degrees: Array) -> bool:
+    """Whether a map keeps the distances between a few points, or at least as well as `project`."""
+    import pyproj
+
+    on_globe = np.isfinite(degrees).all(axis=1)
+    meters, degrees = meters[on_globe], degrees[on_globe]
+    one, other = np.triu_indices(len(meters), 1)
+    true = pyproj.Geod(ellps="WGS84").inv(*degrees[one].T, *degrees[other].T)[2]
+
+    def error(points: Array) -> float:
+        return np.abs(np.hypot(*(points[one] - points[other]).T) - true).max(initial=0)
+
+    is_true = error(meters) <= _TRUE_SCALE * true.max(initial=0)
+    return is_true or error(meters) <= error(project(np.c_[unwrap(degrees[:, 0]), degrees[:, 1]]))

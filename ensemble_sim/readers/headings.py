@@ -9,9 +9,10 @@ import numpy as np
 
 from ensemble_sim.core.arrays import Array
 
-Kind = Literal["empty", "number", "time", "word"]
+Kind = Literal["time", "number", "word", "empty"]  # a mixed column has the first of its kinds
 
 NO_READING = ("", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "-", "--", "–", "—")
+SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average", "minimum", "maximum")
 CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([ap]\.?m\.?)?\s*(z|utc|[-+]\d\d:?\d\d)?", re.I)
 NUMBER = re.compile(r"[-+−]?(\d[\d.,'’\s]*|[.,]\d+)([eE][-+]?\d+)?")
 _PART = r"(\d+(?:[.,]\d+)?)\s*"
@@ -20,6 +21,8 @@ ANGLE = re.compile(
     rf"([-+−NSEW]?)\s*{_PART}(?:[°º ]\s*(?:{_PART}['′’ ]?\s*(?:{_PART}[\"″'’]*)?)?)?\s*([NSEW]?)",
     re.I,
 )
+# A point as GIS programs write it, in well-known text, perhaps after its coordinate system.
+POINT = re.compile(r"(?:SRID=(\d+);)?POINT\s*Z?M?\s*\(\s*(\S+)\s+([^\s)]+)", re.I)
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
     r"\d{1,4}([-/])\d\d?\1\d{1,4}\b|\d{1,4}[-/]\d\d?[-/]\d\d?T|\d{4}[-/]\d\d$|\d{8}T\d|"
@@ -41,6 +44,7 @@ _ROLES = {
     "latitude": "latitude latitudes lat navlat xlat",
     "x": "x easting east",
     "y": "y northing north",
+    "zone": "timezone tz tzcd tzname utcoffset gmtoffset tzoffset offsetutc zeitzone",
     "year": "year yr yyyy",
     "month": "month mo",
     "day of year": "doy dayofyear yday jday julianday",
@@ -71,7 +75,7 @@ def kind_of(cell: str) -> Kind:
     if _DATE.match(cell) or CLOCK.fullmatch(cell):
         return "time"
     is_angle = ("°" in cell or "º" in cell) and ANGLE.fullmatch(cell)
-    return "number" if is_angle or NUMBER.fullmatch(cell) else "word"
+    return "number" if is_angle or NUMBER.fullmatch(cell) or POINT.match(cell) else "word"
 
 
 def split_unit(heading: str) -> tuple[str, str]:
@@ -85,8 +89,13 @@ def plain(heading: str) -> str:
     return re.sub(r"[\W_]+", "", split_unit(heading)[0].casefold())
 
 
+def words_in(heading: str) -> list[str]:
+    """ "siteLat_deg" has the words site, lat and deg."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).casefold())
+
+
 def role_of(heading: str) -> str:
-    """ "time", "station", one of `COORDINATES` or `CALENDAR_PARTS`, or "" for any other."""
+    """ "time", "zone", "station", one of `COORDINATES` or `CALENDAR_PARTS`, or "" for any other."""
     return role_and_unit(heading)[0]
 
 
@@ -94,12 +103,12 @@ def role_of(heading: str) -> str:
 def role_and_unit(heading: str) -> tuple[str, str]:
     """The unit may stand in brackets or end the heading, as in "x (km)" and "time_ms"."""
     name, unit = split_unit(heading)
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+    words = words_in(name)
     if role := _ROLE_OF.get("".join(words)):
         return role, unit
     *first, last = words or [""]
     role = _ROLE_OF.get("".join(first), "")
-    if role == "time" and seconds_in(last):
+    if role in ("time", "zone") and seconds_in(last):
         return role, last
     if first and (last in _METERS or last in _DEGREES):
         (*first, last), unit = first, last
@@ -115,6 +124,11 @@ def is_index(heading: str) -> bool:
 
 def is_degrees(unit: str) -> bool:
     return unit.casefold().startswith((*_DEGREES, "°"))
+
+
+def runs_backward(unit: str) -> bool:
+    """Whether a coordinate in this unit counts west or south, as "°W" and "degrees_south" do."""
+    return "".join(w for w in words_in(unit) if w not in _DEGREES) in ("w", "west", "s", "south")
 
 
 def meters_in(unit: str) -> float | None:

@@ -1,46 +1,52 @@
 """The keys that say how to read a recording."""
 
-import codecs
-import copy
+import zoneinfo
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypedDict
+from typing import Annotated, Any, Literal, TypedDict
 
-import numpy as np
-from pydantic import PositiveInt, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
 
-from ensemble_sim.core.arrays import with_gaps
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.model.catalog import suggest
+from ensemble_sim.model.key_types import Encoding, OneOrMany, Positions, Range
+from ensemble_sim.model.quantities import Seconds
 from ensemble_sim.model.settings import Settings, setting
+from ensemble_sim.readers.headings import NO_READING, plain
 
 Column = str | int  # a heading, or a place counted from 1
 TimeUnit = Literal["ns", "us", "ms", "s", "min", "h", "d"]
+
+
+def _known_zone(name: str) -> str:
+    if name not in zoneinfo.available_timezones():
+        raise ValueError(f'"{name}" is not a time zone; write one such as "Europe/Berlin"')
+    return name
+
+
+# TOML has only text for keys, so Python's {3: "TMAX"} becomes {"3": "TMAX"}.
+_AsText = Annotated[str, BeforeValidator(str)]
 
 
 class ReadKeys(Settings):
     """All are optional: where a file is ambiguous, the reader names the key that settles it."""
 
     variable: Column | None = setting(None, "The variable or column that holds the readings.")
-    positions: Any = setting(None, "A table of the stations' positions, or [[x, y], …] in meters.")
-    missing: tuple[float | str, ...] = setting((), "Numbers or words that mean no reading.")
-    genuine: tuple[float, ...] = setting((), "Numbers that look like fill values but are readings.")
-    valid_range: tuple[float, float] | None = setting(
-        None, "The [lowest, highest] true reading; any other becomes a gap."
-    )
+    positions: Positions = setting(None, "A table of the stations, or [[x, y], …] in meters.")
+    missing: OneOrMany[float | str] = setting((), "Numbers or words that mean no reading.")
+    genuine: OneOrMany[float] = setting((), "Numbers that look like fill values but are readings.")
+    valid_range: Range | None = setting(None, "The [lowest, highest] reading; others become gaps.")
     max_gaps: float = setting(
         1.0, "Drop nodes that miss more than this share of the snapshots.", ge=0, le=1
     )
-    select: dict[str, float | str] | None = setting(
+    select: dict[_AsText, float | str] | None = setting(
         None, "Keep one level of a dimension, or the cells or rows where a variable has a value."
     )
     units: str | None = setting(None, "The readings' units, for labels.")
-    shape: tuple[PositiveInt, ...] | None = setting(
+    shape: tuple[PositiveInt, PositiveInt] | tuple[PositiveInt] | None = setting(
         None, "A snapshot's [rows, columns], or [nodes] on a line, where there are no positions."
     )
-    time: tuple[Column, ...] = setting((), "The dimension, column or columns that tell the time.")
-    station: Column | None = setting(
-        None, "The column that names the station in a long table; 0 if the table is wide."
-    )
+    time: OneOrMany[Column] = setting((), "The dimension, column or columns that tell the time.")
+    station: Column | None = setting(None, "The column or variable of names; 0 in a wide table.")
     position_columns: tuple[str, ...] | dict[str, Column] = setting(
         (),
         'Headings for all columns of the table that holds the coordinates, such as ["station", '
@@ -49,11 +55,14 @@ class ReadKeys(Settings):
     duplicates: Literal["mean", "first", "last"] | None = setting(
         None, "Which to keep of differing readings of one station at one time."
     )
-    interval: float | None = setting(
-        None, "Round times down to this step, where stations keep their own clocks.", "s", gt=0
+    interval: Seconds | None = setting(
+        None, "Round times down to this step, where stations' clocks differ.", "s", ge=1e-9, le=9e9
     )
     time_unit: TimeUnit | None = setting(None, "The unit of times that are plain numbers.")
-    zone_offsets: dict[str, float] | None = setting(
+    time_zone: Annotated[str, AfterValidator(_known_zone)] | None = setting(
+        None, 'The zone of times that state none, such as "Europe/Berlin".'
+    )
+    zone_offsets: dict[str, Annotated[float, Field(ge=-24, le=24)]] | None = setting(
         None, "Hours east of UTC for each name of a time zone, such as { CST = -6 }."
     )
     day_first: bool | None = setting(None, "Whether 01/02/2024 is the first of February.")
@@ -67,48 +76,13 @@ class ReadKeys(Settings):
         "refuse", "What to do with a row that has too few cells."
     )
     sheet: Column | None = setting(None, "The sheet of readings in a workbook, by name or place.")
-    encoding: str = setting("utf-8", "The text encoding of the tables.")
+    encoding: Encoding = setting("utf-8", "The text encoding of the tables.")
 
-    @field_validator("missing", "genuine", "time", mode="before")
-    @classmethod
-    def _one_or_many(cls, value: Any) -> Any:
-        return value if isinstance(value, tuple) else () if value is None else (value,)
-
-    @field_validator("select", mode="before")
-    @classmethod
-    def _spell_column_numbers(cls, select: Any) -> Any:
-        """TOML has only text for keys, so Python's {3: "TMAX"} becomes {"3": "TMAX"}."""
-        is_table = isinstance(select, Mapping)
-        return {str(name): value for name, value in select.items()} if is_table else select
-
-    @field_validator("positions")
-    @classmethod
-    def _copy_positions(cls, positions: Any) -> Any:
-        """Settings are frozen, so a later change to the caller's array must not reach them."""
-        return with_gaps(positions) if np.ma.isMaskedArray(positions) else copy.deepcopy(positions)
-
-    @field_validator("valid_range")
-    @classmethod
-    def _check_range(cls, ends: tuple[float, float] | None) -> tuple[float, float] | None:
-        if ends and ends[0] > ends[1]:
-            raise ValueError("write the lowest value first")
-        return ends
-
-    @field_validator("shape")
-    @classmethod
-    def _check_shape(cls, shape: tuple[int, ...] | None) -> tuple[int, ...] | None:
-        if shape is not None and len(shape) not in (1, 2):
-            raise ValueError("write [rows, columns], or [nodes] for a line")
-        return shape
-
-    @field_validator("encoding")
-    @classmethod
-    def _check_encoding(cls, name: str) -> str:
-        try:
-            "".encode(name)
-        except LookupError:
-            raise ValueError(f'"{name}" is not an encoding; try "utf-16" or "cp1252"') from None
-        return codecs.lookup(name).name
+    @property
+    def missing_words(self) -> frozenset[str]:
+        """The cells of a table that mean no reading, in lower case."""
+        words = (mark.strip().casefold() for mark in self.missing if isinstance(mark, str))
+        return frozenset((*NO_READING, *words))
 
 
 class ReadArguments(TypedDict, total=False):
@@ -127,8 +101,9 @@ class ReadArguments(TypedDict, total=False):
     station: Column | None
     position_columns: Sequence[str] | Mapping[str, Column]
     duplicates: Literal["mean", "first", "last"] | None
-    interval: float | None
+    interval: float | str | None
     time_unit: TimeUnit | None
+    time_zone: str | None
     zone_offsets: Mapping[str, float] | None
     day_first: bool | None
     time_format: str | None
@@ -140,19 +115,23 @@ class ReadArguments(TypedDict, total=False):
     encoding: str
 
 
+def find_name(wanted: Column, names: Sequence[str], key: str) -> int:
+    """The index of the one name that the user's `key` spells: exactly, or else loosely, or else
+    as the field temp of a struct's "data.temp"."""
+    for spelling in (str.strip, plain, lambda name: plain(name.rpartition(".")[2])):
+        found = [i for i, name in enumerate(names) if spelling(name) == spelling(str(wanted))]
+        if len(found) == 1:
+            return found[0]
+    mend = suggest(str(wanted), names[:40])
+    raise InputError(f"has no single {wanted!r} for the key {key}; {mend}")
+
+
 def choose_variable(keys: ReadKeys, candidates: list[str], names: list[str]) -> str:
     """The one that the user named, or the only candidate."""
     if keys.variable is not None:
-        wanted = str(keys.variable).strip()
-        alike = [name for name in names if name.casefold() == wanted.casefold()]
-        if wanted not in names and len(alike) != 1:
-            raise InputError(f'has no variable "{wanted}"; {suggest(wanted, candidates or names)}')
-        return wanted if wanted in names else alike[0]
-    if not candidates:
-        raise InputError(f"holds no variable that looks like a field among {names[:20]}")
-    if len(candidates) > 1:
-        raise InputError(
-            f"has several variables, {', '.join(candidates[:20])}; choose with "
-            f'variable = "{candidates[0]}"'
-        )
+        return names[find_name(keys.variable, names, "variable")]
+    if len(candidates) != 1:
+        problem = "several variables" if candidates else "no variable that looks like a field"
+        listed = ", ".join((candidates or names)[:20])
+        raise InputError(f"has {problem}, {listed}; choose with variable")
     return candidates[0]

@@ -22,12 +22,8 @@ def resolve(path: str) -> Path:
     """A file's path, where "iris-sample-data:NAME" is one of that package's files."""
     if not is_packaged(path):
         return Path(path)
-    package = package_folder("iris_sample_data")
-    if package is None:
-        raise InputError(
-            f"{path} is in a package that is not installed; run: pip install iris-sample-data "
-            '(or, in a clone of ensemble-sim, pip install ".[data]")'
-        )
+    if (package := package_folder("iris_sample_data")) is None:
+        raise InputError(f"{path} needs a package that is missing; pip install iris-sample-data")
     folder, name = package / "sample_data", path.removeprefix(_IRIS)
     files = {file.relative_to(folder).as_posix(): file for file in sorted(folder.rglob("*.nc"))}
     if name not in files:

@@ -5,15 +5,19 @@ import os
 from pathlib import Path
 from typing import Any, Unpack
 
+from ensemble_sim.core.errors import InputError
 from ensemble_sim.model.field import Field
 from ensemble_sim.model.messages import explained
 from ensemble_sim.readers.arrange import arrange
-from ensemble_sim.readers.files import about, recording_files
+from ensemble_sim.readers.files import about, recording_files, short_names
 from ensemble_sim.readers.fills import mark_gaps
 from ensemble_sim.readers.finish import finish
+from ensemble_sim.readers.formats import file_format
 from ensemble_sim.readers.keys import ReadArguments, ReadKeys
 from ensemble_sim.readers.sources import from_files, from_memory
-from ensemble_sim.readers.tables.stations import read_stations
+from ensemble_sim.readers.tables.positions import read_stations
+
+_FORMATS_OF_KEY = {"sheet": {"Excel"}, "delimiter": {"text"}, "header": {"text", "Excel"}}
 
 
 def read_field(path: Any, **keys: Unpack[ReadArguments]) -> Field:
@@ -27,11 +31,12 @@ def read_field(path: Any, **keys: Unpack[ReadArguments]) -> Field:
     path : str, Path, list of those, array, DataFrame, Series, DataArray, Dataset or Field
         A file, a folder, a pattern such as "logs/*.csv", a list of files, or values in memory.
         Files may be text tables (compressed or not), Excel, Parquet, NetCDF, .npy, .npz, MATLAB,
-        GeoTIFF or ESRI grids. Several files are read as one recording.
+        GeoTIFF or ESRI grids. Several files are read as one recording, and a folder includes
+        its subfolders.
     variable : str or int
         The variable or column that holds the readings.
     positions : str, Path, DataFrame, dict, or array of shape (nodes, 2)
-        A table with the stations' names and either longitude and latitude or x and y; or
+        A table or GeoJSON file with the stations' names and their coordinates; or
         [x, y] in meters for each name, or for each node in order.
     missing : float, str or list of those
         Numbers or words that mean no reading.
@@ -51,17 +56,19 @@ def read_field(path: Any, **keys: Unpack[ReadArguments]) -> Field:
     time : str, int or list of those
         The dimension, column or columns that tell the time.
     station : str or int
-        The column that names the station in a long table; 0 if the table is wide.
+        The column or variable that names the stations; 0 if a table is wide.
     position_columns : list of str, or dict
         A heading for every column, as in ["station", "lat", "lon"], or a column for each role,
         as in {"x": "E", "y": "N"}. It describes `positions` if that is given, and otherwise the
-        table of readings.
+        coordinates that come with the readings.
     duplicates : {"mean", "first", "last"}
         Which to keep of differing readings of one station at one time.
-    interval : float
-        Round times down to this many seconds, where stations keep their own clocks.
+    interval : float or str
+        Round times down to this many seconds, or to "10 min", where stations keep their own clocks.
     time_unit : {"ns", "us", "ms", "s", "min", "h", "d"}
         The unit of times that are plain numbers, which `interval` needs.
+    time_zone : str
+        The zone of times that state none, such as "Europe/Berlin". They are converted to UTC.
     zone_offsets : dict
         Hours east of UTC for each name of a time zone, as in {"CST": -6}.
     day_first : bool
@@ -92,6 +99,70 @@ def read_field(path: Any, **keys: Unpack[ReadArguments]) -> Field:
     InputError
         If the input is damaged or ambiguous, or a key is unknown.
 
+    Notes
+    -----
+    **Tables** have one of four layouts. Rows may come in any order.
+
+    - Wide: a column for each station, and perhaps one for the time.
+    - Long: a row for each reading, with its station or coordinates, its time and its value.
+    - Turned: a row for each station, and a column for each date.
+    - Bare: no header, or a made-up one such as V1, V2, V3. Its columns follow the rows of
+      `positions`. If only its rows are as many, they do, unless its first column holds whole
+      numbers, which may be times. With its own `shape` it is one image, from south to north.
+
+    Commas, semicolons, tabs, bars or spaces may part the cells. Titles, lines that start with #,
+    repeated headers and closing lines such as "Total" are skipped and counted. Names match in any
+    letter case. Text may be compressed as .gz, .bz2, .xz, or a .zip of one file. In a workbook a
+    formula's error is a gap. A table that was cut off at the end of a row looks like a whole one.
+
+    **Arrays** with one axis are a line, with two an image, and with three a stack of images, which
+    MATLAB stacks along the third axis. With `positions` or `shape`, two axes may be snapshots ×
+    nodes. In .npz and MATLAB files, arrays named positions, x and y, lon and lat, times and names
+    go with the values, and `variable="data.temp"` names a struct's field.
+
+    **Grids** in NetCDF may be regular, projected, rotated or curvilinear, and their packing, fill
+    values and valid ranges are applied. Geographic ones are put in order from south to north and
+    from west to east. `select={"band": 2}` picks a raster's band, and `select={"land": 0}` applies
+    a mask. An ESRI grid in degrees needs its .prj file, or `position_columns=["lon", "lat"]`.
+
+    **Several files** have their stations matched by name, or else by position. Grids must all be
+    the same. If two parts of a path could name the station, set `station` to "file" or "folder".
+    Folders such as year=2024/station=7 count as columns. With no times, the snapshots follow the
+    list, or the file names with 2 before 10. A folder's hidden files, notes, scripts and pictures
+    are skipped. "logs/*" leaves out subfolders, and ** reaches into them.
+
+    **Times** are dates, digits such as 20140101120000 or 31012014, a date and a time of day in two
+    columns, or columns for the year, the month and so on. A day with a year and no month is the day
+    of the year, and hour 24 is the next midnight. A plain number only orders the snapshots. Six
+    digits count as one, so 310114 needs `time_format`.
+
+    A zone may follow each time or have a column. BST is British, and EST, MST and PST are North
+    American. CST and IST need `zone_offsets`. `time_zone` tells the two passes of a repeated hour
+    apart by their order in the file, whereas `duplicates` would merge them.
+
+    `interval` rounds in UTC, unless the readings keep to a local clock, as daily ones at midnight
+    do. Plain numbers get their unit from `time_unit`, from a heading such as "time (ms)", or from
+    their size if they are Unix times between 1990 and 2100.
+
+    **Positions** may have headings such as "x (km)" or "site_lat", and cells such as 47°30'36"N or
+    POINT (8.1 47.1). With no names, they follow the order of the readings' columns. A raster,
+    NetCDF, GeoJSON, SRID=3857;POINT or a column "crs" may state a coordinate system. Its meters are
+    kept if they are ground distances within 1%, as UTM's are. Otherwise degrees are projected about
+    the nodes' middle: azimuthal equidistant up to 60° from it, and equirectangular beyond, with no
+    wrapping around the globe. A lone station at longitude 0 and latitude 0 is taken to have no GPS
+    fix and is dropped, unless `genuine` has 0.
+
+    **Gaps** are empty or masked cells, NaN, NA, null, and values of 10²⁰ or more. So are common
+    fill values from −999 down, such as −7999 and −9999, if they lie far from the other readings.
+    For a far-off 999 or −99, the reader asks. Readings more than ten interquartile ranges outside
+    the quartiles get a remark, and are kept. `valid_range` takes the place of these guesses.
+    Stations with no position or no data are dropped, and so are empty snapshots. `Field.dropped`
+    counts them.
+
+    **Limits** are 2²⁸ values after `select`, and 2 GB of unpacked text. Reading text takes up to
+    about ten times its size in memory. Readings in JSON, XML, GRIB, HDF4, R's formats, databases,
+    shapefiles, archives of several files, NetCDF groups and pickles are not read.
+
     Examples
     --------
     >>> import pandas as pd
@@ -110,12 +181,15 @@ def read_source(source: Any, keys: ReadKeys) -> Field:
     first = source[0] if isinstance(source, list | tuple) and source else source
     files = _without_positions(source, keys) if isinstance(first, str | os.PathLike) else []
     stations = read_stations(keys)
-    name = files[0].name if files else f"the {type(source).__name__}"
-    with about(f"the recording in {name} to {files[-1].name}" if len(files) > 1 else name):
+    names = short_names(files) if files else [f"the {type(source).__name__}"]
+    with about(f"the recording in {names[0]} to {names[-1]}" if len(names) > 1 else names[0]):
         if files:
-            recording = from_files(files, stations, keys)
+            recording = from_files(dict(zip(names, files, strict=True)), stations, keys)
         else:
             recording = from_memory(source, stations, keys)
+        for key, formats in _FORMATS_OF_KEY.items():
+            if getattr(keys, key) is not None and formats.isdisjoint(map(file_format, files)):
+                raise InputError(f"is not {' or '.join(sorted(formats))}; remove {key}")
         mark_gaps(recording, keys)
         arrange(recording, keys)
         if stations:
@@ -126,7 +200,7 @@ def read_source(source: Any, keys: ReadKeys) -> Field:
 def _without_positions(source: Any, keys: ReadKeys) -> list[Path]:
     """A folder may hold the table of positions too. It is known by its bytes, since a run may
     read copies of the files."""
-    files = recording_files(source)
+    files = [file for file in recording_files(source) if file.suffix != ".prj"]
     if isinstance(keys.positions, str) and (table := Path(keys.positions).expanduser()).is_file():
         return [file for file in files if not filecmp.cmp(file, table, shallow=False)] or files
     return files

@@ -1,7 +1,5 @@
 """Handing each file, or each kind of object in memory, to the reader for it."""
 
-import itertools
-import re
 import sys
 from collections import Counter
 from pathlib import Path
@@ -12,46 +10,56 @@ import pandas as pd
 
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.model.field import Field
-from ensemble_sim.readers.arrays.files import load_npy, open_mat, open_npz
-from ensemble_sim.readers.arrays.layouts import from_array, from_named_arrays
+from ensemble_sim.readers.arrays.files import load_npy
+from ensemble_sim.readers.arrays.layouts import from_array
 from ensemble_sim.readers.files import about
 from ensemble_sim.readers.formats import TABLES, file_format
 from ensemble_sim.readers.join import join
 from ensemble_sim.readers.keys import ReadKeys
-from ensemble_sim.readers.recording import Places, Recording, Where, check_size
+from ensemble_sim.readers.named_arrays import from_named_arrays
+from ensemble_sim.readers.places import Places
+from ensemble_sim.readers.recording import Recording, check_size, numbered
 from ensemble_sim.readers.tables.dialect import NoRowsError
 from ensemble_sim.readers.tables.files import read_tables
+from ensemble_sim.readers.tables.paths import add_partitions, names_in_paths
+from ensemble_sim.readers.tables.rows import Reading
 from ensemble_sim.readers.tables.stations import Stations
 from ensemble_sim.readers.tables.table import Table
 from ensemble_sim.readers.tables.tabular import from_table
-from ensemble_sim.readers.tables.times import read_times
 
 
-def from_files(files: list[Path], stations: Stations | None, keys: ReadKeys) -> Recording:
+def from_files(files: dict[str, Path], stations: Stations | None, keys: ReadKeys) -> Recording:
+    """`files` are listed by their paths below the folder that they share."""
     parts: list[Recording] = []
     tables: list[Table] = []
     skipped: Counter[str] = Counter()
+    known = {name for column in (stations.labels if stations else ()) for name in column.held}
     empty, size = [], 0
-    for file, stem in zip(files, _distinctive_stems(files, stations), strict=True):
-        suffix = f" of {file.name}" * (len(files) > 1)
-        with about(file.name):
+    for name, file in files.items():
+        suffix = f" of {name}" * (len(files) > 1)
+        with about(name):
             if (found := file_format(file)) not in TABLES:
-                parts.append(part := _from_array_file(file, found, stations, keys))
-                part.where = _with_suffix(part.where, suffix)
+                parts.append(part := _from_arrays(file, found, stations, keys))
+                part.where = numbered("snapshot", suffix)
                 size += part.values.size
             else:
                 try:
-                    own = read_tables(file, found, keys, skipped, suffix)
+                    own = read_tables(file, found, Reading(keys, known, suffix, skipped))
                 except NoRowsError:
                     if len(files) == 1:
                         raise
-                    own = []
-                    empty.append(file.name)
-                for table in own if len(files) > 1 else ():
-                    table.file_names = np.array([stem], object).repeat(len(table))
-                    size += len(table) * len(table.columns)
+                    empty.append(name)
+                    continue
+                for table in own:
+                    table.paths = np.array([name], object).repeat(len(table)) if suffix else None
+                    add_partitions(table, file)
+                    size += len(table) * len(table.columns) * bool(suffix)
                 tables += own
         check_size((size,))
+    # Files of arrays that each hold one nameless series may be named for their stations.
+    if stations and sum(not p.names and p.values.shape[1] == 1 for p in parts) == len(files):
+        for part, name in zip(parts, names_in_paths(list(files), stations, keys), strict=False):
+            part.names = [name]
     parts += [from_table(table, stations) for table in Table.stacked(tables)]
     if not parts:
         raise InputError("holds no readings")
@@ -59,32 +67,12 @@ def from_files(files: list[Path], stations: Stations | None, keys: ReadKeys) -> 
     recording.notes += [f"{what}: {count:,} passed over" for what, count in (+skipped).items()]
     if empty:
         recording.notes.append(f"files with no readings: {len(empty):,}, such as {empty[0]}")
+    if len({"/" in name for name in files}) > 1:
+        recording.notes.append('subfolders are read too; a pattern such as "logs/*" omits them')
     return recording
 
 
-def _with_suffix(where: Where, suffix: str) -> Where:
-    return lambda row: where(row) + suffix
-
-
-def _distinctive_stems(files: list[Path], stations: Stations | None) -> list[str]:
-    """Each file's name without its ending. The words that all the names share are removed too, if
-    more stations are then known: node_1.csv and node_2.csv give 1 and 2."""
-    stems = [re.sub(r"(\.[a-z]\w*)+$", "", file.name, flags=re.I) for file in files]
-    words = [re.split(r"(\d+|[^\W\d_]+)", stem) for stem in stems]
-
-    def shared(order: int) -> range:
-        """How many words may go from the start (order 1) or from the end (order −1)."""
-        columns = zip(*(own[::order] for own in words), strict=False)
-        return range(1 + sum(1 for _ in itertools.takewhile(lambda c: len(set(c)) == 1, columns)))
-
-    cuts = itertools.product(shared(1), shared(-1)) if len(files) > 1 else [(0, 0)]
-    choices = (["".join(own[start : len(own) - end]) for own in words] for start, end in cuts)
-    return max(choices, key=lambda names: len(stations.known(names))) if stations else stems
-
-
-def _from_array_file(
-    path: Path, found: str, stations: Stations | None, keys: ReadKeys
-) -> Recording:
+def _from_arrays(path: Path, found: str, stations: Stations | None, keys: ReadKeys) -> Recording:
     # The heavy libraries are imported only for the files that need them.
     if found == "NetCDF":
         from ensemble_sim.readers.netcdf.file import from_netcdf
@@ -93,20 +81,12 @@ def _from_array_file(
     if found in ("GeoTIFF", "ESRI grid"):
         from ensemble_sim.readers.arrays.raster import load_raster
 
-        raster, notes = load_raster(path, found, keys)
-        recording = from_memory(raster, stations, keys)
-        recording.notes += notes
-        return recording
+        return from_memory(load_raster(path, found, keys), stations, keys)
+    if keys.select:
+        raise InputError(f"is in the {found} format, to which select does not apply; remove it")
     if found == ".npy":
         return from_memory(load_npy(path), stations, keys)
-    arrays = open_npz(path) if found == ".npz" else open_mat(path)
-    recording, times = from_named_arrays(*arrays, stations.places if stations else None, keys)
-    if times is not None:
-        if times.size != len(recording.values):
-            raise InputError(f"has {times.size:,} times for {len(recording.values):,} snapshots")
-        recording.times = read_times(times.ravel(), keys)
-        recording.time_unit = "s" * (times.dtype.kind == "m")
-    return recording
+    return from_named_arrays(path, found, stations.places if stations else None, keys)
 
 
 def from_memory(source: Any, stations: Stations | None, keys: ReadKeys) -> Recording:
@@ -118,10 +98,9 @@ def from_memory(source: Any, stations: Stations | None, keys: ReadKeys) -> Recor
         return from_table(Table.of(source, keys), stations)
     xarray = sys.modules.get("xarray")  # if it was never imported, this is none of its objects
     if xarray and isinstance(source, xarray.DataArray | xarray.Dataset):
-        from ensemble_sim.readers.netcdf.labeled import from_data_array, from_dataset
+        from ensemble_sim.readers.netcdf.labeled import from_dataset
 
-        read = from_dataset if isinstance(source, xarray.Dataset) else from_data_array
-        return read(source, stations, keys)
+        return from_dataset(source, stations, keys)
     try:
         array = np.ma.asarray(source)  # which keeps the masks of a list of masked rows too
     except ValueError:
@@ -131,14 +110,7 @@ def from_memory(source: Any, stations: Stations | None, keys: ReadKeys) -> Recor
 
 def _from_field(field: Field) -> Recording:
     degrees = None if field.longitude is None else np.c_[field.longitude, field.latitude]
-    return Recording(
-        field.values.copy(),
-        Places(field.positions, degrees) if field.to_scale or field.shape is None else None,
-        field.shape,
-        field.cells,
-        field.times,
-        list(field.names) if field.names else None,
-        field.variable,
-        field.units,
-        list(field.remarks),
-    )
+    places = Places(field.positions, degrees) if field.to_scale or field.shape is None else None
+    alike = {key: getattr(field, key) for key in ("shape", "cells", "times", "variable", "units")}
+    alike |= {"names": field.names and list(field.names), "time_unit": field.time_unit}
+    return Recording(field.values.copy(), places, notes=list(field.remarks), **alike)

@@ -1,42 +1,51 @@
 """The default decoder, which picks its method from the rows and training that it is handed."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Literal
 
-from ensemble_sim.core.operators.projection import Projection
 from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.protocols import Decoder
-from ensemble_sim.recovery.amp.balancing import decode_either_way
-from ensemble_sim.recovery.amp.coarse_to_fine import decode_blind
-from ensemble_sim.recovery.amp.decoder import Amp
-from ensemble_sim.recovery.amp.held_back import favors_smooth_fields
-from ensemble_sim.recovery.amp.refinement import refine
-from ensemble_sim.recovery.amp.rows import lacks_structure
+from ensemble_sim.model.settings import setting
 from ensemble_sim.recovery.base import DecoderSettings
-from ensemble_sim.recovery.cells import through_cells, through_occupied_cells
-from ensemble_sim.recovery.credibility import credible
-from ensemble_sim.recovery.few_slots import from_few_slots
-from ensemble_sim.recovery.kriging.decoder import Kriging
-from ensemble_sim.recovery.linear import shrink_bands
-from ensemble_sim.recovery.sparse_samples import sparse_or
-
-_MOST_FACTORING_WORK = 2**34  # multiplications, which take about a second
+from ensemble_sim.recovery.untrained import untrained
 
 
 class Auto(DecoderSettings):
-    """Chooses by validation snapshots where there are any, and otherwise by held-back slots."""
+    """Chooses by validation snapshots where there are any, and otherwise by held-back slots.
+
+    Without training, rows that mix the nodes at random get message passing, whose priors are
+    blended by Stein's unbiased estimate of their error. Other rows get a first estimate: `kriging`
+    for point samples, `band shrinkage` for cosines or wavelets, and else a `power law`. Each prior
+    then refines that, and they are mixed as best predicts the held-back slots. `chosen` names
+    whatever holds a tenth of the mix. It is `constant` for a level field or one lost in noise,
+    `linear` if the iteration ran away, and `tracked` for a round that draws on earlier ones.
+
+    With training, the last fifth of the snapshots, at most 400, is held out, and the scheme is
+    played on 16 to 64 of them. A rival replaces `kalman` if it halves the error. It replaces
+    `wiener` if it lowers the error by 3% (`mixture`) or 10% (the untrained decoder). The winner
+    then learns from all snapshots. Training goes unused if snapshots × nodes is above 2²⁵, or slots
+    × nodes × (slots + rank) above 2³⁴. Name a trained decoder to use it anyway.
+    """
 
     kind: Literal["auto"] = "auto"
+    track: bool | None = setting(
+        None,
+        "Whether a round's estimate draws on the rounds before. If unset it does, except on a "
+        "field that never changes or is drawn anew in each round.",
+    )
 
     @property
     def needs_validation(self) -> bool:
         return True
 
+    @property
+    def smooths(self) -> bool:
+        return self.track is not False
+
     def __call__(self, observation: Observation, /) -> Estimate:
         """A study makes the choice beforehand, so with training this serves `reconstruct`."""
         if (training := observation.training) is None:
-            return untrained(observation)
+            return Settled(track=self.track)(observation)
         from ensemble_sim.recovery.trained.selection import best_decoder
         from ensemble_sim.recovery.trained.validation import chosen_once, validation_like
 
@@ -45,20 +54,10 @@ class Auto(DecoderSettings):
                 training,
                 observation.projections.slots,
                 lambda holdout, _: validation_like(observation, holdout),
-                Settled(),
+                Settled(track=False),
             )[1]
 
         return Settled.on(chosen_once(observation, "decoder", choose))(observation)
-
-    def learning_bytes(self, nodes: int, snapshots: int) -> float:
-        from ensemble_sim.recovery.trained.selection import selection_learning_bytes
-
-        return selection_learning_bytes(nodes, snapshots)
-
-    def bytes_needed(self, nodes: int, slots: int) -> float:
-        from ensemble_sim.recovery.trained.selection import selection_bytes
-
-        return 500.0 * (nodes + slots) + 100e6 + selection_bytes(nodes, slots)
 
 
 class Settled(DecoderSettings):
@@ -66,46 +65,17 @@ class Settled(DecoderSettings):
 
     kind: Literal["auto"] = "auto"
     trained: DecoderSettings | None = None
+    track: bool | None = None
 
     @classmethod
     def on(cls, decoder: Decoder) -> "Settled":
         return decoder if isinstance(decoder, cls) else cls.model_validate({"trained": decoder})
 
     def __call__(self, observation: Observation, /) -> Estimate:
-        if self.trained is None:
-            return untrained(replace(observation, training=None, memory=None))
-        return replace(self.trained(observation), chosen=self.trained.kind)
+        if self.trained is not None:
+            return replace(self.trained(observation), chosen=self.trained.kind)
+        if observation.is_series if self.track is None else self.track:
+            from ensemble_sim.recovery.tracking.follow import follow
 
-
-def _worth_factoring(weights: Projection) -> bool:
-    """Whether to decode known gains exactly, which treats the weights as any dense matrix.
-
-    That costs time, and loses what the decoders know of cells and of basis functions.
-    """
-    structured = weights.shared_by_cells is not None or weights.basis_functions is not None
-    return not structured and weights.slots**2 * weights.nodes <= _MOST_FACTORING_WORK
-
-
-def untrained(observation: Observation) -> Estimate:
-    """The best estimate that uses no training data."""
-    projections = observation.projections
-    if projections.before_gains is not None and not _worth_factoring(projections.before_gains[0]):
-        return untrained(observation.with_gains_as_noise())
-    if projections.shared_by_cells is not None:
-        on_occupied = through_occupied_cells(untrained, observation)
-        return on_occupied or through_cells(untrained, observation)
-    return from_few_slots(observation) or credible(observation, _strongest(observation))
-
-
-def _strongest(observation: Observation) -> Estimate:
-    """Message passing for rows that mix the nodes at random, and else a refined estimate."""
-    projections = observation.projections
-    if projections.sampled_nodes is not None:
-        return sparse_or(partial(refine, linear=Kriging().interpolate), observation)
-    if projections.basis_functions is not None:
-        return refine(observation, shrink_bands)
-    if lacks_structure(projections) or (
-        not projections.chip_size and favors_smooth_fields(observation)
-    ):
-        return refine(observation, decode_blind)
-    return decode_either_way(observation, decode_blind, partial(Amp().decode_in, basis="pixel"))
+            return follow(observation)
+        return untrained(replace(observation, training=None, memory=None))

@@ -20,13 +20,10 @@ class DecoderSettings(Settings):
         """Whether it leaves something to be chosen on held-out training snapshots."""
         return False
 
+    @property
+    def smooths(self) -> bool:
+        """Whether later rounds can revise its estimates."""
+        return False
+
     def check(self, briefing: Briefing, sampling: Sampling) -> None:
         """Raise InputError, before any work, if this decoder cannot serve."""
-
-    def bytes_needed(self, nodes: int, slots: int) -> float:
-        """Roughly the bytes that one decoding needs."""
-        return 200.0 * (nodes + slots)
-
-    def learning_bytes(self, nodes: int, snapshots: int) -> float:
-        """The most bytes that learning from the training snapshots takes, besides the snapshots."""
-        return 0.0

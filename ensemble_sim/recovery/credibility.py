@@ -22,6 +22,7 @@ from ensemble_sim.model.observation import Estimate, Observation
 # At this value the first costs under 5% of the offset's error, and the second up to about 8%.
 _SNR_PER_NAT = 15.0
 # The coarsest few patterns are tried by every decoder, so none is described in less than ln(this).
+# A round choice.
 _ALWAYS_TRIED = 4
 
 
@@ -42,12 +43,14 @@ def credible(observation: Observation, estimate: Estimate) -> Estimate:
     return replace(estimate, field=observation.offset + belief * change, std=std)
 
 
+def shrunk_level(level: float, error: float) -> float:
+    """A fitted level, less what its standard error could explain (the garrote of Breiman, 1995)."""
+    return level - 2 * error * (error / level) if abs(level) > 2**0.5 * error else 0.0
+
+
 def _belief(observation: Observation, change: Array, field_energy: float) -> float:
-    projections, noise = observation.projections, observation.noise
-    variances = noise.by_slot
-    if np.any(noise.by_node):
-        each_node = np.broadcast_to(noise.by_node, projections.nodes)
-        variances = variances + projections.row_variance(each_node)
+    projections = observation.projections
+    variances = observation.noise.by_sample(projections)
     if not (energy := float(change @ change)) or not np.all(variances):
         return 1.0
     # The SNR of the whole round, if the field had the shape of this change and the declared size.

@@ -9,6 +9,7 @@ from ensemble_sim.recovery.base import DecoderSettings
 
 # A sum of this many standard deviations is no longer put down to independent readings. A lower
 # value follows a field that moves as a whole sooner, and costs more where readings are independent.
+# A round choice.
 _BY_CHANCE = 3.0
 
 
@@ -42,6 +43,3 @@ class Mean(DecoderSettings):
         return Estimate(
             observation.offset + total * covariance / (variance + shared), chosen="mean"
         )
-
-    def bytes_needed(self, nodes: int, slots: int) -> float:
-        return 50.0 * (nodes + slots)

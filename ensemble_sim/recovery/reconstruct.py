@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse.linalg import LinearOperator
+from scipy.sparse import issparse
 
 from ensemble_sim.core.arrays import Array, with_gaps
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.layout import Layout, grid_positions
+from ensemble_sim.core.operators.foreign import Foreign
 from ensemble_sim.core.operators.points import projection_of
 from ensemble_sim.core.operators.projection import Projection
 from ensemble_sim.model.messages import explained
@@ -19,6 +20,8 @@ from ensemble_sim.model.protocols import Decoder
 from ensemble_sim.model.training import Training
 from ensemble_sim.recovery.base import DecoderSettings
 from ensemble_sim.recovery.catalog import as_decoder
+
+_MOST_ENTRIES = 2**25  # an operator is written out as a matrix up to this size, which is 256 MB
 
 
 def reconstruct(
@@ -40,7 +43,8 @@ def reconstruct(
     samples : array_like of shape (slots,)
         One sample for each row of `projections`, in the field's units.
     projections : Projection, array_like or LinearOperator, of shape (slots, nodes)
-        The measurement matrix. An operator that is not a `Projection` is turned into a matrix.
+        The measurement matrix. It may be sparse, or any real SciPy or PyLops operator that has an
+        adjoint. Those are written out if they are small, and else used through their products.
     shape : int or (rows, columns), optional
         The line or grid that the nodes fill, in row-major order. Give at most one of `shape`,
         `positions` and `mask`. With none of them, the nodes form a line.
@@ -70,6 +74,21 @@ def reconstruct(
     InputError
         If the shapes do not agree, a value is not finite, or the decoder cannot use this input.
 
+    Notes
+    -----
+    Without training, sensor noise that you leave out is taken to be the white floor under the
+    field's spectrum. At most 15% of the readings' variance counts as such, or 60% if the rest of
+    the field is level. Message passing works in float32, with the scale and the mean taken out, so
+    a recoverable field comes back to about six digits. If every row sums to zero, the field's mean
+    is not measured.
+
+    A dense matrix is factored, in time proportional to slots² × nodes. It may have 2²⁹ entries, and
+    slots × nodes × the smaller of the two may be 2⁴². Chips, `Points`, `BasisRows` and a `Stack` of
+    them have no such limit.
+
+    With training, "auto" validates with the matrix that you give it. If you learned that matrix
+    from the same snapshots, name the decoder.
+
     Examples
     --------
     Four level stretches are recovered from a quarter as many samples as nodes.
@@ -81,7 +100,29 @@ def reconstruct(
     >>> np.allclose(estimate.field, readings, atol=0.01)
     True
     """
-    operator = as_projection(projections)
+    observation = observation_of(
+        samples,
+        as_projection(projections),
+        sensor_noise_variance,
+        channel_noise_variance,
+        training,
+        shape=shape,
+        positions=positions,
+        mask=mask,
+    )
+    return decode(chosen_decoder(decoder), observation)
+
+
+def observation_of(
+    samples: ArrayLike,
+    operator: Projection,
+    sensor_noise_variance: ArrayLike | None,
+    channel_noise_variance: ArrayLike | None,
+    training: ArrayLike | Training | None,
+    layout: Layout | None = None,
+    **where: Any,
+) -> Observation:
+    """A user's arguments, checked. With no `layout`, `where` has a shape, positions and a mask."""
     slots, nodes = operator.shape
     received = np.squeeze(_finite("samples", samples))
     if received.ndim > 1 or received.size != slots:
@@ -90,16 +131,15 @@ def reconstruct(
             "give one sample a row"
         )
     history = _training(training, nodes)
-    observation = Observation(
+    return Observation(
         centered=received.reshape(slots),
         projections=operator,
-        layout=_layout(nodes, shape, positions, mask),
+        layout=layout or _layout(nodes, **where),
         offset=np.zeros(nodes),
         sensor_noise_variance=_variance("sensor_noise_variance", sensor_noise_variance, nodes),
         channel_noise_variance=_variance("channel_noise_variance", channel_noise_variance, slots),
         training=history,
     )
-    return decode(chosen_decoder(decoder), observation)
 
 
 def chosen_decoder(choice: Any) -> Decoder:
@@ -129,9 +169,12 @@ def as_projection(matrix: Any) -> Projection:
     """A user's matrix or operator as a projection."""
     if isinstance(matrix, Projection):
         return matrix
-    if isinstance(matrix, LinearOperator):
-        matrix = (matrix.T @ np.eye(matrix.shape[0])).T
-    dense = _finite("projections", matrix.toarray() if hasattr(matrix, "toarray") else matrix)
+    if issparse(matrix) or hasattr(matrix, "matvec"):
+        operator = Foreign(matrix)
+        if math.prod(operator.shape) > _MOST_ENTRIES:
+            return operator
+        matrix = matrix.toarray() if issparse(matrix) else operator.toarray()
+    dense = _finite("projections", matrix)
     if dense.ndim != 2 or dense.size == 0:
         raise InputError(f"projections must be a slots × nodes matrix, not of shape {dense.shape}")
     return projection_of(dense)

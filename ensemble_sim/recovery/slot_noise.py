@@ -7,14 +7,20 @@ the nodes' phases drift apart, what is left is greatly magnified noise.
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.operators.projection import Projection
 from ensemble_sim.model.observation import Observation
 
-# A slot is dropped only if it is this many times noisier than the best one. A lower value would
-# drop slots of a round that is noisy throughout, and a higher one would let more noise through.
+# A slot is dropped only if it is this many times noisier than the best one, so that a round that is
+# noisy throughout keeps its slots. The scorecard is level from 2 to 8.
 _DROWNED = 4.0
 # The share of a slot's signal that a decoder is expected to leave unexplained. Noise below this
-# hardly lowers a slot's weight. A lower value leans harder on the few quietest slots.
+# hardly lowers a slot's weight. The scorecard is level from 0.05 to 0.2.
 _UNEXPLAINED = 0.1
+
+
+def squared_lengths(rows: Projection) -> Array:
+    """Each row's sum of squared weights. It is 0 for a slot in which no node is heard."""
+    return np.broadcast_to(rows.row_variance(np.ones(rows.nodes)), rows.slots)
 
 
 def expected_power(observation: Observation) -> Array:
@@ -25,9 +31,7 @@ def expected_power(observation: Observation) -> Array:
     projections = observation.projections
     if observation.mean_square is not None:
         return np.broadcast_to(projections.row_variance(observation.mean_square), projections.slots)
-    energies = np.broadcast_to(
-        projections.row_variance(np.ones(projections.nodes)), projections.slots
-    )
+    energies = squared_lengths(projections)
     if not (sending := energies > 0).any():
         return energies
     noise = (observation.noise.by_slot / np.where(sending, energies, 1.0))[sending]
@@ -37,6 +41,8 @@ def expected_power(observation: Observation) -> Array:
 
 def noise_to_signal(observation: Observation) -> Array:
     """Each slot's own noise over its expected power. It is infinite for a slot with no sender."""
+    if not np.any(observation.noise.by_slot):
+        return np.zeros(observation.projections.slots)
     power = expected_power(observation)
     noise = np.broadcast_to(observation.noise.by_slot, len(power))
     return np.divide(noise, power, out=np.where(noise > 0, np.inf, 0.0), where=power > 0)
@@ -44,8 +50,20 @@ def noise_to_signal(observation: Observation) -> Array:
 
 def audible(observation: Observation) -> Array:
     """A mask of all slots but those that hold more noise than signal, and far more than others."""
-    ratios = noise_to_signal(observation)
-    return ratios <= max(1.0, _DROWNED * ratios.min(initial=np.inf))
+    ratios, rows = noise_to_signal(observation), observation.projections
+    kept = ratios <= max(1.0, _DROWNED * ratios.min(initial=np.inf))
+    if rows.basis_functions is not None:
+        # The first j functions can share the whole field's energy, which is far more than they
+        # would get from independent readings.
+        kept |= ratios * (rows.basis_functions.indices + 1) <= rows.nodes
+    return kept
+
+
+def gain_has_vanished(observation: Observation) -> bool:
+    """Whether some slots have drowned, or the nodes' errors exceed the field's declared size."""
+    sizes = observation.mean_square
+    drowned_nodes = sizes is not None and np.mean(observation.noise.by_node) > sizes.mean()
+    return bool(drowned_nodes or not audible(observation).all())
 
 
 def slot_weights(observation: Observation) -> Array:

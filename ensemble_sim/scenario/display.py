@@ -2,14 +2,15 @@
 
 import html
 import math
-from collections.abc import Mapping
+import reprlib
 from typing import Any
 
-from ensemble_sim.model.settings import Settings
 from ensemble_sim.scenario.keys import look_up
-from ensemble_sim.scenario.leaves import leaves
+from ensemble_sim.scenario.leaves import leaves, writable
 
-_LISTED_VALUES = 12  # a longer list is cut short
+_SHORT = reprlib.Repr()
+_SHORT.maxlist = _SHORT.maxdict = 12
+_SHORT.maxstring = 200
 
 
 def as_html(scenario: Any) -> str:
@@ -38,13 +39,5 @@ def _with_unit(value: Any, unit: str) -> str:
 
 
 def _text(value: Any) -> str:
-    if isinstance(value, Mapping | Settings):
-        return "{" + ", ".join(f"{key} = {_text(item)}" for key, item in dict(value).items()) + "}"
-    if isinstance(value, list | tuple):
-        more = [f"… ({len(value):,} in all)"] if len(value) > _LISTED_VALUES else []
-        return "[" + ", ".join([*map(_text, value[:_LISTED_VALUES]), *more]) + "]"
-    if isinstance(value, float):
-        return f"{value:g}"
-    if value is None or isinstance(value, str | int):
-        return str(value)
-    return f"<{getattr(value, '__name__', type(value).__name__)}>"
+    """A value as a scenario file would hold it, with a long list cut short."""
+    return _SHORT.repr(value) if not isinstance(value := writable(value), str) else value

@@ -7,14 +7,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tomli_w
 
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.model.settings import Settings
 from ensemble_sim.scenario.bundled import find_bundled
 from ensemble_sim.scenario.keys import key_by_key, look_up, split_key
-from ensemble_sim.scenario.leaves import leaves
+from ensemble_sim.scenario.leaves import leaves, writable
 from ensemble_sim.scenario.paths import anchored
 from ensemble_sim.scenario.scenario import Scenario
 from ensemble_sim.scenario.sweep import swept_values
@@ -32,7 +31,7 @@ def load(source: Source) -> Scenario:
     source : str, path, dict or Scenario
         A TOML file, the name of a bundled scenario, or a dictionary shaped like the file. Paths
         in a file are relative to that file, and paths in a dictionary to the working folder.
-        docs/reference.md lists every key with its unit.
+        A file may hold 4 MB, nested 32 deep. docs/reference.md lists every key with its unit.
 
     Returns
     -------
@@ -129,6 +128,8 @@ def to_toml(scenario: Scenario) -> str:
     """The scenario with its defaults filled in. Python objects appear by name only."""
     root: dict[str, Any] = {}
     left_out = _unset_keys_of_swept_kinds(scenario)
+    if scenario.channel.noise_figure_db is not None:
+        left_out.add(("channel", "noise_power"))
     for path, value, _, _ in leaves(anchored(scenario, Path.cwd())):
         *parents, last = path
         if (parents or value not in ({}, ())) and left_out.isdisjoint(_prefixes(path)):
@@ -157,16 +158,3 @@ def _unset_keys_of_swept_kinds(scenario: Scenario) -> set[tuple[str, ...]]:
 
 def _prefixes(path: tuple[str, ...]) -> list[tuple[str, ...]]:
     return [path[: length + 1] for length in range(len(path))]
-
-
-def writable(value: Any) -> Any:
-    """A value in TOML's types. Any other object becomes its name, such as "<my_decoder>"."""
-    if isinstance(value, Mapping | Settings):
-        return {key: writable(item) for key, item in dict(value).items() if item is not None}
-    if isinstance(value, list | tuple):
-        return [writable(item) for item in value]
-    if isinstance(value, str | int | float):
-        return value
-    if isinstance(value, np.generic):
-        return value.item()
-    return f"<{getattr(value, '__name__', type(value).__name__)}>"

@@ -12,9 +12,11 @@ from ensemble_sim.schemes.catalog import SCHEMES
 from ensemble_sim.schemes.own import OwnScheme
 
 # Two ways to say one thing: setting either replaces the other.
-_RIVALS = {
+RIVALS: dict[tuple[str, ...], str] = {
     ("network", "nodes"): "grid",
     ("network", "grid"): "nodes",
+    ("channel", "noise_power"): "noise_figure_db",
+    ("channel", "noise_figure_db"): "noise_power",
     ("power", "total"): "per_node",
     ("power", "per_node"): "total",
     ("search", "target"): "target_mse",
@@ -25,7 +27,8 @@ _RIVALS = {
 NAMED_TABLES = ("schemes", "metrics")  # their entries have names that the user chose
 TOP_LEVEL_KEYS = (
     *("seed", "trials", "slots", "rounds", "field", "network", "channel", "power", "radio"),
-    *("schemes", "metrics", "sweep", "search", "goal", "processes"),
+    *("schemes", "warm_up", "smoothing_lag", "metric", "metrics", "sweep", "search", "goal"),
+    "processes",
 )
 
 
@@ -69,6 +72,8 @@ def changed(scenario: Any, changes: Mapping[str, Any]) -> dict[str, Any]:
     """The scenario's table with the changes made, not yet validated."""
     root = _opened(scenario)
     paths = [(split_key(key, scenario.schemes), value) for key, value in changes.items()]
+    # A value for a whole table comes first, or it would undo those for the table's keys.
+    paths.sort(key=lambda change: len(change[0]))
     asked = {tuple(path) for path, _ in paths}
     for path, value in paths:
         *parents, last = path
@@ -78,7 +83,7 @@ def changed(scenario: Any, changes: Mapping[str, Any]) -> dict[str, Any]:
                 raise InputError(f'{".".join(path)}: no scheme "{part}"; {suggest(part, table)}')
             table[part] = _opened(table.get(part, {}), ".".join(path[: depth + 1]))
             table = table[part]
-        rival = _RIVALS.get(tuple(path))  # type: ignore[arg-type]
+        rival = RIVALS.get(tuple(path))
         if value is None:
             table.pop(last, None)
             continue

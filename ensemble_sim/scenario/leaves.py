@@ -1,7 +1,9 @@
-"""Listing a scenario's settings one by one, and the input files that they name."""
+"""Listing a scenario's settings one by one, and writing them as plain values."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ensemble_sim.model.settings import Settings
 from ensemble_sim.readers.packaged import is_packaged
@@ -19,18 +21,17 @@ class Leaf(NamedTuple):
 
 def leaves(value: Any, prefix: tuple[str, ...] = ()) -> Iterator[Leaf]:
     """Every setting below `value` that has a value, defaults included."""
-    for name, item in value if isinstance(value, Settings) else value.items():
+    fields, path_keys = (getattr(type(value), name, {}) for name in ("model_fields", "path_keys"))
+    for name, item in value if fields else value.items():
+        if item is None:
+            continue
         if isinstance(item, Settings) or (not prefix and name in NAMED_TABLES):
             yield from leaves(item, (*prefix, name))
-        elif item is not None:
-            is_file = name in getattr(value, "path_keys", ()) and is_path(item)
-            yield Leaf((*prefix, name), item, is_file, _is_default(value, name, item))
-
-
-def _is_default(settings: Settings, name: str, value: Any) -> bool:
-    # Every class has its own kind as the default, but the kind was still the user's choice.
-    default = type(settings).model_fields[name].default
-    return name != "kind" and type(value) is type(default) and value == default
+            continue
+        # Every class has its own kind as the default, but the kind was still the user's choice.
+        default = fields[name].default
+        is_default = name != "kind" and type(item) is type(default) and item == default
+        yield Leaf((*prefix, name), item, name in path_keys and is_path(item), is_default)
 
 
 def is_path(value: Any) -> bool:
@@ -40,6 +41,14 @@ def is_path(value: Any) -> bool:
     return isinstance(value, str) and not is_packaged(value)
 
 
-def input_files(scenario: Settings) -> dict[str, str | tuple[str, ...]]:
-    """The path, or the list of paths, under each key that names files."""
-    return {".".join(leaf.path): leaf.value for leaf in leaves(scenario) if leaf.is_file}
+def writable(value: Any) -> Any:
+    """A value in TOML's types. Any other object becomes its name, such as "<my_decoder>"."""
+    if isinstance(value, Mapping | Settings):
+        return {key: writable(item) for key, item in dict(value).items() if item is not None}
+    if isinstance(value, list | tuple):
+        return [writable(item) for item in value]
+    if isinstance(value, str | int | float):
+        return value
+    if isinstance(value, np.generic):
+        return value.item()
+    return f"<{getattr(value, '__name__', type(value).__name__)}>"

@@ -10,7 +10,15 @@ import pydantic
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.model.catalog import suggest
-from ensemble_sim.model.metric import COMBINATIONS, NOT_NEGATIVE, SIGNED, Metric, check_name
+from ensemble_sim.model.metric import (
+    COMBINATIONS,
+    METRICS,
+    NOT_NEGATIVE,
+    ROUNDING,
+    SIGNED,
+    Metric,
+    check_name,
+)
 from ensemble_sim.model.observation import Estimate
 from ensemble_sim.model.settings import Settings, key_name, setting
 
@@ -31,15 +39,17 @@ def peak_distance(truth: Array, estimate: Estimate, played: Any) -> float:
     """Meters from the estimate's highest node to the nearest of the truth's highest nodes.
 
     Where the estimate is highest at several nodes, as a flat one is, each of them counts equally.
-    Taking the first would reward or punish a decoder for the order of the nodes.
+    Taking the first would reward or punish a decoder for the order of the nodes. A flat truth has
+    no peak, and gives NaN.
     """
     from scipy.spatial import KDTree
 
     present = ~np.isnan(truth)
-    if not present.any():
+    truth, field = truth[present], estimate.field[present]
+    if not len(truth) or np.ptp(truth) <= ROUNDING * np.abs(truth).max():
         return math.nan
     positions = played.deployment.positions[present]
-    true, guessed = (positions[f == f.max()] for f in (truth[present], estimate.field[present]))
+    true, guessed = (positions[values == values.max()] for values in (truth, field))
     return float(np.mean(KDTree(true).query(guessed)[0]))
 
 
@@ -47,10 +57,11 @@ def _errors(truth: Array, estimate: Estimate) -> Array:
     return (estimate.field - truth)[~np.isnan(truth)]
 
 
-_BUILT_IN: dict[str, tuple[Callable[..., float], str]] = {
+_BUILT_IN: dict[str, tuple[Callable[..., float] | None, str]] = {
     "mse_of_mean": (mse_of_mean, "field²"),
     "max_error": (max_error, "field"),
     "peak_distance": (peak_distance, "m"),
+    "map_mse": (None, "field²"),  # it needs the truth between the nodes, so `Scores` works it out
 }
 # A search's tables have these columns beside its metric's.
 _SEARCH_COLUMNS = ("total", "budget")
@@ -59,12 +70,18 @@ _End = Annotated[float, pydantic.AllowInfNan(True)]
 
 class MetricSettings(Settings):
     """A further column of the results, with one number for each round. A kind's name, or from
-    Python a function, is short for a table with only that."""
+    Python a function, is short for a table with only that.
 
-    kind: Literal["mse_of_mean", "max_error", "peak_distance", "function"] = setting(
+    Its name may not be that of another column or of a top-level key, or hold a point or a comma. A
+    function that raises an exception or leaves its `bounds` fails its trial. With no `bounds`, a
+    metric that is always 0 or 1 counts as a share. Adding or editing a metric makes a different
+    study, but changing its `unit` does not.
+    """
+
+    kind: Literal["mse_of_mean", "max_error", "peak_distance", "map_mse", "function"] = setting(
         "function",
         "The squared error of the field's mean, the largest error at a node, the distance to the "
-        "true peak, or `function`.",
+        "true peak, the error over the whole area, or `function`.",
     )
     function: Any = setting(None, "From Python: `f(truth, estimate, played)`, giving a number.")
     unit: str | None = setting(
@@ -123,7 +140,7 @@ class MetricSettings(Settings):
         return self
 
     @property
-    def measure(self) -> Callable[..., Any]:
+    def measure(self) -> Callable[..., Any] | None:
         """The function of a round's truth, its estimate and the played round."""
         return self.function if self.kind == "function" else _BUILT_IN[self.kind][0]
 
@@ -153,7 +170,7 @@ def described_metric(name: str, description: Mapping[str, Any]) -> Metric:
         description["unit"],
         COMBINATIONS.get(description["over_rounds"]),
         (low, high),
-        label=name,
+        label=METRICS[name].label if name in METRICS else name,
         follows_field=True,
         higher_is_better=description["better"] == "higher",
         may_be_share=description["bounds"] is None,
@@ -182,7 +199,9 @@ def named_metrics(given: Any) -> Any:
 
 def check_metric_names(metrics: Mapping[str, Any], scenario_keys: Mapping[str, Any]) -> None:
     """A metric's name must not be one that another column has, or that a sweep could give one."""
-    for name in metrics:
+    for name, metric in metrics.items():
+        if name == metric.kind == "map_mse":
+            continue
         try:
             check_name(name, metrics)
             if name in scenario_keys or name in _SEARCH_COLUMNS or {".", ","} & set(name):

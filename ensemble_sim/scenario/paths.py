@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ensemble_sim.scenario.keys import split_key
-from ensemble_sim.scenario.leaves import input_files, is_path
+from ensemble_sim.scenario.leaves import is_path, leaves
 from ensemble_sim.scenario.scenario import Scenario
 from ensemble_sim.scenario.sweep import settings_along
 
@@ -15,7 +15,8 @@ PATH_KEYS = ("path", "positions")
 
 def anchored(scenario: Scenario, folder: Path) -> Scenario:
     """The scenario with its relative paths, swept ones included, taken to start at `folder`."""
-    changes = {key: _absolute(paths, folder) for key, paths in input_files(scenario).items()}
+    files = [leaf for leaf in leaves(scenario) if leaf.is_file]
+    changes = {".".join(leaf.path): _absolute(leaf.value, folder) for leaf in files}
     if scenario.sweep:
         changes["sweep"] = {
             name: [_anchored_point(scenario, at, folder) for at in settings_along(name, values)]

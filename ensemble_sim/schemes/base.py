@@ -1,13 +1,15 @@
 """The keys that every scheme has."""
 
 from abc import abstractmethod
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import pydantic
 
 from ensemble_sim.model.protocols import Briefing, Plan, Sampling
 from ensemble_sim.model.settings import Settings, setting
+from ensemble_sim.radio.channel import Channel, SyncName
 from ensemble_sim.radio.control import Control
+from ensemble_sim.radio.links import DigitalLink
 from ensemble_sim.recovery.catalog import as_decoder
 
 MAX_SLOTS = 2**24
@@ -31,6 +33,16 @@ class SchemeSettings(Settings):
         "auto", "A decoder's kind, or a table of its settings.", validate_default=True
     )
     control: Control | None = setting(None, "Power control for this scheme, if not power.control.")
+    sync: SyncName | None = setting(None, "How its nodes align their phases, if not channel.sync.")
+    coherence_rounds: int | None = setting(
+        None, "How long its channel holds, if not as the channel says.", "rounds", gt=0, le=10**12
+    )
+    quadrature: bool | None = setting(
+        None, "Whether it uses both parts of a slot, if not as channel.quadrature says."
+    )
+    every: int = setting(
+        1, "Collect in one round of this many, and sleep through the others.", "rounds", gt=0
+    )
 
     @abstractmethod
     def plan(self, briefing: Briefing) -> Plan: ...
@@ -43,17 +55,17 @@ class SchemeSettings(Settings):
         """
         return [{}]
 
+    def own_channel(self, channel: Channel) -> Channel:
+        """The scenario's channel, as this scheme meets it."""
+        keys = ("sync", "quadrature", "coherence_rounds")
+        own = {key: value for key in keys if (value := getattr(self, key)) is not None}
+        return channel.model_copy(update=own) if own else channel
+
+    @property
+    def sends(self) -> Literal["sums", "points", "packets"]:
+        if isinstance(self, DigitalLink):
+            return "packets"
+        return "points" if self.sampling == "points" else "sums"
+
     def check(self, briefing: Briefing) -> None:
         """Raise InputError, before any work, if this scheme cannot run."""
-
-    def bytes_needed(self, nodes: int, slots: int) -> float:
-        """Roughly the bytes that one round's weights need."""
-        return 8.0 * nodes * slots
-
-    def cycle_bytes(self, nodes: int, slots: int, rounds: int) -> float:
-        """The most bytes that a cycle of weight sets adds to those of one round."""
-        return 0.0
-
-    def learning_bytes(self, nodes: int, snapshots: int) -> float:
-        """The most bytes that learning from the training snapshots takes, besides the snapshots."""
-        return 0.0

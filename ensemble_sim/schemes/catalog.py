@@ -13,6 +13,7 @@ SCHEMES = Catalog(
         "mean": "mean:MeanScheme",
         "points": "points:PointSampling",
         "placed": "placed:Placed",
+        "scheduled": "scheduled:Scheduled",
         "pca": "learned:Pca",
         "ica": "learned:Ica",
         "uca": "learned:Uca",

@@ -1,6 +1,6 @@
 """Random projections: each node derives a sign for each slot from the beacon's seed.
 
-This is the scheme of Haupt and Nowak, whose paper docs/papers.md compares with the simulator.
+This is the scheme of Haupt and Nowak, whose paper docs/model.md compares with the simulator.
 """
 
 from typing import ClassVar, Literal
@@ -12,7 +12,12 @@ from ensemble_sim.schemes.base import SchemeSettings
 
 
 class RademacherScheme(SchemeSettings):
-    """Independent fair signs."""
+    """Independent fair signs.
+
+    A node needs only the seed and its address; `help(es.Rademacher)` gives the rule. The chips take
+    two bits each, and there may be 2³⁸ of them. Large products use up to `NUMBA_NUM_THREADS`
+    threads, which changes no number.
+    """
 
     sampling: ClassVar[Sampling] = "chips"
     kind: Literal["rademacher"] = "rademacher"
@@ -22,9 +27,6 @@ class RademacherScheme(SchemeSettings):
             lambda seed, _: Rademacher(seed, briefing.deployment.nodes, briefing.slots),
             follows_seed=True,
         )
-
-    def bytes_needed(self, nodes: int, slots: int) -> float:
-        return nodes * (slots + 64) / 4
 
 
 class WalshScheme(SchemeSettings):
@@ -38,6 +40,3 @@ class WalshScheme(SchemeSettings):
             lambda seed, _: Walsh(seed, briefing.deployment.nodes, briefing.slots),
             follows_seed=True,
         )
-
-    def bytes_needed(self, nodes: int, slots: int) -> float:
-        return 32.0 * (nodes + slots)

@@ -8,19 +8,16 @@ import pydantic
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.learning.priors.gaussian import gaussian_prior, prior_bytes
+from ensemble_sim.learning.priors.gaussian import gaussian_prior
 from ensemble_sim.learning.weights.budget import EnergyBudget
 from ensemble_sim.learning.weights.components import independent_rows, principal_rows
-from ensemble_sim.learning.weights.tracking import tracking_weights
+from ensemble_sim.learning.weights.tracking import best_cycle_length, tracking_weights
 from ensemble_sim.learning.weights.uca import UCA
 from ensemble_sim.learning.weights.uca_search import UcaOptions
 from ensemble_sim.model.protocols import Briefing, Plan
 from ensemble_sim.model.settings import setting
 from ensemble_sim.model.training import Training
 from ensemble_sim.schemes.downloaded import Downloaded
-
-# The lengths of cycle to try, until longer ones stop lowering the error. Each costs more download.
-_CYCLES = (2, 4, 8, 16, 32, 64)
 
 
 class Learned(Downloaded):
@@ -34,22 +31,12 @@ class Learned(Downloaded):
     def directions(self, training: Training, count: int, budget: EnergyBudget, seed: int) -> Array:
         """`count` rows of any scale, whose outputs are uncorrelated."""
 
-    def bytes_needed(self, nodes: int, slots: int) -> float:
-        # Making the rows orthogonal and sharing the power take several copies of the weights.
-        return 8 * super().bytes_needed(nodes, slots)
-
-    def learning_bytes(self, nodes: int, snapshots: int) -> float:
-        return prior_bytes(nodes, snapshots)
-
     def check(self, briefing: Briefing) -> None:
         self._training(briefing)
 
     def plan(self, briefing: Briefing) -> Plan:
         training = self._training(briefing)
-        count = min(briefing.slots, training.nodes)
-        # Rows that are sent more than once gather the energy of all their slots.
-        snr = briefing.snr * briefing.slots / count
-        budget = EnergyBudget(briefing.reading_mean_square, briefing.sensor_noise_variance, snr)
+        count, budget = self._rows_and_budget(briefing)
 
         def learn() -> Plan:
             return self.download(self.sets(training, count, budget, briefing.seed), briefing.slots)
@@ -65,7 +52,16 @@ class Learned(Downloaded):
     def sets(self, training: Training, count: int, budget: EnergyBudget, seed: int) -> list[Array]:
         """The weights of each round in a cycle."""
         rows = self.directions(training, count, budget, seed)
-        return [budget.share(rows, gaussian_prior(training), self.water_filling is not False)]
+        return [
+            budget.share(rows, gaussian_prior(training, count), self.water_filling is not False)
+        ]
+
+    def _rows_and_budget(self, briefing: Briefing) -> tuple[int, EnergyBudget]:
+        count = min(briefing.slots, self._training(briefing).nodes)
+        # Rows that are sent more than once gather the energy of all their slots.
+        snr = briefing.snr * briefing.slots / count
+        noise = briefing.sensor_noise_variance
+        return count, EnergyBudget(briefing.reading_mean_square, noise, snr)
 
     def _training(self, briefing: Briefing) -> Training:
         if briefing.known.training is None:
@@ -77,12 +73,21 @@ class Learned(Downloaded):
 
 
 class Pca(Learned):
-    """The principal components, or for tracking a cycle of sets that complement each other."""
+    """The principal components, or for tracking a cycle of sets that complement each other.
+
+    Each set of a cycle measures what the Kalman filter is least sure of in its round. That does not
+    depend on the readings, so all sets are downloaded once. An unset `cycle` is doubled for as long
+    as that lowers the expected error by 1%.
+
+    Water-filling moves power to the slots that remove the most error, and may silence the others.
+    That is best for a linear decoder, but a nonlinear one may need those slots. If there are more
+    slots than nodes, rows are repeated and share their energy. Both hold for `ica` and `uca` too.
+    """
 
     kind: str = "pca"
     cycle: int | None = setting(
         None,
-        "Weight sets used in turn; if unset, chosen on held-out snapshots when tracking.",
+        "Weight sets used in turn; if unset, as many as lower a Kalman filter's expected error.",
         ge=1,
         le=64,
     )
@@ -97,52 +102,49 @@ class Pca(Learned):
     def cycle_length(self) -> int:
         return self.cycle or 1
 
-    def cycle_bytes(self, nodes: int, slots: int, rounds: int) -> float:
-        sets = self.cycle_length - 1
-        if self.cycle is None and getattr(self.decoder, "kind", None) in ("auto", "kalman"):
-            # Every cycle that is tried is kept, and the best is then learned again.
-            tried = [cycle for cycle in _CYCLES if cycle < 2 * rounds]
-            sets = sum(tried) + max(tried, default=0)
-        return 16.0 * nodes * slots * sets  # two float64 copies: as designed, and as sent
-
     def variants(self, briefing: Briefing, tracked_rounds: int) -> list[dict[str, Any]]:
         if self.cycle_length > 1:
             return [{}]
         if self.cycle or self.water_filling is False or tracked_rounds == 1:
             return super().variants(briefing, tracked_rounds)
-        # Sets that no round of a trial would use are not worth their download.
-        return [{"cycle": cycle} for cycle in (1, *_CYCLES) if cycle < 2 * tracked_rounds]
+        count, budget = self._rows_and_budget(briefing)
+        length = best_cycle_length(self._training(briefing), count, budget, tracked_rounds)
+        return [{"cycle": length}]
 
     def directions(self, training: Training, count: int, budget: EnergyBudget, seed: int) -> Array:
-        return principal_rows(gaussian_prior(training), count)
+        return principal_rows(gaussian_prior(training, count), count)
 
     def sets(self, training: Training, count: int, budget: EnergyBudget, seed: int) -> list[Array]:
-        if self.cycle_length == 1 or count >= len(gaussian_prior(training).components):
+        if self.cycle_length == 1 or count >= len(gaussian_prior(training, count).components):
             return super().sets(training, count, budget, seed)
-        channel = budget.mean_square, budget.sensor_noise_variance, budget.snr
-        return list(tracking_weights(training, count, self.cycle_length, *channel))
+        return list(tracking_weights(training, count, self.cycle_length, budget))
 
 
 class Ica(Learned):
-    """Independent components of the leading principal subspace, by FastICA."""
+    """Independent components of the leading principal subspace, by FastICA.
+
+    Independent components have no order to pick by, so only as many principal components are
+    unmixed as there are slots.
+    """
 
     kind: str = "ica"
 
     def directions(self, training: Training, count: int, budget: EnergyBudget, seed: int) -> Array:
         return training.remember(
             ("ica rows", count, seed),
-            lambda: independent_rows(gaussian_prior(training), count, seed),
+            lambda: independent_rows(gaussian_prior(training, count), count, seed),
         )
 
 
 class Uca(Learned, UcaOptions):
-    """Uncertain components, learned for this channel's noise and these nodes' energy costs."""
+    """Uncertain components, learned for this channel's noise and these nodes' energy costs.
+
+    At a fixed power, weight on a node with large readings brings more channel noise, so the rows
+    are held to an energy budget and not to unit length. They gain over `pca` only with a nonlinear
+    decoder, such as `mixture` or `map`. `help(es.UCA)` gives the method.
+    """
 
     kind: str = "uca"
-
-    def learning_bytes(self, nodes: int, snapshots: int) -> float:
-        pairs = min(snapshots, self.batch_size) ** 2
-        return super().learning_bytes(nodes, snapshots) + 32.0 * pairs
 
     def directions(self, training: Training, count: int, budget: EnergyBudget, seed: int) -> Array:
         # The directions barely move within 3 dB, so nearby powers of a search share one fit.

@@ -14,7 +14,7 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.bases.basis import Basis
 from ensemble_sim.core.bases.named import BasisName, check_basis, is_line, make_basis
 from ensemble_sim.core.bases.rows import BasisRows
-from ensemble_sim.core.operators.points import ScaledPoints
+from ensemble_sim.core.operators.points import Points
 from ensemble_sim.core.operators.projection import Projection
 from ensemble_sim.learning.weights.budget import SCALE_BITS, water_filling
 from ensemble_sim.model.protocols import Briefing, Plan
@@ -41,6 +41,16 @@ class Matched(SchemeSettings):
 
     A node computes that from its own place. Only what was learned from training snapshots, the
     choice of basis and a power for each band, has to be downloaded.
+
+    The bases `dct`, `haar` and `pixel` suit any layout. The wavelets `db2` to `db38`, `sym2` to
+    `sym20` and `coif1` to `coif17` need a line or a full grid. `help(es.make_basis)` defines them
+    all. The default is `dct`. It is `haar` if training promises 1.5 times less error with that, or
+    on a masked grid or scattered nodes with more than 2²⁸ slots × nodes, where cosines are slow.
+
+    Water-filling takes the spectrum from training, or else gives coefficient j a variance in
+    proportion to (j + 4)^−1.25. At a low SNR it silences the fine bands, which raises a node's peak
+    power. The first slots carry most of the signal, so if they clip, the error is larger than the
+    fusion center expects.
     """
 
     kind: Literal["matched"] = "matched"
@@ -66,9 +76,6 @@ class Matched(SchemeSettings):
         rows = design.rows()
         bits = _BASIS_BITS * (len(names) > 1) + SCALE_BITS * design.bands * (trained and shared)
         return Plan(lambda _seed, _round: rows, bits, follows_seed=False)
-
-    def bytes_needed(self, nodes: int, slots: int) -> float:
-        return 150.0 * (nodes + slots)
 
 
 def _suitable_bases(briefing: Briefing) -> list[str]:
@@ -97,7 +104,7 @@ class _Design:
     def rows(self) -> Projection:
         scales = np.sqrt(self._powers / self._repeats)[self._functions]
         if self._name == "pixel":  # a slot has one sender, whose carrier the receiver locks to
-            return ScaledPoints(self._functions, self._basis.nodes, scales)
+            return Points(self._functions, self._basis.nodes, scales)
         return BasisRows(self._basis, self._functions, scales)
 
     def handicapped_error(self) -> float:

@@ -14,7 +14,12 @@ from ensemble_sim.schemes.base import SchemeSettings
 
 
 class MeanScheme(SchemeSettings):
-    """Every node has the weight 1, so the air adds up the field. More slots repeat the sum."""
+    """Every node has the weight 1, so the air adds up the field. More slots repeat the sum.
+
+    Its default decoder is `mean`. With training, `wiener` also uses the readings' correlation. On a
+    fixed field, or a recording with no training, set `field.offset`, since the default would give
+    the mean away.
+    """
 
     kind: Literal["mean"] = "mean"
     decoder: Annotated[Any, pydantic.BeforeValidator(as_decoder)] = setting(
@@ -24,8 +29,8 @@ class MeanScheme(SchemeSettings):
     def check(self, briefing: Briefing) -> None:
         if briefing.known.offset_reveals_mean:
             raise InputError(
-                "the default offset is the mean of the only snapshot, so it would give away what "
-                'the "mean" scheme computes; set field.offset, such as field.offset = 0'
+                "the default offset is the mean of the scored snapshots, so it would give away "
+                'what the "mean" scheme computes; set field.offset, such as field.offset = 0'
             )
 
     def plan(self, briefing: Briefing) -> Plan:

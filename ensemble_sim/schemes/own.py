@@ -1,4 +1,7 @@
-"""A user's own scheme, wrapped so that it has the common keys and its weights are checked."""
+"""A user's own scheme, wrapped so that it has the common keys and its weights are checked.
+
+The scheme gets copies of all that it is shown, and the engine keeps copies of all that it returns.
+"""
 
 import contextlib
 from collections.abc import Generator, Mapping
@@ -9,6 +12,7 @@ import numpy as np
 
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.operators.projection import Projection
+from ensemble_sim.model.copies import detached
 from ensemble_sim.model.observation import Estimate
 from ensemble_sim.model.protocols import Briefing, Plan, Scheme, Stage, Stages
 from ensemble_sim.model.settings import REQUIRED, setting
@@ -24,6 +28,7 @@ class OwnScheme(SchemeSettings):
     scheme: Any = setting(REQUIRED, "The user's object or function.")
 
     def plan(self, briefing: Briefing) -> Plan:
+        briefing = detached(briefing)
         if isinstance(self.scheme, Scheme):
             plan = self.scheme.plan(briefing)
         else:
@@ -39,16 +44,16 @@ class OwnScheme(SchemeSettings):
                 raise InputError(
                     f"weights must be slots × nodes, {slots, nodes}, not {matrix.shape}"
                 )
-            return matrix
+            return detached(matrix)
 
         def stages(seed: int, round_index: int, previous: Estimate | None) -> Stages:
             assert plan.stages is not None
-            own, seen = plan.stages(seed, round_index, previous), None
+            own, seen = plan.stages(seed, round_index, detached(previous)), None
             if not isinstance(own, Generator):
                 raise InputError("stages must be a generator function, which yields each es.Stage")
             with contextlib.suppress(StopIteration):
                 while True:
-                    seen = yield _checked_stage(own.send(seen), nodes)
+                    seen = yield _checked_stage(own.send(detached(seen)), nodes)
 
         return replace(plan, stages=stages) if plan.stages else replace(plan, weights=weights)
 
@@ -63,7 +68,7 @@ def _checked_stage(stage: Any, nodes: int) -> Stage:
         raise InputError(
             f"a stage's weights need a column for each of {nodes:,} nodes, not {weights.nodes:,}"
         )
-    return replace(stage, weights=weights)
+    return replace(stage, weights=detached(weights))
 
 
 def as_scheme(choice: Any) -> SchemeSettings:

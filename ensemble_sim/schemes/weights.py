@@ -21,7 +21,10 @@ def _held(matrix: Any) -> Dense | None:
 
 
 class GivenWeights(Downloaded):
-    """The user's own slots × nodes matrix. Its rows keep their relative power."""
+    """The user's own slots × nodes matrix. Its rows keep their relative power.
+
+    The nodes of a grid are in row-major order. `help(es.UCA.save)` gives the file's format.
+    """
 
     path_keys: ClassVar[tuple[str, ...]] = ("path",)
 
@@ -58,6 +61,6 @@ class GivenWeights(Downloaded):
         if rows != briefing.slots:
             raise InputError(
                 f"{name} has {rows} rows, but a round has {briefing.slots} slots; "
-                f"set slots = {rows} for this scheme"
+                f"set slots = {rows} for this scheme (quadrature counts each slot twice)"
             )
         return weights

@@ -10,17 +10,17 @@ from ensemble_sim.core.operators.projection import Projection
 from ensemble_sim.fields.base import Outline
 from ensemble_sim.model.field import Field
 from ensemble_sim.model.scene import Scene
-from ensemble_sim.scenario.files import writable
-from ensemble_sim.scenario.leaves import input_files, leaves
+from ensemble_sim.radio.power import Calibration
+from ensemble_sim.scenario.leaves import leaves, writable
 from ensemble_sim.scenario.scenario import Scenario
 from ensemble_sim.study.fingerprint import digest
 from ensemble_sim.study.inputs import InputFiles
-from ensemble_sim.study.staging import StagedFields
+from ensemble_sim.study.staging import StagedFields, field_bytes
 
 # Raise this with any change that alters a scenario's numbers, so that no older run is resumed.
-MODEL_VERSION = 2
+MODEL_VERSION = 3
 _SIGNIFICANT_DIGITS = 13
-_STAGED_KEYS = ("field.", "network.", "seed", "rounds")
+_STAGED_KEYS = ("field.", "network.", "seed", "rounds", "warm_up")
 # Calls of `simulate` belong to no run. They share these fields, so that a loop over the trials
 # learns from the training snapshots only once.
 _FIELDS_OUTSIDE_RUNS = StagedFields()
@@ -28,10 +28,12 @@ _FIELDS_OUTSIDE_RUNS = StagedFields()
 
 @dataclass
 class Shared:
-    """What the cases of one run share: its input files, its staged fields and its digests."""
+    """What the cases of one run share: its input files, staged fields, calibrations and digests."""
 
     files: InputFiles = field(default_factory=InputFiles)
     fields: StagedFields = field(default_factory=StagedFields)
+    calibrations: dict[str, Calibration] = field(default_factory=dict)  # by the key of a case
+    is_outside_runs: bool = False
     _descriptions: dict[tuple[str, int], tuple[str, Any]] = field(default_factory=dict)
     _counts: Counter[tuple[str, str]] = field(default_factory=Counter)
 
@@ -76,25 +78,21 @@ class Case:
         shared: Shared | None = None,
     ) -> "Case":
         """`scenario` is at the sweep point already. With no `shared`, the case is in no run."""
-        in_run, shared = shared is not None, shared or Shared()
+        shared = shared or Shared(is_outside_runs=True)
         if changes:
             scenario = scenario.replace(changes)
-        settings, defaults, code = _describe(scenario, scheme, shared)
-        copies = {
-            key: copy
-            for key, paths in input_files(scenario).items()
-            if (copy := shared.files.fix(key, paths)[0]) != paths
-        }
+        settings, defaults, code, copies = _describe(scenario, scheme, shared)
         if copies:
             scenario = scenario.replace(copies)
         outline = scenario.field.outline(scenario.network)
         outline = replace(
             outline, notes=tuple(map(shared.files.with_original_names, outline.notes))
         )
-        settings["rounds"] = scenario.rounds or outline.recorded_rounds or 1
+        left = (outline.recorded_rounds or 0) - scenario.warm_up
+        settings["rounds"] = scenario.rounds or max(left, 1)
         # A user's code can change without changing its digest, so fields that were made with it
         # are not kept for the next call.
-        if not in_run and not code:
+        if shared.is_outside_runs and not code:
             shared.fields = _FIELDS_OUTSIDE_RUNS
         chosen = {key: value for key, value in settings.items() if key not in defaults}
         staged = [item for item in settings.items() if item[0].startswith(_STAGED_KEYS)]
@@ -113,6 +111,7 @@ class Case:
         )
 
     def varied(self, changes: Mapping[str, Any]) -> "Case":
+        changes = {**self.changes, **changes}  # a worker starts from the sweep point
         return Case.of(self.scenario, self.scheme, self.point, changes, self.shared)
 
     def scene(self, trial: int) -> Scene:
@@ -121,7 +120,7 @@ class Case:
         return self.shared.fields.get(
             self.stage_key,
             lambda: scenario.field.stage(scenario.network, scenario.seed, self.rounds),
-            self.outline.bytes_needed,
+            field_bytes(self.outline),
         )(trial)
 
     @property
@@ -130,12 +129,23 @@ class Case:
 
     @property
     def rounds(self) -> int:
+        """The rounds that a trial plays, those of the warm-up included."""
+        return self.scenario.warm_up + self.scored_rounds
+
+    @property
+    def lag(self) -> int:
+        """The most later rounds that an estimate waits for."""
+        lag = self.scenario.smoothing_lag
+        return self.scored_rounds - 1 if lag == "all" else min(lag, self.scored_rounds - 1)
+
+    @property
+    def scored_rounds(self) -> int:
         return self.settings["rounds"]
 
     @property
     def shares_snapshots(self) -> bool:
         """Whether all trials replay one recording, so that they are not independent."""
-        return self.outline.recorded_rounds is not None and self.rounds > 1
+        return self.outline.recorded_rounds is not None and self.scored_rounds > 1
 
 
 def cases_of(scenario: Scenario, files: InputFiles | None = None) -> list[Case]:
@@ -150,11 +160,11 @@ def cases_of(scenario: Scenario, files: InputFiles | None = None) -> list[Case]:
 
 def _describe(
     scenario: Scenario, scheme: str, shared: Shared
-) -> tuple[dict[str, Any], set[str], tuple[str, ...]]:
-    """The settings that one scheme's trials depend on, the keys of those at their defaults, and
-    the descriptions of those that are a user's code."""
+) -> tuple[dict[str, Any], set[str], tuple[str, ...], dict[str, Any]]:
+    """The settings that one scheme's trials depend on, the keys of those at their defaults, the
+    descriptions of those that are a user's code, and the run's copies of those that are files."""
     settings: dict[str, Any] = {"model version": MODEL_VERSION}
-    defaults, code = set(), []
+    defaults, code, copies = set(), [], {}
 
     def plain(key: str, value: Any) -> Any:
         if isinstance(value, float):
@@ -178,12 +188,15 @@ def _describe(
             continue  # it only labels a column, so changing it must not stop a study resuming
         key = ".".join(path)
         if is_file:
-            settings[key] = f"a file with digest {shared.files.fix(key, value)[1]}"
+            copy, content = shared.files.fix(key, value)
+            settings[key] = f"a file with digest {content}"
+            if copy != value:
+                copies[key] = copy
         else:
             settings[key] = plain(key, value)
         if is_default:
             defaults.add(key)
-    return settings, defaults, tuple(code)
+    return settings, defaults, tuple(code), copies
 
 
 def _is_data(value: Any) -> bool:

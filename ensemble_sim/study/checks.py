@@ -3,11 +3,16 @@
 import contextlib
 import functools
 from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
 
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.memory import Limit, process_limit
 from ensemble_sim.recovery.base import DecoderSettings
-from ensemble_sim.scenario.scenario import Scenario, metric_of
+from ensemble_sim.recovery.smoothing import check_smooths
+from ensemble_sim.scenario.keys import key_by_key
+from ensemble_sim.scenario.scenario import Scenario, metric_of, objective_of
 from ensemble_sim.schemes.own import OwnScheme
 from ensemble_sim.study.cases import Case
 from ensemble_sim.study.sizes import Need, check_memory, kept_need, table_need, trial_needs
@@ -20,11 +25,17 @@ def check_study(scenario: Scenario, cases: list[Case]) -> None:
     kept = kept_need(cases)
     check_memory([table_need(cases), kept], limit)
     check_size = functools.partial(_check_size, limit=limit, others=[kept])
-    # All sizes come first, since the last check lays the field out.
+    searches = [case.scenario.search.description() for case in cases if case.scenario.search]
+    aims = {(one["objective"], one["metric"]) if "objective" in one else () for one in searches}
+    if len(aims) > 1:
+        raise InputError("sweep: all points must search for designs by one objective and metric")
+    # All sizes come first, since the other checks lay the field out.
     for check in (check_size, _check_search, _check_parts):
         for case in cases:
             with _located(points[case.point]):
                 check(case)
+    for case in cases:
+        _refuse_idle_sweep(case, points[case.point])
 
 
 def check_case(case: Case) -> None:
@@ -40,15 +51,19 @@ def _check_parts(case: Case) -> None:
     for name, metric in case.scenario.metrics.items():
         if metric.kind == "mse_of_mean" and world.knowledge.side_information.offset_reveals_mean:
             raise InputError(
-                f"metrics.{name}: the offset was taken from the only snapshot that is scored, so "
+                f"metrics.{name}: the offset was taken from the snapshots that are scored, so "
                 "it gives the field's mean away; set field.offset, such as 0"
             )
+    if case.scenario.smoothing_lag:
+        check_smooths(scheme.decoder, f"schemes.{case.scheme}.decoder")
     try:
         scheme.check(world.knowledge.briefing)
         world.knowledge.check(scheme)
         # What a user's own scheme sends is not known until it runs.
         if isinstance(scheme.decoder, DecoderSettings) and not isinstance(scheme, OwnScheme):
-            scheme.decoder.check(world.knowledge.briefing, scheme.sampling)
+            knowledge = world.knowledge
+            sampling = "weights" if knowledge.slot == "unaligned" else scheme.sampling
+            scheme.decoder.check(replace(knowledge.briefing, slots=knowledge.rows), sampling)
     except InputError as error:
         raise InputError(f"schemes.{case.scheme}: {error}") from None
 
@@ -56,9 +71,10 @@ def _check_parts(case: Case) -> None:
 def _check_size(case: Case, limit: Limit, others: list[Need]) -> None:
     recorded = case.outline.recorded_rounds
     if recorded is not None and case.rounds > recorded:
+        keys = "warm_up + rounds" if case.scenario.warm_up else "rounds"
         raise InputError(
-            f"rounds: the field has {recorded} held-out snapshots, not {case.rounds}; "
-            "lower rounds or field.train"
+            f"{keys}: the field has {recorded} held-out snapshots, not {case.rounds}; "
+            f"lower {keys} or field.train"
         )
     check_memory(trial_needs(case) + others, limit)
 
@@ -67,17 +83,69 @@ def _check_search(case: Case) -> None:
     for table in ("search", "goal"):
         if getattr(case.scenario, table):
             metric_of(case.scenario, table)
-    search = case.scenario.search
-    if search and search.vary == "power" and case.scenario.channel.noise_power == 0:
+    if not (search := case.scenario.search):
+        return
+    if "power" in search.varied and case.scenario.channel.noise_power == 0:
         raise InputError(
             "search: on a noiseless channel the error does not depend on power; set "
-            'channel.noise_power, such as "-90 dBm", or search.vary = "slots"'
+            'channel.noise_power, such as "-90 dBm", or take "power" out of search.vary'
         )
-    if search and search.vary == "slots" and not case.scenario.schemes[case.scheme].uses_slots:
+    if search.finds_design:
+        _check_design(case)
+    elif search.varied == ["slots"] and not case.scenario.schemes[case.scheme].uses_slots:
         raise InputError(
             f"search.vary: schemes.{case.scheme} takes as many slots as its packets need; "
-            "remove it, or sweep its reporters"
+            'to vary its reporters, set search.objective, such as "energy"'
         )
+
+
+def _check_design(case: Case) -> None:
+    scenario, search = case.scenario, case.scenario.search
+    assert search
+    objective = objective_of(scenario).name
+    if objective == search.metric:
+        raise InputError(f'search.objective: "{objective}" has the target; name a cost instead')
+    if objective == "projected_lifetime":
+        knowledge = world_of(case, 0).knowledge
+        if np.min(knowledge.deployment.each("battery", knowledge.hardware.battery)) == np.inf:
+            raise InputError("search.objective: projected_lifetime needs radio.battery; set it")
+        if knowledge.period(0) is None:
+            raise InputError(
+                "search.objective: without radio.round_period, the slowest design would have the "
+                "longest projected_lifetime; set the period"
+            )
+    if "nodes" in search.varied and len(set(scenario.network.grid or ())) > 1:
+        raise InputError(
+            "search.vary: network.grid gives the area its shape, which other numbers of nodes "
+            "would lose; write network.nodes, and network.size = [width, height]"
+        )
+    if search.max_slots and "slots" not in search.varied:
+        raise InputError(
+            'search: max_slots does nothing unless vary has "slots"; add it, or remove it'
+        )
+    if search.max_nodes:
+        try:
+            _check_size(case.varied({"network.nodes": search.max_nodes}), process_limit(), [])
+        except InputError as error:
+            raise InputError(f"search.max_nodes: {error}") from None
+
+
+def _refuse_idle_sweep(case: Case, point: dict[str, object]) -> None:
+    """A search for a design sets the keys that it varies, whatever the sweep says."""
+    if not ((search := case.scenario.search) and search.finds_design):
+        return
+    searched = {
+        "nodes": ("network.nodes", "network.grid"),
+        "slots": ("slots", f"schemes.{case.scheme}.slots", f"schemes.{case.scheme}.reporters"),
+        "power": ("power.total", "power.per_node", "power.exponent"),
+    }
+    for key, _ in (change for item in point.items() for change in key_by_key(case.scenario, *item)):
+        for name in search.varied:
+            if key in searched[name]:
+                raise InputError(
+                    f'sweep: the search sets "{key}" itself; take it out of the sweep, or '
+                    f'"{name}" out of search.vary'
+                )
 
 
 @contextlib.contextmanager

@@ -5,17 +5,22 @@ that is rewritten during a run cannot put two data sets into one mean.
 """
 
 import contextlib
-import functools
 import hashlib
+import os
 import shutil
+import signal
 import tempfile
+import threading
 import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from cachetools import LRUCache, cached
+
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.readers.files import recording_files
+from ensemble_sim.core.files import file_version
+from ensemble_sim.readers.files import recording_files, short_names
 from ensemble_sim.study.fingerprint import DIGITS, digest
 
 Paths = str | tuple[str, ...]  # what a setting holds: a file, a folder, a pattern, or a list
@@ -42,8 +47,8 @@ class InputFiles:
         if len(originals) == 1:
             found, content = places[0], digests[0]
         else:
-            # Among several files a name may say which station a file is from.
-            found, content = places, digest([[file.name for file in originals], digests])
+            # Among several files a path may say which station a file is from.
+            found, content = places, digest([short_names(originals), digests])
         self._listings.setdefault(found, originals)  # a search varies a case that reads copies
         return (found if self.folder else paths), content
 
@@ -52,9 +57,11 @@ class InputFiles:
             if self.folder is None:
                 return str(file), _file_digest(file)
             if file not in self._copies:
-                place = f"{len(self._copies)}/{file.name}"
+                # A copy keeps its folders, since their names may be stations' names.
+                drive, *folders = Path(os.path.abspath(file)).parts
+                place = Path(drive.strip("/\\:"), *folders).as_posix()
                 self.folder.mkdir(mode=0o700, exist_ok=True)
-                (self.folder / place).parent.mkdir()
+                (self.folder / place).parent.mkdir(parents=True, exist_ok=True)
                 self._copies[file] = place, _file_digest(shutil.copyfile(file, self.folder / place))
         except OSError as error:
             if error.filename == str(file) and not error.filename2:
@@ -81,17 +88,31 @@ class InputFiles:
     def unpacked(self, contents: Mapping[str, bytes], folder: Path) -> "InputFiles":
         """The same files on such a worker, written to its own `folder`."""
         for place, content in contents.items():
-            (folder / place).parent.mkdir()
+            (folder / place).parent.mkdir(parents=True, exist_ok=True)
             (folder / place).write_bytes(content)
         return replace(self, folder=folder)
 
 
 @contextlib.contextmanager
 def copied_inputs() -> Iterator[InputFiles]:
-    """The input files of one run. The copies are deleted when it ends."""
+    """The input files of one run. The copies are deleted when it ends, or is terminated."""
     # It is made with the first copy, so that a killed run with no input files leaves nothing.
     folder = Path(tempfile.gettempdir(), f"ensemble-sim-{uuid.uuid4().hex}")
-    files = InputFiles(folder)
+    files, owner = InputFiles(folder), os.getpid()
+
+    def terminate(number: int, _: object) -> None:
+        if os.getpid() == owner:  # and not a worker that was forked from it
+            shutil.rmtree(folder, ignore_errors=True)
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    # These signals end a process without running its `finally` blocks. Only the main thread can
+    # catch them, and a handler of the caller's own is left in place.
+    endings = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+    in_main = threading.current_thread() is threading.main_thread()
+    caught = [n for n in endings if in_main and signal.getsignal(n) == signal.SIG_DFL]
+    for number in caught:
+        signal.signal(number, terminate)
     try:
         yield files
     except InputError as error:
@@ -99,15 +120,11 @@ def copied_inputs() -> Iterator[InputFiles]:
         raise
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+        for number in caught:
+            signal.signal(number, signal.SIG_DFL)
 
 
+@cached(LRUCache(256), key=file_version, lock=threading.Lock())
 def _file_digest(path: Path) -> str:
-    status = path.stat()
-    return _content_digest(path.absolute(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-
-
-@functools.lru_cache(maxsize=256)
-def _content_digest(path: Path, *_version: int) -> str:
-    """`_version` is there for the cache, so that a file is read again once it has changed."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:DIGITS]

@@ -14,11 +14,14 @@ from ensemble_sim.scenario.metrics import MetricSettings
 
 
 def of_round(
-    metrics: Mapping[str, MetricSettings], estimate: Estimate, played: Any
+    metrics: Mapping[str, MetricSettings], estimate: Estimate, played: Any, row: Mapping[str, Any]
 ) -> dict[str, float]:
-    """Each metric's value. `played` is the round as `simulate` gives it."""
+    """Each metric's value. `played` is the round as `simulate` gives it, and `row` its scores."""
     values = {}
     for name, metric in metrics.items():
+        if metric.measure is None:
+            values[name] = row[metric.kind]
+            continue
         # Each function gets copies, so that one which works in place changes no other number.
         arguments = played.truth.copy(), replace(estimate, field=estimate.field.copy()), played
         values[name] = _number(f"metrics.{name}", metric, metric.measure, *arguments)
@@ -41,7 +44,8 @@ def _number(key: str, metric: MetricSettings, function: Callable[..., Any], *giv
     if array.dtype.kind not in "biuf" or array.size != 1:
         what = f"{array.size:,} values" if array.size != 1 else type(answer).__name__
         raise InputError(f"{key}: must return one real number, or NaN for none, not {what}")
-    value, (low, high) = float(array.item()), metric.round_bounds
+    value = math.nan if np.ma.is_masked(answer) else float(array.item())
+    low, high = metric.round_bounds
     if not (low <= value <= high or math.isnan(value)):
         raise InputError(f"{key}: gave {value:g}, outside its bounds of {low:g} to {high:g}")
     return value

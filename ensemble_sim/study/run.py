@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import warnings
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -12,19 +13,18 @@ from ensemble_sim.study.cases import Case, cases_of
 from ensemble_sim.study.checks import check_study
 from ensemble_sim.study.execution.dispatch import Dispatcher
 from ensemble_sim.study.execution.pools import LocalPool, Pool, borrowed_pool, connect
-from ensemble_sim.study.execution.progress import announce_compiling, progress_report, say
+from ensemble_sim.study.execution.progress import announce_compiling, progress_report
 from ensemble_sim.study.execution.runner import Runner
-from ensemble_sim.study.execution.this_process import ThisProcess
-from ensemble_sim.study.execution.worker import Failure, Study
+from ensemble_sim.study.execution.worker import Study
 from ensemble_sim.study.inputs import copied_inputs
 from ensemble_sim.study.results.results import Results
-from ensemble_sim.study.search.requirements import search_tables
-from ensemble_sim.study.search.seeker import expected_probes, search_all
+from ensemble_sim.study.rounding import SAME_PROCESSOR
+from ensemble_sim.study.search.together import expected_probes, largest_designs, search_all
 from ensemble_sim.study.sizes import workers_that_fit
 from ensemble_sim.study.storage.folder import FolderTakenError, begin, claim
-from ensemble_sim.study.storage.manifest import manifest_of
-from ensemble_sim.study.storage.replay import replays
-from ensemble_sim.study.storage.store import Store, StoredTrial
+from ensemble_sim.study.storage.manifest import Manifest, manifest_of, stored_versions
+from ensemble_sim.study.storage.replay import difference, replays, tolerance
+from ensemble_sim.study.storage.store import Store
 from ensemble_sim.study.trial import one_blas_thread
 
 MAX_WORKERS = 1024
@@ -59,7 +59,7 @@ def run(
     scheduler : str, optional
         The address of a Dask scheduler whose workers run the trials.
     progress : bool, default False
-        Whether to show notes on the field, and a progress bar.
+        Whether to show a progress bar. Notes on the input are Python warnings either way.
     figures : bool, default True
         Whether to draw the figures into `out`.
 
@@ -72,6 +72,20 @@ def run(
     ------
     InputError
         Before any work, if the scenario cannot run or `out` holds another study's results.
+
+    Notes
+    -----
+    One run at a time may use a folder. A resumed run retries failed and damaged trials. It first
+    replays a stored trial of each scheme at both ends of each swept key. If the error, the energy,
+    the coverage or one of your metrics has moved by over 1 part in 10⁴, or by over 2% on another
+    kind of processor, the folder counts as another study's.
+
+    If a worker dies, its trials run again, and one that keeps killing its worker is recorded as
+    failed. Each worker uses one thread, and must have the same version of this package.
+
+    The memory that a run may use is the machine's or, on Linux, any lower limit of a container, a
+    batch job or `ulimit`. Each process keeps fields and what it has learned from them in up to 1 GB
+    or an eighth of that. Beyond it, it learns again, which changes no number.
 
     Examples
     --------
@@ -98,9 +112,8 @@ def run(
             check_study(scenario, cases)
         manifest = manifest_of(scenario, cases)
         store = stack.enter_context(claim(folder, manifest))
-        if progress:
-            for note in dict.fromkeys(note for case in cases for note in case.outline.notes):
-                say(note)
+        for note in dict.fromkeys(note for case in cases for note in case.outline.notes):
+            warnings.warn(note, stacklevel=2)
 
         with contextlib.ExitStack() as working:
             if scheduler is not None:
@@ -108,34 +121,41 @@ def run(
             dispatcher = _dispatcher(Study(scenario, files), cases, workers, executor, progress)
             working.callback(dispatcher.close)
             runner = Runner(store, dispatcher, working.enter_context(progress_report(progress)))
-            if difference := _replay(runner, store, cases):
-                raise FolderTakenError(f"{folder} holds results that do not repeat: {difference}")
+            _check_replays(runner, store, cases, manifest, folder)
             begin(store, manifest)
             runner.foreseen = expected_probes(cases) if scenario.search else 0
             runner.complete((case, case.scenario.trials) for case in cases)
             if scenario.search:
-                store.set_notes(
-                    search=search_tables(manifest, search_all(cases, store, runner.complete))
-                )
+                with one_blas_thread():
+                    store.set_notes(search=search_all(cases, manifest, store, runner.complete))
                 runner.foreseen = 0
                 runner.report()
 
         results = Results(store, computed=runner.done, scenario=scenario)
         if folder:
-            results.save(folder, figures)
+            results._write(folder, figures)
     return results
 
 
-def _replay(runner: Runner, store: Store, cases: list[Case]) -> str:
-    """Run a stored trial of each scheme again, and say how the first that has changed differs."""
-    stored = list(replays(store, cases))
-    runner.tune(replay.case for replay in stored)
-    again = runner.call([(case, runner.trial_job(case), trial) for case, trial, _ in stored])
-    differences = (
-        replay.difference(StoredTrial(replay.trial, new.cause) if isinstance(new, Failure) else new)
-        for replay, new in zip(stored, again, strict=True)
-    )
-    return next(filter(None, differences), "")
+def _check_replays(
+    runner: Runner, store: Store, cases: list[Case], manifest: Manifest, folder: Path | None
+) -> None:
+    """Run some of the stored trials again, and refuse the folder if one has changed."""
+    stored, moved = replays(store, cases, manifest), ""
+    for case, batch in runner.again({case: trial for case, (trial, _) in stored.items()}):
+        row, (again,) = stored[case][1], batch.results
+        if found := difference(case, row, again, tolerance(stored_versions(store), batch.versions)):
+            raise FolderTakenError(
+                f"{folder} holds results that do not repeat: {found}. Code or data that it uses "
+                "has changed, or it draws random numbers without a seed"
+            )
+        moved = moved or difference(case, row, again, SAME_PROCESSOR)
+    if moved:
+        warnings.warn(
+            f"{folder} has trials from another kind of processor, and {moved}. That is taken for "
+            "rounding; if you have edited any code since, use a new folder",
+            stacklevel=3,
+        )
 
 
 def _dispatcher(
@@ -144,16 +164,16 @@ def _dispatcher(
     """Choose where trials run."""
     if executor is not None:
         return Dispatcher(borrowed_pool(executor, workers, study))
-    fitting = workers_that_fit(cases)
+    fitting = workers_that_fit(cases + largest_designs(cases))
 
     def local_pool() -> Pool:
         import loky
 
         count = workers or min(loky.cpu_count(), fitting)
-        return LocalPool(count, study, verbose) if count > 1 else ThisProcess()
+        return LocalPool(count, study, verbose) if count > 1 else Pool()
 
     if workers is None:
-        return Dispatcher(ThisProcess(), larger_pool=local_pool)
+        return Dispatcher(Pool(), larger_pool=local_pool)
     if workers > fitting:
         raise InputError(f"workers: the memory holds {fitting} for this study, not {workers}")
     return Dispatcher(local_pool())

@@ -14,11 +14,13 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.ensemble.simulation import Round
 from ensemble_sim.ensemble.world import World
-from ensemble_sim.model.metric import Metric, check_name, mean, metric_named
+from ensemble_sim.model.metric import Metric, check_name, largest, mean, metric_named, total
 from ensemble_sim.model.observation import Estimate
+from ensemble_sim.model.scene import Scene
 from ensemble_sim.scenario.goals import Goal
-from ensemble_sim.scenario.scenario import Scenario, metric_of
+from ensemble_sim.scenario.scenario import Scenario, measures_area, metric_of
 from ensemble_sim.study import own_metrics
+from ensemble_sim.study.map_error import MapError
 from ensemble_sim.study.signal_power import SignalPower
 
 # 90% of a Gaussian lies within this many standard deviations of its mean.
@@ -28,12 +30,15 @@ NINETY_PERCENT = 1.6448536269514722
 class Scores:
     """Collects a trial's rounds. A node with no reading is left out of that round's error."""
 
-    def __init__(self, world: World, scenario: Scenario) -> None:
+    def __init__(self, world: World, scenario: Scenario, scene: Scene) -> None:
         self._world = world
         self._scenario = scenario
         self._rows: list[dict[str, Any]] = []
+        self._warm_up: list[dict[str, float]] = []  # the costs of the rounds that are not scored
+        self._sending_until = 0.0  # s, the end of the last round in which some node could send
         self._signal = SignalPower(world.knowledge.side_information.training)
         self._node_energy: Array | float = 0.0  # J
+        self._map_error = MapError(scene, world.streams) if measures_area(scenario) else None
 
     def add(self, played: Round, estimate: Estimate) -> None:
         present = ~np.isnan(played.truth)
@@ -43,17 +48,32 @@ class Scores:
         self._signal.add(truth, scored)
         mse = float(error @ error) / len(error) if len(error) else math.nan
         row: dict[str, Any] = {"mse": mse, **played.metrics}
+        if self._map_error:
+            row["map_mse"] = self._map_error(played.truth, estimate.field, mse)
         if estimate.std is not None and len(truth):
             bars = NINETY_PERCENT * np.broadcast_to(estimate.std, present.shape)[scored]
             row["coverage"] = np.count_nonzero(np.abs(error) <= bars) / len(truth)
         row |= {"chosen": estimate.chosen, "converged": float(estimate.converged)}
         row |= _details(estimate.details, self._scenario.metrics)
         self._rows.append(row)
+        self._follow_nodes(played)
+
+    def add_warm_up(self, played: Round, estimate: Estimate) -> None:
+        """Count the costs of a round that is not scored."""
+        self._warm_up.append(played.metrics)
+        self._follow_nodes(played)
+        if self._map_error:  # its field must move on
+            self._map_error(played.truth, estimate.field, math.nan)
+
+    def _follow_nodes(self, played: Round) -> None:
         self._node_energy = self._node_energy + played.node_energy
+        if played.can_send:
+            self._sending_until = played.metrics["time"]
 
     def add_own_metrics(self, played: Any, estimate: Estimate) -> None:
         """Add the scenario's [metrics] to the last round. `played` is its `Simulated`."""
-        self._rows[-1] |= own_metrics.of_round(self._scenario.metrics, estimate, played)
+        row = self._rows[-1]
+        row |= own_metrics.of_round(self._scenario.metrics, estimate, played, row)
 
     @property
     def rounds(self) -> dict[str, list[Any]]:
@@ -75,9 +95,14 @@ class Scores:
                 for name, values in self.rounds.items()
             }
             row |= _relative_errors(row["mse"], row["signal_power"])
+        for costs in self._warm_up:
+            for name, cost in costs.items():
+                if (combine := metric_named(name).over_rounds) is total or combine is largest:
+                    row[name] = combine([row.get(name, math.nan), cost])
+        if (played := len(self._warm_up) + len(self._rows)) > 1:
             row["worst_node_energy"] = float(np.max(self._node_energy))
-            row["energy_per_round"] = row["energy"] / len(self._rows)
-        row["channel_snr_db"] = _decibels(self._world.knowledge.briefing.snr)
+            row["energy_per_round"] = row["energy"] / played
+        row["channel_snr_db"] = _decibels(self._world.knowledge.snr)
         for name, metric in self._scenario.metrics.items():
             row[name] = own_metrics.of_trial(name, metric, [each[name] for each in self._rows])
         if goal := self._scenario.goal:
@@ -88,15 +113,18 @@ class Scores:
             met = aim.loss(value) <= aim.loss(goal.level)
             row["met_goal"] = math.nan if math.isnan(value) else float(met)
             if len(self._rows) > 1:
-                row |= _lifetime(self.rounds, aim, goal)
+                row |= _lifetime(self.rounds, aim, goal, self._sending_until)
         return row
 
 
-def _lifetime(rounds: dict[str, list[Any]], metric: Metric, goal: Goal) -> dict[str, float]:
+def _lifetime(
+    rounds: dict[str, list[Any]], metric: Metric, goal: Goal, sending_until: float
+) -> dict[str, float]:
     """The seconds for which the goal was met.
 
     The goal is missed when the mean over `goal.window` rounds in a row first fails it. The lifetime
-    ends with the round before the last of those, and is 0 if the very first window fails.
+    ends with the round before the last of those, and is 0 if the very first window fails. It ends
+    at `sending_until` at the latest, since a forecast can outlast the network.
     """
     values, times = np.array(rounds.get(metric.name, []), float), np.array(rounds["time"])
     scored = np.flatnonzero(~np.isnan(values))
@@ -109,9 +137,9 @@ def _lifetime(rounds: dict[str, list[Any]], metric: Metric, goal: Goal) -> dict[
             totals[window:] - totals[:-window] > metric.loss(goal.level) * window
         )
     if not len(missed):
-        return {"lifetime": times[-1], "outlived_run": 1.0}
+        return {"lifetime": sending_until, "outlived_run": float(sending_until == times[-1])}
     lasted = times[scored[missed[0] + window - 2]] if missed[0] else 0.0
-    return {"lifetime": lasted, "outlived_run": 0.0}
+    return {"lifetime": min(lasted, sending_until), "outlived_run": 0.0}
 
 
 def _details(details: Mapping[str, Any], metrics: Mapping[str, Any]) -> dict[str, float]:
@@ -125,7 +153,7 @@ def _details(details: Mapping[str, Any], metrics: Mapping[str, Any]) -> dict[str
         except ValueError as error:
             raise InputError(f"the decoder's details: {error}") from None
         try:
-            numbers[name] = float(value)
+            numbers[name] = math.nan if np.ma.is_masked(value) else float(value)
         except (TypeError, ValueError):
             raise InputError(
                 f'the decoder\'s details: "{name}" must be one number, not {type(value).__name__}'

@@ -9,11 +9,8 @@ import math
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
+from ensemble_sim.model.metric import ROUNDING
 from ensemble_sim.model.training import Training
-
-# A spread under this share of the field's level is the rounding error of a mean. A larger share
-# would take a faint field on a high level for a constant one.
-_ROUNDING = 1e-11
 
 
 class SignalPower:
@@ -44,7 +41,7 @@ class SignalPower:
             square + (level - overall) ** 2 if self._node_means is None else square
             for _, level, square in self._rounds
         )
-        return [0.0 if power <= (_ROUNDING * overall) ** 2 else power for power in powers]
+        return [0.0 if power <= (ROUNDING * overall) ** 2 else power for power in powers]
 
 
 def _node_means(snapshots: Array) -> Array:

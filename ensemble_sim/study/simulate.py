@@ -1,5 +1,6 @@
 """One trial's rounds, to look at and decode by hand."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -39,7 +40,8 @@ def simulate_rounds(
     Returns
     -------
     iterator of Simulated
-        Each round is played when it is asked for. Batteries and failures carry over.
+        Each round is played when it is asked for. Batteries and failures carry over. The rounds of
+        a `warm_up` come first.
 
     Examples
     --------
@@ -60,6 +62,8 @@ def simulate_rounds(
     case = Case.of(scenario, scheme)
     with one_blas_thread():
         check_case(case)
+        for note in case.outline.notes:
+            warnings.warn(note, stacklevel=2)
         world = world_of(case, trial)
         settings = case.scenario.schemes[scheme]
         # Choosing can take seconds, so it waits for the first decoding unless the weights need it.

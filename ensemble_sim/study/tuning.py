@@ -7,6 +7,7 @@ winner then learns from all of them. No test snapshot and no draw of a real tria
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -49,8 +50,14 @@ class Choice(NamedTuple):
 
 def has_open_settings(scheme: SchemeSettings, knowledge: Knowledge, rounds: int) -> bool:
     """Whether the scheme has keys left to choose, which would change what the nodes send."""
-    tracks = isinstance(scheme.decoder, Auto | Kalman)
-    return len(scheme.variants(knowledge.briefing, rounds if tracks else 1)) > 1
+    return scheme.variants(knowledge.briefing, _tracked(scheme, knowledge, rounds)) != [{}]
+
+
+def _tracked(scheme: SchemeSettings, knowledge: Knowledge, rounds: int) -> int:
+    """The rounds that a Kalman filter would follow the field through, or 1 if there is none."""
+    training = knowledge.side_information.training
+    tracks = training and training.sequential and getattr(scheme.decoder, "smooths", False)
+    return rounds if tracks else 1
 
 
 def tunes_itself(decoder: Decoder) -> bool:
@@ -65,28 +72,28 @@ def choose(
     With `settings_are_fixed`, only the decoder is chosen.
     """
     training, decoder = knowledge.side_information.training, scheme.decoder
-    if training is None or not (
-        tunes_itself(decoder) or has_open_settings(scheme, knowledge, rounds)
-    ):
+    if training is None:
         return Choice({})
 
     @cached({}, key=lambda holdout, variant: (holdout, *variant.items()))
     def play(holdout: Holdout, variant: Variant) -> Validation:
         return _play(Choice(variant).applied_to(scheme), knowledge, holdout, rounds)
 
-    def variants_for(tracked_rounds: int) -> Sequence[Variant]:
+    def variants(tracked_rounds: int) -> Sequence[Variant]:
         return [{}] if settings_are_fixed else scheme.variants(knowledge.briefing, tracked_rounds)
 
-    variants = variants_for(1)
-    tracked = variants_for(rounds) if rounds > 1 and training.sequential else []
+    tracked = _tracked(scheme, knowledge, rounds)
     if isinstance(decoder, Auto):
-        variant, best = best_decoder(training, knowledge.slots, play, Settled(), variants, tracked)
+        for_tracking = partial(variants, tracked) if tracked > 1 else None
+        variant, best = best_decoder(
+            training, knowledge.rows, play, Settled(track=decoder.track), variants(1), for_tracking
+        )
         return Choice(variant, Settled.on(best))
-    if (holdout := Holdout.of(training)) is None:
-        return Choice({})
-    scored = best_variant(
-        (isinstance(decoder, Kalman) and tracked) or variants, holdout, play, decoder
-    )
+    candidates = variants(tracked)
+    is_open = len(candidates) > 1 or tunes_itself(decoder)
+    if not (is_open and (holdout := Holdout.of(training))):
+        return Choice(candidates[0])
+    scored = best_variant(candidates, holdout, play, decoder)
     return Choice(scored.variant, scored.decoder if tunes_itself(decoder) else None)
 
 
@@ -95,9 +102,11 @@ def _play(
 ) -> Validation:
     """Play the held-out snapshots as trials of `rounds` rounds each."""
     known = knowledge.side_information.trained_on(holdout.earlier)
-    knowledge = replace(knowledge, side_information=known)
-    parts = held_out_trials(holdout, knowledge.slots, rounds)
-    power = FieldPower.of(np.concatenate([part.snapshots for part in parts]), known.offset)
+    # The case's calibration has seen the power of the scored rounds, so it must not be used here.
+    knowledge = replace(knowledge, side_information=known, calibrate=None)
+    parts = held_out_trials(holdout, knowledge.rows, rounds)
+    collected = np.concatenate([part.snapshots[:: knowledge.every] for part in parts])
+    power = FieldPower.of(collected, known.offset)
 
     def trial(index: int, part: Training) -> list[HeldOutRound]:
         world = World(
@@ -106,6 +115,7 @@ def _play(
             power,
             Streams(knowledge.seed, FIRST_HELD_OUT_TRIAL + index * rounds),
             lambda round_index: float(part.times[round_index]),
+            part.sequential and rounds > 1,
         )
         estimate = None
 
@@ -114,12 +124,13 @@ def _play(
             nonlocal estimate
             decoder = Kalman() if tunes_itself(scheme.decoder) else scheme.decoder
             estimate = decode_round(
-                decoder, one.observation, one.field_time, known.offset, estimate
+                decoder, one.observation, one.field_time, known.offset, estimate, one.quiet
             )
             return estimate
 
         played = run_rounds(world, scheme.plan(knowledge.briefing), part.count, estimate_of=decoded)
-        return [HeldOutRound(one.truth, one.observation, one.field_time) for one in played]
+        return [
+            HeldOutRound(one.truth, one.observation, one.field_time, one.quiet) for one in played
+        ]
 
-    held_out = [one for index, part in enumerate(parts) for one in trial(index, part)]
-    return Validation(holdout, held_out, known.offset, rounds)
+    return Validation(holdout, [trial(*numbered) for numbered in enumerate(parts)], known.offset)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.operators.walsh import Walsh
 from tests.ensemble.worlds import gaussian_field, make_world, play
 
@@ -25,6 +26,10 @@ CHANNEL = {
     "failure_rate": [1e-9, 500.0, 1e9],
     "adc_bits": [1, 12, 32],
     "pilot_slots": [1, 3],
+    "sync": ["pilots", "none"],
+    "quadrature": [True],
+    "antennas": [2, 5],
+    "coherence_rounds": [2, 10**9],
     "offset": [290.0],
     "gap_rates": [0.1, 1.0],
     "network": [
@@ -54,8 +59,8 @@ SCHEMES = [
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("scheme", SCHEMES, ids=str)
 def test_results_are_finite(scheme):
-    generator = np.random.default_rng(0)
-    for trial in range(25):
+    generator, accepted = np.random.default_rng(0), 0
+    for trial in range(100):
         chosen = {
             key: options[generator.integers(len(options))] for key, options in CHANNEL.items()
         }
@@ -65,7 +70,14 @@ def test_results_are_finite(scheme):
         field[generator.random(len(field)) < settings.get("gap_rates", 0)] = np.nan
         slots = int(generator.choice([1, 9, 70]))
         world = make_world(slots=slots, field=field, trial=trial, **settings)
-        for played in play(world, scheme, 3, trace=True):
+        try:
+            rounds = play(world, scheme, 3, trace=True)
+        except InputError as error:
+            if "is not modeled together with" not in str(error):
+                raise
+            continue
+        accepted += 1
+        for played in rounds:
             numbers = [list(played.metrics.values()), played.received, played.node_energy]
             assert (played.node_energy >= 0).all()
             if seen := played.observation:
@@ -73,11 +85,14 @@ def test_results_are_finite(scheme):
                 assert min(np.min(variance) for variance in numbers[-2:]) >= 0
             assert played.metrics["outage"] == (seen is None)
             assert all(np.isfinite(part).all() for part in numbers), settings
+        if accepted == 25:
+            break
+    assert accepted == 25
 
 
 def test_walsh_chips_are_never_written_out_while_impairments_hold_for_a_round(monkeypatch):
     monkeypatch.setattr(Walsh, "chips", lambda *_: pytest.fail("the chips were written out"))
-    varying = ("frequency_offset_std", "linewidth", "gap_rates")
+    varying = ("frequency_offset_std", "linewidth", "gap_rates", "sync", "quadrature")
     settings = {key: options[0] for key, options in CHANNEL.items() if key not in varying}
     settings |= {"failure_rate": 200.0, "resync_interval": 40}
     (played,) = play(make_world(300, 100, **settings), "walsh")

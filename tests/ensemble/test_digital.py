@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 from scipy.spatial.distance import cdist
 
+import ensemble_sim as es
 from tests.ensemble.worlds import POWER, SLOT, make_world, play, play_one
 
 SCATTERED = np.random.default_rng(4).uniform(-50, 50, (300, 2))
@@ -191,3 +192,22 @@ def test_only_reporters_with_a_reading_report():
         assert 0 < len(heard) < 20
         assert heard.min() >= 32
         assert set(heard) != set(second.observation.projections.indices)
+
+
+@pytest.mark.parametrize("kind", ["tdma", "tree"])
+def test_the_default_range_has_room_for_sensor_noise_and_a_stated_one_is_kept(kind):
+    def misses(**field):
+        played = es.simulate(
+            {
+                "slots": 1,
+                "field": {"kind": "spikes", "train": 0, **field},
+                "network": {"nodes": 900, "sensor_noise_variance": 0.04},
+                "schemes": {"only": kind},
+            }
+        )
+        return played.observation.samples - played.observation.projections @ played.truth
+
+    # Nearly all nodes lie at the low end. Noise that is clipped there has the mean σ/√(2π).
+    assert misses().mean() == pytest.approx(0, abs=0.02)
+    assert misses().var() == pytest.approx(0.04, rel=0.15)
+    assert misses(value_range=[0, 9]).mean() == pytest.approx(0.2 / (2 * np.pi) ** 0.5, abs=0.02)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import ensemble_sim as es
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.operators.points import Points
 from ensemble_sim.core.operators.projection import Dense
@@ -185,3 +186,35 @@ def test_settings_that_cannot_work_are_refused(changes, key):
 def test_weights_of_zero_are_refused():
     with pytest.raises(InputError, match="not all zero"):
         play_one(make_world(4, 2), Plan(lambda *_: Dense(np.zeros((2, 4)))))
+
+
+def dated(hours, scheme, **radio):
+    times = np.datetime64("2020-01-01T00") + np.asarray(hours)
+    values = np.random.default_rng(0).normal(size=(len(times), 4))
+    field = es.Field(values, np.arange(4.0), times=times)
+    table = {"slots": 2, "trials": 1, "field": field, "schemes": {"a": scheme}}
+    scenario = es.load(table | {"radio": {"preset": "cc2420", **radio}})
+    return list(es.simulate_rounds(scenario.replace({"field.train": 10})))
+
+
+@pytest.mark.parametrize("scheme", ["rademacher", "tdma"])
+def test_a_recordings_dates_set_the_times_of_its_rounds(scheme):
+    last = dated(np.arange(60), scheme, battery=100.0)[-1].metrics
+    assert last["time"] == pytest.approx(50 * 3600)
+    assert last["first_death"] == pytest.approx(100 / 1.4e-3, rel=1e-3)  # sleep empties it
+
+    uneven = [*range(10), 10, 11, 35, 37]
+    ends = [played.metrics["time"] / 3600 for played in dated(uneven, scheme)]
+    assert ends == pytest.approx([1, 25, 27, 29])
+    assert dated(uneven, scheme, round_period=2.0)[-1].metrics["time"] == pytest.approx(8)
+
+
+def test_an_acknowledgment_follows_its_packet_after_twelve_symbols():
+    def tdma(**radio):
+        world = make_world(5, fading="rician", radio={"preset": "cc2420", **radio})
+        return play_one(world, {"kind": "tdma", "code_rate": 1.0}).metrics
+
+    real, hasty = tdma(), tdma(ack_delay=0.0)
+    assert real["transmissions"] == 5
+    assert real["latency"] - hasty["latency"] == pytest.approx(5 * 192e-6)
+    assert real["listen_energy"] - hasty["listen_energy"] == pytest.approx(5 * 192e-6 * 62e-3)

@@ -27,6 +27,7 @@ IMPAIRMENTS = {
     "coarse adc": {"adc_bits": 1},
     "pilots": {"pilot_slots": 2, "phase_error_std": 0.4, "fading": "rayleigh", "noise_power": 1e-5},
 }
+IMPAIRMENTS["sync"] = {"sync": "pilots", "coherence_rounds": 3, "noise_power": 1e-4}
 IMPAIRMENTS["many"] = {
     key: value
     for name in ("noise", "phase", "drift", "timing", "fading", "stale", "pilots")
@@ -57,10 +58,45 @@ def test_gain_is_corrected_and_noise_is_declared(scheme, name):
     changes = dict(IMPAIRMENTS[name])
     if scheme == "points" and "peak_power" in changes:
         changes["peak_power"] = POWER
-    played = play(make_world(NODES, 240, offset=290.0, **changes), scheme, rounds=12)
+    trials = 3 if (scheme, name) == ("points", "many") else 1  # one trial's gain varies by 0.03
+    worlds = [make_world(NODES, 240, offset=290.0, trial=n, **changes) for n in range(trials)]
+    played = [one for world in worlds for one in play(world, scheme, rounds=12)]
     gain, noise_ratio = gain_and_noise_ratio(played)
     assert gain == pytest.approx(1, abs=0.06)
     assert 0.75 < noise_ratio < 1.3
+
+
+def test_a_gain_that_has_all_but_vanished_is_declared_as_noise():
+    played = play(make_world(NODES, 240, phase_error_std=3.0), rounds=12)
+    assert played[0].observation.sensor_noise_variance == pytest.approx(np.exp(9) / 2 - 1, 1e-6)
+    assert gain_and_noise_ratio(played)[1] == pytest.approx(1, abs=0.1)
+
+
+def one_round_in_four(ensemble):
+    for index in range(40):
+        yield ensemble.until_round(index)
+        (ensemble.switch_off if index % 4 else ensemble.switch_on)(slice(None))
+
+
+@pytest.mark.parametrize("scheme", ["rademacher", "matched", "points", "tdma"])
+@pytest.mark.parametrize("noise_power", [0.0, 1e-6, POWER / 5])
+def test_pilots_show_that_nobody_sent(scheme, noise_power):
+    world = make_world(pilot_slots=2, noise_power=noise_power)
+    played = play(world, scheme, 40, processes=[one_round_in_four])
+    assert [one.metrics["outage"] for one in played] == [0, 1, 1, 1] * 10
+
+
+@pytest.mark.parametrize("scheme", ["rademacher", "points"])
+def test_pilots_too_faint_to_tell_are_no_outage(scheme):
+    played = play(make_world(pilot_slots=1, noise_power=100 * POWER), scheme, 40)
+    assert not any(one.metrics["outage"] for one in played)
+
+
+@pytest.mark.parametrize("scheme", ["rademacher", "matched", "points"])
+def test_a_policy_that_silences_every_node_is_an_outage(scheme):
+    power = {"control": lambda uplink: 0 * uplink.limits}
+    played = play_one(make_world(power=power, noise_power=1e-6, pilot_slots=1), scheme)
+    assert (played.metrics["outage"], played.metrics["energy"]) == (1, 0)
 
 
 def test_dense_rows_get_a_variance_each():

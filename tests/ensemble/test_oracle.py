@@ -41,8 +41,9 @@ RADIO = {
 
 def assert_equal(engine, oracle, tolerance):
     for ours, theirs in zip(engine, oracle, strict=True):
-        rms = np.sqrt(np.mean(theirs.received**2))
-        assert np.abs(ours.received - theirs.received).max() < tolerance * rms
+        if not ours.quiet:
+            rms = np.sqrt(np.mean(np.abs(theirs.received) ** 2))
+            assert np.abs(ours.received - theirs.received).max() < tolerance * rms
         np.testing.assert_allclose(ours.node_energy, theirs.node_energy, rtol=10 * tolerance)
         radiated = pytest.approx(theirs.radiated_energy, rel=10 * tolerance, abs=0)
         assert ours.metrics["radiated_energy"] == radiated
@@ -90,8 +91,8 @@ def test_ideal_round():
 def test_impairments_with_deaths_in_the_middle_of_bursts(scheme, changes, tolerance):
     world = impaired(**HELD | changes)
     plan = plan_for(world, scheme)
-    matrix = None if scheme == "rademacher" else lambda seed: plan.weights(seed, 0).toarray()
-    oracle = Oracle(world, 3, matrix).run()
+    stand_in = None if scheme == "rademacher" else plan
+    oracle = Oracle(world, 3, stand_in).run()
     engine = play(world, plan, 3, trace=True)
     assert_equal(engine, oracle, tolerance)
 
@@ -120,8 +121,8 @@ def test_a_cc2420_clips_draws_by_level_and_wakes_up(scheme, battery, sensor_nois
     channel = HELD | {"peak_power": None, "failure_rate": 10.0}
     world = impaired(sensor_noise, radio, power={"total": "20 mW"}, **channel)
     plan = plan_for(world, scheme)
-    matrix = None if scheme == "rademacher" else lambda seed: plan.weights(seed, 0).toarray()
-    engine, oracle = play(world, plan, 2), Oracle(world, 2, matrix).run()
+    stand_in = None if scheme == "rademacher" else plan
+    engine, oracle = play(world, plan, 2), Oracle(world, 2, stand_in).run()
     assert_equal(engine, oracle, 1e-12 if sensor_noise == "round" else 1e-5)
     assert 0 < engine[-1].metrics["alive_nodes"] == 37 - len(oracle[0].deaths) < 33
 
@@ -140,17 +141,90 @@ def test_nodes_with_their_own_noise_gain_power_limit_and_battery(scheme, sensor_
         values[rng.integers(37, size=5)] = np.nan
     world = impaired(sensor_noise, own=own, **HELD)
     plan = plan_for(world, scheme)
-    matrix = None if scheme == "rademacher" else lambda seed: plan.weights(seed, 0).toarray()
-    engine, oracle = play(world, plan, 3), Oracle(world, 3, matrix).run()
+    stand_in = None if scheme == "rademacher" else plan
+    engine, oracle = play(world, plan, 3), Oracle(world, 3, stand_in).run()
     assert_equal(engine, oracle, 1e-12 if sensor_noise == "round" else 1e-5)
     assert 0 < engine[-1].metrics["alive_nodes"] == 37 - len(oracle[0].deaths) < 33
+
+
+@pytest.mark.parametrize(
+    ("scheme", "changes"),
+    [("rademacher", {}), ("walsh", DRIFT), (HAAR, {"coherence_rounds": 1}), ("some alone", {})],
+)
+def test_pilots_that_align_the_phases(scheme, changes):
+    radio = RADIO | {"battery": 4.3e-7, "round_period": None}
+    sync = {"sync": "pilots", "coherence_rounds": 2, "noise_power": 2e-9, "failure_rate": 15.0}
+    world = impaired(radio=radio, **HELD | sync | changes)
+    if scheme == "some alone":  # the last seven nodes have slots of their own
+        slot_of = np.concatenate([np.arange(30) // 3, np.arange(10, 17)])
+        scheme = Plan(lambda *_: Dense(np.eye(70)[:, slot_of]))
+    plan = plan_for(world, scheme)
+    oracle = Oracle(world, 3, plan).run()
+    engine = play(world, plan, 3)
+    assert_equal(engine, oracle, 1e-5)
+    assert 0 < engine[-1].metrics["alive_nodes"] == 37 - len(oracle[0].deaths) < 37
+    assert engine[0].metrics["sync_energy"] > 0
+
+
+ARRAY = {"antennas": 3, "fading": "rician", "rician_factor": 0.5, "fading_cutoff": 0.4}
+QUADRATURE, PILOTS = {"quadrature": True}, {"sync": "pilots"}
+UNALIGNED = {"sync": "none", "estimation_error": 0.0}
+STALE, CELLS = {"missed_beacon": "stale"}, {"kind": "cells", "cells": 9}
+SENDERS = {"kind": "points", "senders": 3}
+
+
+@pytest.mark.parametrize(
+    ("scheme", "changes"),
+    [
+        ("rademacher", QUADRATURE | STALE),
+        (HAAR, QUADRATURE | ARRAY),
+        (CELLS | {"chips": "none"}, QUADRATURE),
+        ("points", QUADRATURE | STALE),
+        ("points", QUADRATURE | ARRAY | PILOTS),
+        ("walsh", ARRAY | DRIFT | PILOTS),
+        (CELLS, ARRAY | {"fading": "none"}),
+        ("walsh", ARRAY | {"network": {"sensor_noise_variance": 0.1, "sensor_noise": "slot"}}),
+        ("points", ARRAY),
+        ("points", ARRAY | UNALIGNED),
+        ("walsh", UNALIGNED | STALE),
+        (HAAR, ARRAY | UNALIGNED),
+        (CELLS, ARRAY | UNALIGNED | QUADRATURE),
+        (SENDERS, ARRAY | UNALIGNED | STALE),
+        (SENDERS, ARRAY | UNALIGNED | QUADRATURE),
+    ],
+)
+def test_quadrature_and_antennas(scheme, changes):
+    radio = RADIO | {"battery": 2.31017e-7, "round_period": None}
+    if "sync" in changes:  # a battery that empties between two pilots may differ by part of a slot
+        radio |= {"sleep_power": 0.0, "battery": 2.21017e-7}
+    changes = changes | {"sends": "points" if scheme == "points" else "sums"}
+    held = {"coherence_rounds": 2, "noise_power": 2e-9, "failure_rate": 60.0, "resync_interval": 4}
+    positions = np.random.default_rng(0).uniform(-20, 20, (23, 2))
+    world = make_world(23, 6, radio=radio, positions=positions, **HELD | held | changes)
+    plan = plan_for(world, scheme)
+    oracle, engine = Oracle(world, 5, plan).run(), play(world, plan, 5)
+    assert_equal(
+        engine, oracle, 1e-5 if changes.get("sync") == "pilots" or "network" in changes else 1e-12
+    )
+    assert 0 < engine[-1].metrics["alive_nodes"] == 23 - len(oracle[0].deaths) < 23
+
+
+@pytest.mark.parametrize("changes", [QUADRATURE, ARRAY, ARRAY | UNALIGNED])
+def test_the_adc_rounds_each_part_of_each_antennas_sample(changes):
+    world = make_world(23, 6, noise_power=1e-6, adc_bits=3, **changes)
+    plan = plan_for(world, "walsh")
+    exact, played = Oracle(world, 1, plan).run()[0].received, play_one(world, plan)
+    parts = exact.view(float)
+    levels = np.linspace(-1, 1, 8) * np.abs(parts).max()
+    nearest = levels[np.abs(parts[..., None] - levels).argmin(axis=-1)]
+    np.testing.assert_allclose(played.received.view(float), nearest, rtol=1e-9)
 
 
 def test_dense_weights_with_unequal_and_empty_rows():
     matrix = np.random.default_rng(3).standard_normal((70, 37)) * np.linspace(3, 0, 70)[:, None]
     world = impaired(**HELD)
     engine = play(world, Plan(lambda *_: Dense(matrix)), 2)
-    assert_equal(engine, Oracle(world, 2, lambda _: matrix).run(), 1e-12)
+    assert_equal(engine, Oracle(world, 2, Plan(lambda *_: Dense(matrix))).run(), 1e-12)
 
 
 def test_a_process_switches_nodes_off_and_on():
@@ -166,3 +240,13 @@ def test_a_process_switches_nodes_off_and_on():
     world = impaired(**HELD)
     engine = play(world, rounds=3, processes=[interrupt])
     assert_equal(engine, Oracle(world, 3, is_off=is_off).run(), 1e-12)
+
+
+@pytest.mark.parametrize("missed_beacon", ["silent", "stale"])
+@pytest.mark.parametrize(("scheme", "every"), [("points", 1), ("points", 2), ("walsh", 3)])
+def test_nodes_sleep_through_skipped_rounds_and_the_turns_of_others(scheme, every, missed_beacon):
+    radio = RADIO | {"round_period": 20 * SLOT, "battery": 0.51017e-7}
+    channel = HELD | {"missed_beacon": missed_beacon, "beacon_miss_probability": 0.4}
+    world = make_world(37, 8, radio=radio, every=every, **channel)
+    plan = plan_for(world, scheme)
+    assert_equal(play(world, plan, 7), Oracle(world, 7, plan).run(), 1e-12)

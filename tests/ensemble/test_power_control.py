@@ -107,6 +107,7 @@ def test_a_users_policy_sets_each_nodes_power():
         ({"kind": "mean", "control": lambda up: [1.0]}, INDEPENDENT, "for each of the 20 nodes"),
         ({"kind": "mean", "control": "optimum"}, INDEPENDENT, 'control: .* did you mean "optimal"'),
         ({"kind": "tdma", "control": "full"}, INDEPENDENT, "control is for analog schemes"),
+        ({"kind": "tdma", "coherence_rounds": 5}, INDEPENDENT, "coherence_rounds is for analog"),
         ("mean", "terrain", "set field.offset"),
     ],
 )

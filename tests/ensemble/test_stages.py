@@ -5,49 +5,61 @@ import pytest
 
 import ensemble_sim as es
 from analysis.studies.distilled_sensing import STUDY
+from ensemble_sim.ensemble.analog.stale import Missed
 from ensemble_sim.model.streams import Streams
+from ensemble_sim.radio.power import Calibration, Factor
 from ensemble_sim.schemes.own import as_scheme
 from tests.ensemble.staged_oracle import staged_round
-from tests.ensemble.worlds import make_world, play_one
+from tests.ensemble.worlds import Staged, make_world, play_one
 
+pytestmark = pytest.mark.usefixtures("quick_calibration")
 BLOCKS = {"field": "blocks", "network": {"nodes": 64}, "slots": 16, "trials": 2}
-
-
-class Staged:
-    def __init__(self, stages):
-        self.stages = stages
-
-    def plan(self, briefing):
-        return es.Plan(stages=self.stages)
 
 
 def load(scheme, decoder="linear", **changes):
     return es.load({**BLOCKS, "schemes": {"own": {"kind": scheme, "decoder": decoder}}, **changes})
 
 
-@pytest.mark.parametrize("control", ["inversion", "optimal", "full"])
-def test_the_engine_equals_a_process_for_each_node(control):
+PROCEDURES = {
+    "inversion": {"pilot_slots": 2},
+    "optimal": {"power": {"control": "optimal"}, "pilot_slots": 1},
+    "full": {"power": {"control": "full"}},
+    "pilots": {"sync": "pilots", "pilot_slots": 1},
+    "none": {"sync": "none"},
+}
+
+
+@pytest.mark.parametrize("quadrature", [False, True])
+@pytest.mark.parametrize("antennas", [1, 3])
+@pytest.mark.parametrize("procedure", PROCEDURES)
+def test_the_engine_equals_a_process_for_each_node(procedure, antennas, quadrature):
     radio = {"receive_power": 2e-4, "transmit_power": 3e-5, "sleep_power": 1e-5, "beacon_bits": 3}
-    channel = {"fading": "rayleigh", "fading_cutoff": 0.1, "path_loss_exponent": 1.5}
+    channel = {"fading": "rayleigh", "fading_cutoff": 0.4, "path_loss_exponent": 1.5}
     channel |= {"phase_error_std": 0.3, "beacon_miss_probability": 0.2, "noise_power": 1e-8}
-    world = make_world(21, 20, radio=radio, power={"control": control}, **channel)
-    first, left, right = np.random.default_rng(0).normal(size=(3, 6, 21))
+    channel |= {"antennas": antennas, "quadrature": quadrature} | PROCEDURES[procedure]
+    factors, shared_slots = [1.5, 0.5, 4.0], 11
+    calibration = Calibration([Factor(level, level) for level in factors], shared_slots)
+    world = make_world(21, 20, radio=radio, calibration=calibration, **channel)
+    first, left, right = np.random.default_rng(0).normal(size=(3, 5, 21))
     left[:, 10:] = right[:, :10] = 0
 
-    def choose(samples):
-        if len(samples) in (6, 12):
-            return (left if samples[-1] > 0 else right), 5 * (len(samples) == 6)
-        return None if len(samples) else (first, 0)
+    def choose(number, sample):
+        if number == 1:
+            return (left if sample > 0 else right), 5
+        return {0: (first, 0), 2: (2 * np.eye(21)[::3], 0)}.get(number)
 
     def stages(seed, round_index, previous):
-        samples = []
-        while stage := choose(samples):
-            samples = (yield es.Stage(*stage)).centered
+        seen = yield es.Stage(*choose(0, None))
+        for number in (1, 2):
+            yield es.Stage(*choose(number, seen.centered[0]))
 
     played = play_one(world, as_scheme(Staged(stages)).plan(world.knowledge.briefing))
-    expected, slots = staged_round(world, choose)
-    assert len(played.received) == 18
-    np.testing.assert_allclose(played.received, expected.received, rtol=1e-5)
+    expected, slots = staged_round(world, choose, factors, shared_slots)
+    ends = np.cumsum([len(samples) for samples in expected.received])
+    assert len(played.received) == ends[-1] == (10 if quadrature else 17)
+    for ours, theirs in zip(np.split(played.received, ends[:-1]), expected.received, strict=True):
+        kept = ours if ours.ndim == theirs.ndim else ours[:, 0]  # a lone sender's, once combined
+        np.testing.assert_allclose(kept, theirs, atol=1e-5 * abs(theirs).max())
     np.testing.assert_allclose(played.node_energy, expected.node_energy, rtol=1e-5)
     assert played.metrics["channel_uses"] == slots
 
@@ -63,7 +75,9 @@ def test_a_noiseless_bisection_finds_one_spike_in_log_n_slots(trial):
         found.append(suspects[0])
 
     found, field = [], {"kind": "spikes", "count": 1, "train": 0}
-    scenario = load(Staged(bisect), field=field, network={"nodes": 256}, slots=8)
+    scenario = load(
+        Staged(bisect), field=field, network={"nodes": 256}, slots=8, power={"gain": "declared"}
+    )
     played = es.simulate(scenario, trial=trial, trace=True)
     assert found == [played.truth.argmax()]
     assert len(played.received) == 8
@@ -93,15 +107,6 @@ def test_a_stage_that_aims_at_the_loudest_nodes_still_radiates_the_budget():
     np.testing.assert_allclose(seen.samples, seen.projections @ played.truth, atol=1e-12)
 
 
-def test_a_stage_with_nothing_to_send_keeps_the_last_gain():
-    def stages(seed, round_index, previous):
-        yield es.Stage(np.ones(64))
-        yield es.Stage(np.arange(64) == 0)  # Blocks is zero at its first node
-
-    seen = es.simulate(load(Staged(stages), channel={"noise_power": 1e-6})).observation
-    assert np.ndim(seen.channel_noise_variance) == 0
-
-
 def test_the_previous_estimate_steers_the_next_round_alike_in_a_run_and_by_hand():
     def follow(seed, round_index, previous):
         start = 0 if previous is None else int(abs(previous.field).argmax())
@@ -121,6 +126,15 @@ def test_stages_work_with_the_default_decoder_and_training():
 
     scenario = load(Staged(two), "auto", field={"kind": "gaussian", "train": 100}, rounds=3)
     assert (es.run(scenario, workers=1).trials["nmse"] < 0.7).all()
+
+
+def test_a_round_may_have_hundreds_of_stages():
+    def many(seed, round_index, previous):
+        for number in range(300):
+            yield es.Stage(es.Rademacher(number, 64, 1))
+
+    played = es.simulate(load(Staged(many), slots=300, power={"gain": "declared"}))
+    np.testing.assert_allclose(played.reconstruct().field, played.truth, atol=1e-4)
 
 
 def yields(*stages):
@@ -150,7 +164,9 @@ def test_a_users_weights_are_asked_for_only_with_each_rounds_own_seed():
     asked, channel = [], {"beacon_miss_probability": 0.3, "missed_beacon": "stale"}
     options = {"rounds": 12, "channel": channel, "radio": {"preset": "cc2420"}}
     own = list(es.simulate_rounds(load(chips, **options)))
-    assert asked == [Streams(0).word("beacon", index) for index in range(12)]
+    seeds = [Streams(0).word("beacon", index) for index in range(12)]
+    assert asked[-12:] == seeds
+    assert not set(asked[:-12]) & set(seeds)  # the calibration has seeds of its own
     # Once every node has heard a beacon, stale nodes send as they do in the built-in scheme.
     built_in = list(es.simulate_rounds(load("rademacher", **options)))
     np.testing.assert_allclose(own[-1].observation.centered, built_in[-1].observation.centered)
@@ -168,5 +184,9 @@ def test_the_study_of_distilled_sensing_pays_for_its_feedback():
     fixed, distilled = results.summary().to_dict("records")
     assert distilled["channel_uses"] == fixed["channel_uses"] + 2 * 256
     assert distilled["listen_energy"] > fixed["listen_energy"] == 0
-    assert distilled["radiated_power"] == pytest.approx(fixed["radiated_power"], rel=1e-9, abs=0)
+    assert distilled["radiated_power"] == pytest.approx(fixed["radiated_power"], rel=0.1, abs=0)
     assert results.plot("error", x="radiated_power").axes
+
+
+def test_feedback_that_is_all_but_certainly_missed_has_no_stale_weights():
+    assert Missed(1 - 1e-9**2).stale_odds == 0

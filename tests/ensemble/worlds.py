@@ -10,6 +10,7 @@ from ensemble_sim.ensemble.knowledge import Knowledge
 from ensemble_sim.ensemble.simulation import run_rounds
 from ensemble_sim.ensemble.world import World
 from ensemble_sim.fields.network import Network
+from ensemble_sim.model.protocols import Plan
 from ensemble_sim.model.scene import Deployment, FieldPower, SideInformation
 from ensemble_sim.model.streams import Streams
 from ensemble_sim.radio.channel import Channel
@@ -41,6 +42,9 @@ def make_world(
     radio=None,
     trial=0,
     own=None,
+    calibration=None,
+    every=1,
+    sends="sums",
     **channel,
 ):
     """Nodes 1 m apart on a line that starts at the fusion center, unless placed. `own` holds
@@ -67,6 +71,9 @@ def make_world(
         Radio(**radio or {}),
         slots,
         seed=1,
+        overrides={"every": every},
+        sends=sends,
+        calibrate=calibration and (lambda: calibration),
     )
     power = FieldPower.of([field], known.offset)
     return World(knowledge, lambda: itertools.repeat(field), power, Streams(1, trial))
@@ -86,3 +93,11 @@ def play(world, scheme="rademacher", rounds=1, **options):
 
 def play_one(world, scheme="rademacher", **options):
     return play(world, scheme, **options)[0]
+
+
+class Staged:
+    def __init__(self, stages):
+        self.stages = stages
+
+    def plan(self, briefing):
+        return Plan(stages=self.stages)

@@ -213,11 +213,11 @@ IMAGE = np.random.default_rng(0).random((5, 5))
         ("terrain", 3, True),
         (IMAGE, 1, True),
         (lambda x, y, t: x * t + y, 1, True),
-        (lambda x, y, t: x * t + y, 2, False),
+        (lambda x, y, t: x * t + y, 2, True),
         ({"kind": "terrain", "offset": 500.0}, 1, False),
         ("blocks", 1, False),
         ({"kind": "gaussian", "train": 0}, 1, False),
-        ({"values": np.stack([IMAGE, 2 * IMAGE]), "train": 0}, 1, False),
+        ({"values": np.stack([IMAGE, 2 * IMAGE]), "train": 0}, 1, True),
     ],
 )
 def test_an_offset_that_is_the_scored_mean_says_so(field, trial_rounds, reveals):

@@ -1,5 +1,7 @@
 """A user's own deployment: its positions under each kind of field, and each node's own values."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -178,10 +180,30 @@ def test_a_file_gives_each_nodes_values_in_si_units_and_an_empty_cell_none(tmp_p
     assert not notes
 
 
-def test_a_column_that_is_not_understood_gets_a_note(tmp_path):
-    deployment, (note,) = deployed(tmp_path, "node,x,y,gain,battery (mAh)\na,1,2,3,4\nb,5,6,7,8\n")
-    assert '"gain", "battery (mAh)" not understood' in note
-    assert deployment.gain_db is deployment.battery is None
+@pytest.mark.parametrize(
+    ("heading", "meant"),
+    [
+        ("gain", "gain_db"),
+        ("antennaGain", "gain_db"),
+        ("gian_db", "gain_db"),
+        ("noise_var", "noise_variance"),
+        ("sigma", "noise_variance"),
+        ("max_power", "power"),
+        ("txpower (dBm)", "power"),
+        ("battery (mAh)", "battery"),
+        ("batery", "battery"),
+    ],
+)
+def test_a_near_miss_of_a_known_column_is_refused(heading, meant):
+    with pytest.raises(es.InputError, match=f'"{re.escape(heading)}".*meant for "{meant}"'):
+        as_field("terrain").outline(Network(positions={"x": [1, 5], "y": [2, 6], heading: [3, 4]}))
+
+
+def test_any_other_column_gets_a_note(tmp_path):
+    text = "node,x,y,tower,rain,power source\na,1,2,3,4,mains\nb,5,6,7,8,sun\n"
+    deployment, (note,) = deployed(tmp_path, text)
+    assert '"tower", "rain", "power source" not understood' in note
+    assert deployment.gain_db is deployment.power is None
 
 
 @pytest.mark.parametrize(
@@ -194,6 +216,7 @@ def test_a_column_that_is_not_understood_gets_a_note(tmp_path):
         ("x,y\n1,2\n3,\n", {}, r"no position \(line 3\)"),
         ("id,x,y\na,1,2\nb,3,4\nTotal,4,6\n", {}, "looks like a summary"),
         ("lat,lon\n1,2\n300,4\n", {}, "latitude"),
+        ("lat,lon\n48,2\n0,0\n49,3\n", {}, r"line 3.*GPS"),
         ("1,2\n3,4\n", {}, "position_columns"),
         ("x,y\n1,2\n3,4\n", {"area": [[0, 0], [2, 9]]}, r"number 2 at \(3, 4\) lies outside"),
         ("x,y\n1,2\n3,4\n", {"nodes": 3}, "has 2 nodes"),

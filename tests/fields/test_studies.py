@@ -38,5 +38,5 @@ def test_each_nodes_noise_and_energy_are_what_was_set(tmp_path):
 def test_the_tree_that_ensembles_are_compared_with_has_their_error():
     scenario = ensemble_against_tree.BASE.replace({"network.nodes": 256, "trials": 1})
     tree = ensemble_against_tree.cheapest_tree(scenario, bits=4)
-    found = ensemble_against_tree.round_energies(scenario, {"tree": tree})
-    assert found["mse"].tolist() == pytest.approx([90.0**2] * 2, rel=0.1)
+    found = ensemble_against_tree.round_costs(scenario, {"tree": tree})
+    assert found["map_mse"].tolist() == pytest.approx([90.0**2] * 2, rel=0.1)

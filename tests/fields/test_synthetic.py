@@ -71,7 +71,9 @@ def test_spikes_have_their_count_and_heights_and_leave_training_undrawn():
 
 @pytest.mark.parametrize("kind", ["spikes", "hotspots", "gaussian"])
 def test_trials_with_the_same_nodes_share_their_training_but_not_their_rounds(kind):
-    scenes = stage({"kind": kind, "train": 30}, nodes=40, layout="random", placement_seed=1)
+    scenes = stage(
+        {"kind": kind, "train": 30}, trial_rounds=30, nodes=40, layout="random", placement_seed=1
+    )
     later, first = scenes(5), scenes(0)
     assert later.deployment is first.deployment
     assert later.known.training is first.known.training
@@ -148,7 +150,7 @@ def test_many_scattered_nodes_differ_as_matern_says_within_3_percent(length, smo
     if clustered:
         positions = positions[rng.integers(6, size=nodes)] + rng.normal(0, 2, (nodes, 2))
     positions[0] = positions[1]
-    sampler = matern_sampler(Layout(positions), (100, 100), *bells(length, smoothness))
+    sampler = matern_sampler(Layout(positions), (100, 100), length, smoothness)
     root = np.array(list(itertools.islice(sampler(UnitDraws(nodes)), nodes)))
     assert np.square(root[:, 0] - root[:, 1]).sum() < 1e-5
     assert np.square(root).sum(axis=0).mean() == pytest.approx(1, rel=0.03)
@@ -160,9 +162,14 @@ def test_many_scattered_nodes_differ_as_matern_says_within_3_percent(length, smo
 
 def test_gaussian_rounds_are_correlated_and_side_information_comes_from_training():
     field = {"kind": "gaussian", "mean": 290.0, "length": 5.0, "time_correlation": 0.8}
-    known = stage(field, nodes=36)(0).known
+    known = stage(field, trial_rounds=100, nodes=36)(0).known
     past = known.training.snapshots
-    assert np.mean((past[1:] - 290) * (past[:-1] - 290)) == pytest.approx(0.8, abs=0.03)
+    products, within_a_run = (
+        (past[1:] - 290) * (past[:-1] - 290),
+        np.diff(known.training.times) == 1,
+    )
+    assert products[within_a_run].mean() == pytest.approx(0.8, abs=0.03)
+    assert products[~within_a_run].mean() == pytest.approx(0.0, abs=0.05)
     np.testing.assert_allclose(known.offset, past.mean(axis=0))
     np.testing.assert_allclose(known.mean_square, past.var(axis=0))
 

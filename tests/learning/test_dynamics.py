@@ -5,6 +5,7 @@ import ensemble_sim as es
 from ensemble_sim.core.operators.projection import Dense
 from ensemble_sim.learning.priors.dynamics import learned_dynamics
 from ensemble_sim.learning.priors.gaussian import gaussian_prior
+from ensemble_sim.learning.weights.budget import EnergyBudget
 from ensemble_sim.learning.weights.tracking import tracking_weights
 from ensemble_sim.model.training import Training
 from ensemble_sim.recovery.trained.kalman import Kalman
@@ -71,7 +72,7 @@ def test_a_faulty_reading_does_not_spoil_the_transition():
 @pytest.mark.parametrize("sets", [1, 2, 4])
 def test_a_short_cycle_on_a_slow_field_keeps_to_the_strongest_patterns(sets):
     training, test = split(smooth_series(1100, 24, correlation=0.999, length=2.0), 100)
-    cycle = tracking_weights(training, 2, sets, np.ones(24), 0.0, np.inf)
+    cycle = tracking_weights(training, 2, sets, EnergyBudget(np.ones(24), 0.0, np.inf))
     leading = gaussian_prior(training).components[: 2 * sets].reshape(cycle.shape)
     designed, plain = (
         mse(play(Kalman(), test, lambda t, rows=rows: Dense(rows[t % sets]), training), test)
@@ -82,7 +83,7 @@ def test_a_short_cycle_on_a_slow_field_keeps_to_the_strongest_patterns(sets):
 
 def test_a_long_cycle_beats_random_chips_on_a_slow_field():
     training, test = split(smooth_series(1100, 24, correlation=0.999, length=2.0), 100)
-    cycle = tracking_weights(training, 2, 16, np.ones(24), 0.0, np.inf)
+    cycle = tracking_weights(training, 2, 16, EnergyBudget(np.ones(24), 0.0, np.inf))
     designed, chips = (
         mse(play(Kalman(), test, weights, training), test)
         for weights in (lambda t: Dense(cycle[t % 16]), lambda t: es.Rademacher(t, 24, 2))
@@ -106,7 +107,7 @@ def test_a_growing_series_gives_stable_dynamics():
 def test_a_cycle_beats_fixed_components_at_equal_energy(snr):
     training, test = split(smooth_series(800, 24, correlation=0.95, length=2.0), 200)
     prior = gaussian_prior(training)
-    cycle = tracking_weights(training, 2, 4, prior.node_variances, 0.0, snr)
+    cycle = tracking_weights(training, 2, 4, EnergyBudget(prior.node_variances, 0.0, snr))
     assert (np.square(cycle) @ prior.node_variances).mean(axis=1) == pytest.approx(1)
     fixed = prior.components[:2]
     fixed = fixed / np.sqrt(np.square(fixed) @ prior.node_variances)[:, None]
@@ -120,12 +121,14 @@ def test_a_cycle_beats_fixed_components_at_equal_energy(snr):
 def test_without_memory_every_set_spans_the_principal_components():
     training = Training.of(smooth_series(2000, 12), sequential=False)
     leading = gaussian_prior(training).components[:3]
-    for rows in tracking_weights(training, 3, 2, np.ones(12), 0.0, np.inf):
+    for rows in tracking_weights(training, 3, 2, EnergyBudget(np.ones(12), 0.0, np.inf)):
         assert np.linalg.svd(rows @ leading.T)[1] == pytest.approx(1, abs=1e-3)
 
 
 @pytest.mark.parametrize(("count", "rows"), [(2, 1), (4, 3), (50, 5)])
 def test_rows_stop_at_the_rank(count, rows):
-    cycle = tracking_weights(Training.of(smooth_series(count, 8)), 5, 3, np.ones(8), 0.1, 10.0)
+    cycle = tracking_weights(
+        Training.of(smooth_series(count, 8)), 5, 3, EnergyBudget(np.ones(8), 0.1, 10.0)
+    )
     assert cycle.shape == (3, rows, 8)
     assert np.isfinite(cycle).all()

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.gaussians import joint_whitener, whitener
-from ensemble_sim.learning.priors import gaussian
 from ensemble_sim.learning.priors.gaussian import fit_gaussian, gaussian_prior
 from ensemble_sim.model.training import Training
 from tests.learning.known_fields import dense, line_covariance, smooth_series
@@ -35,11 +34,10 @@ def test_variances_hold_for_new_snapshots():
     assert prior.residual.mean() == pytest.approx(1, abs=0.1)
 
 
-def test_the_rank_limit_keeps_the_leading_components(monkeypatch):
+def test_the_rank_limit_keeps_the_leading_components():
     snapshots = smooth_series(300, 120)
     exact = fit_gaussian(snapshots)
-    monkeypatch.setattr(gaussian, "MAX_RANK", 40)
-    limited = fit_gaussian(snapshots)
+    limited = fit_gaussian(snapshots, rank=40)
     assert len(limited.components) == 40
     assert np.abs((exact.components[:10] * limited.components[:10]).sum(axis=1)).min() > 0.999
     assert limited.node_variances.sum() == pytest.approx(exact.node_variances.sum(), rel=0.02)
@@ -58,7 +56,7 @@ def test_gaps_are_filled_from_the_other_nodes():
     truth = 290 + smooth_series(400, 40)
     missing = np.random.default_rng(1).random(truth.shape) < 0.1
     missing[:250, 7] = True
-    prior = fit_gaussian(np.where(missing, np.nan, truth), sequential=False)
+    prior = fit_gaussian(np.where(missing, np.nan, truth))
     assert np.array_equal(prior.filled[~missing], truth[~missing])
     assert np.mean((prior.filled - truth)[missing] ** 2) < 0.01  # the node's mean would give 1
     assert prior.gap_rates == pytest.approx(missing.mean(axis=0))
@@ -99,7 +97,7 @@ def test_any_small_set_gives_a_sound_prior(count, nodes, rank, gaps, exponent):
 )
 def test_unusable_snapshots_are_refused(snapshots, words):
     with pytest.raises(InputError, match=words):
-        fit_gaussian(np.array(snapshots))
+        gaussian_prior(Training.of(np.array(snapshots)))
 
 
 def test_the_fit_is_remembered():

@@ -82,3 +82,10 @@ def test_unusable_files_are_explained(tmp_path, write, message):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(es.InputError, match=r"cannot read .*absent\.npz"):
         load_weights(tmp_path / "absent.npz")
+
+
+def test_the_weights_of_release_0_2_open():
+    fitted = es.UCA.load(VERSION_1.with_name("weights-release-0.2.npz"))
+    written = [[0.3799415, -0.34329469, 0.8589489], [0.92498962, 0.13476122, -0.3552937]]
+    np.testing.assert_allclose(fitted.weights, written, atol=1e-7)
+    assert (fitted.kernel_width, fitted.settings.noise_std) == (np.inf, 0.05)

@@ -5,8 +5,6 @@ import pandas as pd
 import pytest
 
 import ensemble_sim as es
-from ensemble_sim.plots.canvas import Canvas
-from ensemble_sim.plots.curves import curves
 from tests.small import small
 
 GRID = {"sweep.slots": [8, 16, 24], "sweep.power.total": ["-80 dBm", "-60 dBm"], "goal.mse": 4.5}
@@ -87,11 +85,9 @@ def test_a_band_is_the_tables_interval_even_far_below_the_mean():
 
 
 def test_a_band_that_reaches_zero_runs_off_a_logarithmic_axis():
-    table = pd.DataFrame({"scheme": "a", "x": [1, 2], "y": [1, 1e-3], "y_low": [0.01, 0]})
-    canvas, panels = Canvas(schemes=["a"]), [("", table.assign(y_high=[2, np.inf]))]
-    with canvas.drawing() as figure:
-        curves(canvas, panels, "x", ["y"], {"x": "x", "y": "y"}, {"x": "linear", "y": "log"})
-    (axes,) = figure.axes
+    results = es.run(small({"trials": 2, "sweep.slots": [8, 16], "schemes.points": None}))
+    results._summary[["mse", "mse_low", "mse_high"]] = [[1, 0.01, 2], [1e-3, 0, np.inf]]
+    (axes,) = results.plot("error").axes
     (first, second), (bottom, top) = band_of(axes), axes.get_ylim()
     assert first.tolist() == [0.01, 2]
     assert second[0] < bottom < 1e-3
@@ -104,3 +100,29 @@ def test_the_band_over_time_is_each_rounds_interval():
     for y in ("mse", "converged"):
         band = band_of(results.plot("time", y=y).axes[0])
         assert band[0] == pytest.approx(first_rounds[[f"{y}_low", f"{y}_high"]].tolist())
+
+
+def test_a_sweep_of_grids_is_drawn_and_fitted_against_their_nodes():
+    grids = {"field": "terrain", "sweep.network.grid": [[2, 3], [4, 6], [10, 10]], "trials": 2}
+    results = es.run(small(grids | {"sweep.slots": [4, 5]}))
+    axes = results.plot("error").axes[0]
+    assert (axes.get_xlabel(), axes.lines[0].get_xdata().tolist()) == ("nodes", [6, 24, 100])
+    ticks = results.plot("heatmap").axes[0].get_xticklabels()
+    assert [tick.get_text() for tick in ticks] == ["6", "24", "100"]
+    assert results.slopes().equals(results.slopes(x="nodes"))
+    turned = es.run(small(grids | {"sweep.network.grid": [[2, 8], [4, 4]]}))
+    assert turned.plot("error").axes[0].get_xlabel() == "grid"
+
+
+def test_lines_of_theory_differ_in_color_and_in_dashes(swept):
+    lines = swept.plot("error", theory={"a": 1, "b": 2, "c": 3}).axes[0].lines
+    assert len({line.get_color() for line in lines}) == 5
+    assert len({line.get_linestyle() for line in lines[2:]}) == 3
+
+
+def test_the_map_of_energy_shows_the_senders_though_nearly_all_of_it_is_sleep():
+    radio = {"preset": "nrf52840", "round_period": "1 h"}
+    changes = {"field.kind": "terrain", "radio": radio, "rounds": 2, "trials": 1}
+    figure = es.run(small(changes | {"schemes.chips": None}), workers=1).plot("topology")
+    nodes = figure.axes[0].collections[0]
+    assert np.ptp(nodes.norm(nodes.get_array())) == pytest.approx(1)

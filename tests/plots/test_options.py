@@ -90,6 +90,7 @@ def test_everything_fits_one_column(swept, kind):
 
 def test_a_searchs_panels_are_stacked_in_one_column_and_their_slopes_hold_in_dbm():
     search = {"sweep.network.nodes": [32, 64, 128], "search.target_mse": 0.01, "trials": 6}
+    search["metric"] = "mse"
     scenario = small(search | {"slots": 128, "schemes": {"walsh": {"kind": "walsh"}}})
     results = es.run(scenario.replace({"schemes.walsh.decoder": "linear"}), workers=1)
     figure = results.plot(figsize=(3.5, 6), power_unit="dBm")
@@ -174,13 +175,14 @@ def test_a_recording_shows_its_dates(tmp_path):
     assert results.plot("time", x="round").axes[0].lines[0].get_xdata().tolist() == [0, 1, 2, 3]
 
 
-def test_fields_shows_any_round_of_any_trial(tmp_path):
+def test_fields_shows_any_round_of_any_trial_as_it_was_scored(tmp_path):
     changes = {"field": {"kind": "gaussian", "train": 0}, "network.grid": [8, 8], "rounds": 3}
+    changes |= {"smoothing_lag": 1, "schemes": {"points": "points"}}
     es.run(small(changes | {"sweep.slots": [8, 24]}), out=tmp_path, workers=1, figures=False)
     results = es.open_results(tmp_path)
     where = {"slots": 8, "scheme": "points"}
-    figure = results.plot("fields", round=-1, trial=2, where=where, show="error")
-    row = results.rounds.query("slots == 8 and scheme == 'points' and trial == 2 and round == 2")
+    figure = results.plot("fields", round=-2, trial=2, where=where, show="error")
+    row = results.rounds.query("slots == 8 and scheme == 'points' and trial == 2 and round == 1")
     assert (figure.axes[0].images[0].get_array() ** 2).mean() == pytest.approx(row["mse"].item())
 
     results.rounds["mse"] *= 1.01

@@ -4,12 +4,13 @@ import math
 from pathlib import Path
 
 import nbformat
+import numpy as np
 import pytest
 from nbclient import NotebookClient
 
 import ensemble_sim as es
 from ensemble_sim.study.results import report
-from ensemble_sim.study.results.units import with_prefix
+from ensemble_sim.study.results.units import quantity, with_prefix
 from tests.small import small
 
 ROOT = str(Path(__file__).parents[2])
@@ -27,6 +28,11 @@ def test_energy_has_a_prefix(joules, text):
     assert with_prefix(joules, "J") == text
 
 
+@pytest.mark.parametrize(("joules", "text"), [(0.9999, "1 J"), (0.9994, "999 mJ")])
+def test_a_design_is_rounded_before_it_gets_its_prefix(joules, text):
+    assert quantity([joules], "J") == text
+
+
 def test_the_table_names_the_winner_and_its_factor():
     twin = {"kind": "points", "decoder": "linear"}
     changes = {"field.kind": "terrain", "trials": 8, "schemes.twin": twin}
@@ -42,8 +48,17 @@ def test_the_table_names_the_winner_and_its_factor():
 def test_equal_schemes_are_not_told_apart_and_one_trial_decides_nothing():
     same = {"schemes.chips": {"kind": "points", "decoder": "linear"}}
     assert set(means(same).cells["mse vs. best"]) == {"not told apart"}
-    assert "cannot be told apart" in means(same).remarks[0]
+    assert means(same).remarks[0] == "chips and points share the lowest mse."
     assert "too few trials" in means({"trials": 1}).remarks[0]
+
+
+def test_a_lifetime_that_the_rounds_cut_short_is_marked_as_a_lower_bound():
+    days = {"rounds": 3, "radio.round_period": "1 day"}
+    outlived, missed = means(days | {"goal.mse": 1e6}), means(days | {"goal.mse": 1e-9})
+    assert set(outlived.cells["lifetime"]) == {"≥ 3 days"}
+    assert set(missed.cells["lifetime"]) == {"0 s"}
+    assert "marked ≥" in outlived.remarks[0]
+    assert "marked ≥" not in " ".join(missed.remarks)
 
 
 def test_a_metric_for_which_higher_is_better_ranks_the_other_way():
@@ -77,7 +92,8 @@ def test_users_names_stay_text_in_a_notebook():
         assert "<b>x" not in shown._repr_html_()
 
 
-def test_a_notebook_shows_tables_a_bar_and_each_figure_once():
+def test_a_notebook_shows_tables_a_bar_and_each_figure_once(monkeypatch):
+    monkeypatch.delenv("MPLBACKEND", raising=False)  # or the kernel would not draw inline
     cells = [
         "import ensemble_sim as es\nfrom tests.small import small\nscenario = small()\nscenario",
         "results = es.run(scenario, progress=True, workers=1)\nresults",
@@ -95,3 +111,40 @@ def test_a_notebook_shows_tables_a_bar_and_each_figure_once():
     assert [shown["text/plain"] for shown in run[:-1]] == ["8 of 8 trials"]
     assert "mse vs. best" in run[-1]["text/html"]
     assert [["image/png" in shown for shown in cell] for cell in figures] == [[True]] * 3
+
+
+def verdict_on(errors, recording=False):
+    """The sentence for two schemes, a and b, whose errors in each trial or round are given."""
+    count = len(errors["a"])
+    values = np.random.default_rng(0).normal(size=(count, 64))
+    size = {"field": {"values": values, "shape": [8, 8], "train": 0}, "network": {}, "trials": 1}
+    schemes = {name: {"kind": "points", "decoder": "linear"} for name in errors}
+    results = es.run(small((size if recording else {"trials": count}) | {"schemes": schemes}))
+    if recording:
+        results.rounds["mse"] = np.concatenate(list(errors.values()))
+    results.trials["mse"] = np.reshape(list(errors.values()), (len(results.trials), -1)).mean(1)
+    return next(report.sections(results)).remarks[0]
+
+
+def test_a_scheme_that_is_always_far_lower_wins_though_the_other_has_bursts():
+    low = np.random.default_rng(1).uniform(1, 2, 60)
+    high = low * np.where((np.arange(60) > 20) & (np.arange(60) < 26), 1000, 10)
+    assert verdict_on({"a": low, "b": high}, recording=True).endswith("times lower than b.")
+
+
+@pytest.mark.parametrize(
+    "errors",
+    [
+        {"a": np.arange(1.0, 21), "b": np.arange(1.0, 21) * (1 + 1e-9)},
+        {"a": np.full(20, 1e-30), "b": np.full(20, 3e-16)},
+        {"a": np.full(20, 1e-6), "b": np.append(np.full(18, 1e-6), [1.0, 1.0])},
+    ],
+    ids=["the last digits", "two exact recoveries", "rare failures"],
+)
+def test_rounding_and_luck_win_nothing(errors):
+    assert verdict_on(errors).endswith("cannot be told apart from b.")
+
+
+def test_an_exact_recovery_wins_by_a_difference_and_not_by_a_factor():
+    errors = {"a": np.full(4, 1e-30), "b": np.array([1.9, 2, 2, 2.1])}
+    assert verdict_on(errors) == "a has the lowest mse, 2 lower than b."

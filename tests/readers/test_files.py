@@ -228,7 +228,7 @@ def test_no_pickle_is_loaded(tmp_path, monkeypatch):
     (tmp_path / "a.pkl").write_bytes(pickle.dumps(VALUES))
     for name in ("load", "loads"):
         monkeypatch.setattr(pickle, name, lambda *_, **__: pytest.fail("a pickle was loaded"))
-    for name, message in (("a.npy", "objects"), ("a.npz", "objects"), ("a.pkl", "pickle format")):
+    for name, message in (("a.npy", "objects"), ("a.npz", "objects"), ("a.pkl", "formats")):
         with pytest.raises(InputError, match=message):
             read_field(tmp_path / name)
 
@@ -237,7 +237,7 @@ def test_wrong_kinds_of_file(tmp_path):
     (tmp_path / "page.nc").write_text("<html>Not found</html>")
     with zipfile.ZipFile(tmp_path / "book.xlsx", "w") as book:
         book.writestr("xl/workbook.xml", "")
-    messages = {"page.nc": "not a NetCDF", "book.xlsx": "not Excel", "no.nc": "exists"}
+    messages = {"page.nc": "HTML format", "book.xlsx": "not Excel", "no.nc": "exists"}
     for name, message in messages.items():
         with pytest.raises(InputError, match=message):
             read_field(tmp_path / name)

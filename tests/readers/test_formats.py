@@ -12,7 +12,8 @@ import scipy.io
 import xarray as xr
 
 from ensemble_sim import InputError, read_field
-from ensemble_sim.readers.tables import files
+from ensemble_sim.fields.network import Network
+from ensemble_sim.readers import formats
 
 MOTES = [[20.5, 21.5, 22.5], [21, 22, 23]]
 SAVERS = {
@@ -58,7 +59,7 @@ def test_a_workbook_with_several_sheets(shipped):
 
 def test_the_size_limit_counts_unpacked_text(shipped, monkeypatch):
     pd.DataFrame(np.zeros((1000, 3))).to_csv("zeros.csv.gz", index=False)
-    monkeypatch.setattr(files, "MAX_TABLE_BYTES", 1000)
+    monkeypatch.setattr(formats, "MAX_TABLE_BYTES", 1000)
     with pytest.raises(InputError, match="past the limit"):
         shipped("zeros.csv.gz")
 
@@ -126,19 +127,17 @@ def test_a_missing_library_names_the_extra(tmp_path, monkeypatch, name, start, l
 
 
 @pytest.mark.parametrize(
-    ("name", "start", "called"),
+    ("name", "start", "message"),
     [
-        ("a.grib2", b"GRIB\0\0", "GRIB"),
-        ("a.mat", b"MATLAB 7.3 MAT-file", "MATLAB 7.3"),
-        ("a.rds", b"\x1f\x8b\x08\0", "R data"),
-        ("a.tar.gz", b"\x1f\x8b\x08\0", "tar"),
-        ("a.db", b"SQLite format 3\0", "SQLite"),
-        ("a.txt", b'[\n {"t": 1}]', "JSON"),
+        ("a.grib2", b"GRIB\0\0", "nor in one of the formats"),
+        ("a.rds", b"\x1f\x8b\x08\0", "nor in one of the formats"),
+        ("a.db", b"SQLite format 3\0", "nor in one of the formats"),
+        ("a.txt", b'[\n {"t": 1}]', "JSON format, which is not read"),
     ],
 )
-def test_a_format_that_is_not_read_is_named(tmp_path, name, start, called):
+def test_a_format_that_is_not_read_is_refused(tmp_path, name, start, message):
     (tmp_path / name).write_bytes(start)
-    with pytest.raises(InputError, match=f"in the {called}.*which is not read"):
+    with pytest.raises(InputError, match=message):
         read_field(tmp_path / name)
 
 
@@ -211,3 +210,38 @@ def test_unset_times_are_never_averaged(tmp_path, times, time):
     path = write_netcdf(tmp_path / "a.nc", np.eye(2), times, time)
     with pytest.raises(InputError, match="unset"):
         read_field(path, duplicates="mean")
+
+
+def test_positions_come_from_the_sheet_that_has_their_columns(shipped):
+    located = pd.read_csv("positions.csv").set_axis(["code", "E_UTM", "N_UTM"], axis=1)
+    with pd.ExcelWriter("book.xlsx") as book:
+        pd.read_csv("three_motes.csv").to_excel(book, sheet_name="readings", index=False)
+        located.to_excel(book, sheet_name="sites", index=False)
+    named = {"station": "code", "x": "E_UTM", "y": "N_UTM"}
+    field = shipped("book.xlsx", sheet=1, positions="book.xlsx", position_columns=named)
+    assert (field.values.tolist(), field.positions[2].tolist()) == (MOTES, [0, 20])
+
+
+@pytest.mark.parametrize("levels", [["time", "mote"], ["mote", "time"]])
+def test_a_merged_cell_fills_its_range_but_a_title_stays_one(shipped, levels):
+    frame = pd.read_csv("three_motes.csv", parse_dates=["time"]).set_index(levels).sort_index()
+    with pd.ExcelWriter("book.xlsx") as book:
+        frame.to_excel(book, sheet_name="a", startrow=1)
+        for row, text in ((1, "Air temperature"), (9, "Source: a logger")):
+            book.sheets["a"].cell(row, 1, text)
+            book.sheets["a"].merge_cells(f"A{row}:C{row}")
+    assert shipped("book.xlsx").values.tolist() == MOTES
+
+
+def test_oversized_input_is_refused_before_it_is_loaded(shipped):
+    with pd.ExcelWriter("book.xlsx") as book:
+        pd.read_csv("three_motes.csv").to_excel(book, sheet_name="a")
+        book.sheets["a"]["XFD1000000"] = 1
+    with pytest.raises(InputError, match="past the limit"):
+        shipped("book.xlsx")
+    rows = np.broadcast_to(0.0, (10**9, 2))
+    with pytest.raises(ValueError, match="more nodes than the limit"):
+        Network(positions=rows)
+    for keys in ({"positions": rows}, {"interval": 1e300}, {"zone_offsets": {"A": 1e30}}):
+        with pytest.raises(InputError, match=next(iter(keys))):
+            shipped("three_motes.csv", **keys)

@@ -11,7 +11,7 @@ import pytest
 import xarray as xr
 
 import ensemble_sim as es
-from ensemble_sim.readers.keys import ReadArguments, ReadKeys
+from ensemble_sim.readers.keys import ReadKeys
 
 RANDOM = np.random.default_rng(0)
 VALUES = RANDOM.normal(size=(60, 2)) @ RANDOM.normal(size=(2, 20))
@@ -128,10 +128,9 @@ def test_stored_trials_are_resumed_only_for_the_same_values(make, tmp_path):
         run(VALUES + 1)
 
 
-def test_help_and_the_type_hints_name_every_key():
+def test_help_names_every_key():
     described = re.findall(r"^\s+(\w+) : ", pydoc.plain(pydoc.render_doc(es.read_field)), re.M)
     assert described == ["path", *ReadKeys.model_fields]
-    assert list(ReadArguments.__annotations__) == list(ReadKeys.model_fields)
 
 
 def test_a_run_with_no_file_loads_no_reader_library(tmp_path):
@@ -148,3 +147,17 @@ def test_a_run_with_no_file_loads_no_reader_library(tmp_path):
     assert "ensemble_sim.study.run" in loaded
     heavy = {"xarray", "cf_xarray", "netCDF4", "pyproj", "rasterio", "python_calamine"}
     assert not loaded & {*heavy, "pyarrow.parquet", "scipy.io"}
+
+
+def test_rows_with_no_times_keep_their_distance_across_empty_ones():
+    values = VALUES[:8].copy()
+    values[3:6] = np.nan
+    assert es.read_field(values, positions=POSITIONS).times.tolist() == [0, 1, 2, 6, 7]
+    assert es.read_field(VALUES, positions=POSITIONS).times is None
+
+    seen = []
+    scheme = {"kind": "points", "decoder": lambda heard: seen.append(heard.time) or heard.offset}
+    field = {"values": values, "positions": POSITIONS, "train": 0}
+    with pytest.warns(UserWarning, match="snapshots with no data: 3 dropped"):
+        es.run({**STUDY, "field": field, "schemes": {"a": scheme}}, workers=1)
+    assert seen[-5:] == [0, 1, 2, 6, 7]

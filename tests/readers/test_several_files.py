@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from ensemble_sim import InputError, read_field
+from ensemble_sim import InputError, read_field, run
 from ensemble_sim.readers.files import recording_files
 from tests.readers.samples import SAMPLES
 
@@ -19,8 +19,8 @@ FILES = [f"per_station/node_{station}.csv" for station in (1, 2, 3)]
 
 
 def write(files):
-    Path("logs").mkdir()
     for name, text in files.items():
+        Path("logs", name).parent.mkdir(parents=True, exist_ok=True)
         Path("logs", name).write_text(text)
     return "logs"
 
@@ -135,3 +135,77 @@ def test_netcdf_files_for_each_period_and_for_each_station(tmp_path):
     field = read_field(tmp_path)
     np.testing.assert_array_equal(field.values.T, [[np.nan, 6, 12, 18], values[:, 1, 2]])
     assert field.latitude.tolist() == [50, 51]
+
+
+@pytest.mark.parametrize(
+    "name", ["{}/log.csv", "2024/site_{}/may/log.csv", "tag={}/part-1.csv", "raw/node{}.csv"]
+)
+def test_the_part_of_a_path_that_differs_names_the_station(shipped, name):
+    files = {name.format(s): f"time,t\n1,2{s}.5\n2,2{s}\n" for s in (1, 2, 3)}
+    files |= {
+        ".trash/1/log.csv": "time,t\n1,0\n",
+        "_SUCCESS": "",
+        "at.csv": SAMPLES["positions.csv"],
+    }
+    assert_whole(shipped(write(files), positions="logs/at.csv"))
+    assert_whole(shipped("logs/" + name.format("*")))
+
+
+def test_a_files_name_may_hold_a_period_too(shipped):
+    rows = {(s, t): f"time,t\n{t},{VALUES[t][s - 1]}\n" for s in (1, 2, 3) for t in (0, 1)}
+    assert_whole(shipped(write({f"soil_{s}_202{t}.csv": text for (s, t), text in rows.items()})))
+
+
+def test_numbered_files_do_not_name_the_stations_of_a_wide_table(shipped):
+    Path("at.csv").write_text(",x,y\n0,0,0\n1,10,0\n2,0,20\n")
+    files = {f"day_{t}.csv": "time,a,b,c\n{},{},{},{}\n".format(t, *VALUES[t]) for t in (0, 1)}
+    assert_whole(shipped(write(files), positions="at.csv"))
+
+
+def test_two_parts_of_a_path_that_may_name_the_station_are_a_question(shipped):
+    write(
+        {f"{t + 1}/{s}.csv": f"time,t\n{t},{VALUES[t][s - 1]}\n" for s in (1, 2, 3) for t in (0, 1)}
+    )
+    with pytest.raises(InputError, match='station = "file" or "folder"'):
+        shipped("logs")
+    assert_whole(shipped("logs", station="file"))
+
+
+@pytest.mark.parametrize("by", [["mote"], ["time"], ["year"], ["year", "mote"], ["time", "mote"]])
+def test_a_partitioned_parquet_folder_reads_as_its_table(shipped, by):
+    frame = pd.read_csv("three_motes.csv").assign(year=2024)
+    columns = ["time", "mote", "temp", *set(by) & {"year"}]
+    frame[columns].to_parquet("table", partition_cols=by)
+    for number, file in enumerate(sorted(Path("table").rglob("*.parquet"))):
+        file.rename(file.with_name(f"part-{3 - number % 3}.parquet"))
+    for path in ("table", "table/**/*.parquet"):
+        field = shipped(path)
+        assert field.values.tolist() == [[20.5, 21.5, 22.5], [21, 22, 23]]
+        assert field.times.astype(str).tolist() == ["2024-05-01T00:00:00", "2024-05-02T00:00:00"]
+
+
+@pytest.mark.parametrize("keys", [{}, {"station": 0}])
+def test_a_quality_flag_is_not_taken_for_the_station(shipped, keys):
+    rows = "Probe {0} 12.5 x y z\n2024/05/01 00:00 2{0}.5 G M\n2024/05/01 01:00 2{0} D{0} M\n"
+    folder = write({f"soil_{s}.txt": rows.format(s) for s in (1, 2, 3)})
+    assert_whole(shipped(folder, time=[1, 2], variable=3, **keys))
+
+
+def test_a_runs_copies_keep_the_folders_that_name_the_stations(shipped):
+    write({f"{s}/log.csv": f"time,t\n1,{s}\n" for s in (3, 2, 1)})
+    study = {
+        "field": {"kind": "file", "path": "logs", "positions": "positions.csv"},
+        "slots": 2,
+        "trials": 1,
+        "schemes": {"a": {"kind": "points", "decoder": "linear"}},
+        "metrics": {"last": lambda truth, estimate, played: truth[-1] - truth[0]},
+    }
+    assert run(study, workers=1).trials["last"].tolist() == [2]
+
+
+def test_files_with_different_stations_keep_the_notes_on_their_positions(tmp_path):
+    for name, x in (("a", 8.1), ("b", 8.2)):
+        positions = [[x, 47.1], [x + 0.02, 47.11]]
+        np.savez(tmp_path / name, values=np.eye(3, 2), positions=positions, time=np.arange(3))
+    (note,) = read_field(tmp_path).notes
+    assert "read as meters" in note

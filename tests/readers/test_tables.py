@@ -282,7 +282,7 @@ LONG = "station,time,t\n" + "".join(f"s1,{time},28{time}.15\n" for time in range
         ("\n\n", "no rows"),
         ("time,s1,s2\n", "no rows"),
         ("Dear colleague,\nthe data will follow.\n", "no rows"),
-        (b"\x89PNG\r\n\x1a\n\0\0", "PNG format, which is not read"),
+        (b"\x89PNG\r\n\x1a\n\0\0", "nor in one of the formats"),
         (LONG[:-8], "2 cells on line 11"),
         (LONG[:-8].replace(",", " "), "2 cells on line 11"),
         (LONG[:-5], r"cut short \(line 11\)"),
@@ -333,3 +333,24 @@ def test_hours_that_start_again_are_not_sorted(tmp_path):
         read_field(path, positions=[[0, 0], [1, 1]])
     path.write_text("hour,A,B\n3,1,2\n2,3,4\n1,5,6\n0,7,8\n")
     assert read_field(path, positions=[[0, 0], [1, 1]]).values[:, 0].tolist() == [7, 5, 3, 1]
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (3, 2, 1, 0), (2, 0, 3, 1)])
+def test_a_block_of_headings_gives_the_row_that_names_the_stations(read, order):
+    block = [
+        ["code", *NAMES],
+        ["height", "2", "2", "10"],
+        ["unit", "K", "K", "K"],
+        ["time", *(f"{name}-T-1h" for name in NAMES)],
+    ]
+    text = text_of([block[row] for row in order] + rows("wide")[1:])
+    assert_clean(read(text))
+    assert_clean(read(text, header=order.index(0) + 1))
+
+
+def test_a_row_with_no_reading_needs_no_station_and_no_time(read):
+    header, *body = rows("long")
+    blank = [["", body[0][1], ""], ["s1", "", "NA"], ["", body[0][1], "-1"]]
+    assert_clean(read(text_of([header, *body[:5], *blank, *body[5:]]), missing=-1))
+    with pytest.raises(InputError, match=r"no station \(line 7\)"):
+        read(text_of([header, *body[:5], blank[2], *body[5:]]))

@@ -83,7 +83,8 @@ def test_points_keep_krigings_error_bars():
 
 @pytest.mark.parametrize("make", [cosines, points, stack])
 @pytest.mark.parametrize("decoder", ["auto", "amp"])
-def test_rows_with_structure_are_never_factored(monkeypatch, make, decoder):
+def test_large_rows_with_fast_products_are_never_factored(monkeypatch, make, decoder):
+    monkeypatch.setattr(rows_module, "_QUICKLY_FACTORED", (0, 0))
     monkeypatch.setattr(rows_module, "_thin_svd", None)
     assert error(blocks(512), make(blocks(512), 200), decoder) < 0.3 * blocks(512).var()
 
@@ -137,7 +138,7 @@ def test_cells_give_the_samples_that_their_nodes_would(shape, kind):
     }[kind]
     samples, zero = rows @ field.ravel(), np.zeros(field.size)
     coarse = coarsened(es.Observation(samples, rows, grid(*shape), zero), 250)
-    on_cells = coarse.to_cells(field.ravel())
+    on_cells = coarse.from_nodes(field.ravel())
     assert 250 <= len(on_cells) < field.size / 3
     assert np.std(coarse.observation.projections @ on_cells - samples) < 0.15 * samples.std()
     assert np.std(coarse.to_nodes(on_cells) - field.ravel()) < 0.05

@@ -84,20 +84,6 @@ def test_with_few_slots_the_network_still_beats_the_cosines():
     assert error(field, 300, chips=es.Walsh) < 0.85 * error(field, 300, "amp", chips=es.Walsh)
 
 
-@pytest.mark.parametrize(
-    ("field", "prior"),
-    [(blocks(4096), "steps"), (spikes(0, (64, 64)), "pixel"), (photograph((64, 64)), "network")],
-)
-def test_a_large_problem_loses_little_by_skipping_the_race(field, prior, monkeypatch):
-    chips = es.Walsh(0, field.size, 1024)
-    samples = sampled(field, chips, sensor=0.001)
-    raced = es.reconstruct(samples, chips, shape=field.shape)
-    monkeypatch.setattr("ensemble_sim.recovery.amp.race._is_large", lambda problem: True)
-    unraced = es.reconstruct(samples, chips, shape=field.shape)
-    assert unraced.chosen.split("+")[0] == prior
-    assert mse(unraced, field) < 1.2 * mse(raced, field)
-
-
 @pytest.mark.parametrize("dimensions", [2, 3])
 def test_scattered_nodes_do_about_as_well_as_a_tuned_gaussian_process(dimensions):
     positions = np.random.default_rng(0).random((600, dimensions))

@@ -7,7 +7,7 @@ from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.layout import grid_positions
 from ensemble_sim.core.operators.projection import Dense
 from ensemble_sim.model.noise import Noise
-from ensemble_sim.recovery.amp import race as search
+from ensemble_sim.recovery.amp import blending as search
 from ensemble_sim.recovery.amp.passing import MessagePassing
 from ensemble_sim.recovery.amp.rows import as_rows
 from tests.recovery.problems import blocks, error, mse, photograph, sampled, spikes
@@ -128,8 +128,8 @@ def test_no_divergence_in_hundreds_of_problems(decoder):
 
 @pytest.mark.parametrize("dense", [False, True])
 def test_a_denoiser_that_blows_up_is_never_the_result(monkeypatch, dense):
-    def wild(problem, denoise, **options):
-        return MessagePassing(problem, lambda noisy, _: (50 * noisy, 0.5), **options)
+    def wild(problem, denoise, *options):
+        return MessagePassing(problem, lambda noisy, _: (50 * noisy, 0.5), *options)
 
     monkeypatch.setattr(search, "MessagePassing", wild)
     chips = es.Rademacher(0, 1024, 200)
@@ -141,7 +141,7 @@ def test_a_denoiser_that_blows_up_is_never_the_result(monkeypatch, dense):
 def test_a_matrix_too_large_to_factor_is_refused():
     rows = Dense(np.broadcast_to(1.0, (20_000, 100_000)))
     with pytest.raises(InputError, match="too large to factor"):
-        as_rows(rows, np.zeros(20_000), Noise(), factor=False)
+        as_rows(rows, np.zeros(20_000), Noise())
 
 
 @decoders

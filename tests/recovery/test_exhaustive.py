@@ -6,7 +6,6 @@ from scipy.stats import multivariate_normal
 import ensemble_sim as es
 from ensemble_sim.core.layout import Layout, grid_positions
 from ensemble_sim.core.operators.projection import Dense
-from ensemble_sim.recovery.trained import exhaustive
 from ensemble_sim.recovery.trained.exhaustive import Map
 
 SNAPSHOTS = 290 + np.random.default_rng(0).normal(size=(60, 12))
@@ -17,7 +16,6 @@ def decode(samples, projections=WEIGHTS, training=SNAPSHOTS, **noise):
     return es.reconstruct(samples, projections, decoder="map", training=training, **noise)
 
 
-@pytest.mark.parametrize("dense_entries", [0, 2**22])
 @pytest.mark.parametrize(
     "projections",
     [
@@ -28,8 +26,7 @@ def decode(samples, projections=WEIGHTS, training=SNAPSHOTS, **noise):
     ],
     ids=lambda projections: type(projections).__name__,
 )
-def test_without_noise_a_training_snapshot_comes_back(projections, dense_entries, monkeypatch):
-    monkeypatch.setattr(exhaustive, "_DENSE_ENTRIES", dense_entries)
+def test_without_noise_a_training_snapshot_comes_back(projections):
     estimate = decode(projections @ SNAPSHOTS[17], projections, channel_noise_variance=0.0)
     np.testing.assert_allclose(estimate.field, SNAPSHOTS[17], rtol=1e-14)
     assert estimate.details["posterior_probability"] == pytest.approx(1)

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 import ensemble_sim as es
 
@@ -57,3 +59,43 @@ def test_any_linear_operator_serves():
 def test_scipys_own_names_for_the_transpose_work(operator):
     for transposed in (operator.T, operator.H, operator.adjoint(), operator.transpose()):
         np.testing.assert_allclose(transposed @ np.eye(operator.slots), operator.toarray().T)
+
+
+class Chain:
+    """An operator as PyLops has them: no SciPy class, and products with flat vectors only."""
+
+    def __init__(self, matrix, weights):
+        self.shape, self.dtype = matrix.shape, matrix.dtype
+        self.matvec = lambda values: matrix @ (weights * values)
+        self.rmatvec = lambda samples: weights * (samples @ matrix)
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+@pytest.mark.parametrize("kind", ["chain", "flat", "sparse"])
+def test_any_operator_decodes_as_its_matrix_does(kind, is_large, monkeypatch):
+    random = np.random.default_rng(0)
+    matrix, weights = random.normal(size=(100, 200)) / 14, random.uniform(0.8, 1.2, 200)
+    chain, field = Chain(matrix, weights), np.sin(np.arange(200) / 8)
+    operator = {
+        "chain": chain,
+        "flat": LinearOperator(chain.shape, chain.matvec, chain.rmatvec, dtype=float),
+        "sparse": csr_array(matrix * weights),
+    }[kind]
+    expected = es.reconstruct(chain.matvec(field), matrix * weights).field
+    if is_large:
+        monkeypatch.setattr("ensemble_sim.recovery.reconstruct._MOST_ENTRIES", 0)
+        monkeypatch.setattr("ensemble_sim.recovery.amp.rows._QUICKLY_FACTORED", (0, 0))
+    found = es.reconstruct(chain.matvec(field), operator).field
+    np.testing.assert_allclose(found, expected, atol=0.01 if is_large else 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("operator", "message"),
+    [
+        (LinearOperator((2, 3), lambda values: values[:2], dtype=float), "no adjoint"),
+        (aslinearoperator(1j * np.ones((2, 3))), "must be real"),
+    ],
+)
+def test_an_operator_that_cannot_serve_says_why(operator, message):
+    with pytest.raises(es.InputError, match=message):
+        es.reconstruct([1.0, 2.0], operator)

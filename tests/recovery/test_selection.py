@@ -34,7 +34,7 @@ def test_the_untrained_decoder_wins_on_spikes_that_training_does_not_cover():
 
 
 def test_hopeless_priors_are_never_fitted_to_a_large_set(monkeypatch):
-    monkeypatch.setattr(selection, "_SCREEN_WORK", 0)
+    monkeypatch.setattr(selection, "_SCREEN_VALUES", 0)
     monkeypatch.setattr(selection, "_SCREEN_SNAPSHOTS", 20)
     training, (truth,) = split(one_spike(100, 200), 1, sequential=False)
     seen, sizes = observe(truth, es.Rademacher(100, 200, 24), training), []
@@ -49,7 +49,7 @@ def test_hopeless_priors_are_never_fitted_to_a_large_set(monkeypatch):
         return validation_like(seen, holdout)
 
     assert selection.best_decoder(training, 24, play, one_atom)[1] is one_atom
-    assert sizes == [20]
+    assert set(sizes) == {20}
 
 
 def test_the_choice_is_made_once_for_one_matrix(monkeypatch):

@@ -72,6 +72,14 @@ def test_units_do_not_matter(kind, scale, shift):
     np.testing.assert_allclose((estimate.field - shift) / scale, plain.field, atol=1e-3)
 
 
+@pytest.mark.parametrize("kind", ["coordinate-descent", "iht", "linear"])
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_samples_whose_squares_leave_the_range_of_floats_are_decoded_alike(kind, scale):
+    samples, projections = noisy_blocks(0)
+    plain, scaled = (es.reconstruct(s * samples, projections, decoder=kind) for s in (1, scale))
+    np.testing.assert_allclose(scaled.field / scale, plain.field, atol=1e-3)
+
+
 @both
 def test_spikes_are_found_on_a_high_background(kind):
     field, projections = np.full(400, 290.0), es.Rademacher(0, 400, 80)

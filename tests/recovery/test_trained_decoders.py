@@ -287,7 +287,7 @@ def test_poor_training_sets_still_honor_noiseless_samples(kind, case):
     assert np.isfinite(estimate.std).all()
 
 
-@every_decoder
+@pytest.mark.parametrize("decoder", [*DECODERS[:2], Kalman(modes=5)], ids=lambda one: one.kind)
 def test_work_for_a_fixed_operator_is_done_once(decoder, monkeypatch):
     made, crossed = [], measurement.Measurement.crossed
     monkeypatch.setattr(

@@ -1,7 +1,7 @@
 import re
-from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,7 +12,6 @@ from ensemble_sim.readers.files import recording_files
 from ensemble_sim.scenario.bundled import bundled
 from ensemble_sim.scenario.files import parse_assignment, to_toml
 from ensemble_sim.scenario.paths import PATH_KEYS
-from ensemble_sim.scenario.reference import reference
 from ensemble_sim.scenario.scenario import TABLES
 from ensemble_sim.schemes.catalog import SCHEMES
 from ensemble_sim.study.cases import cases_of
@@ -55,6 +54,16 @@ from tests.small import TOML, small
         ({"slots.more": 3}, "slots: is a value, not a table"),
         ({"sweep.slots": 3}, 'sweep: "slots" needs a list of values'),
         ({"sweep.slots": range(1, 200), "sweep.seed": range(200)}, "the limit is 10,000"),
+        ({"sweep.slots": range(1, 10**30)}, "the limit is 10,000"),
+        ({"sweep.slots, seed": [range(10**9)]}, "each point needs a list of 2 values"),
+        ({"network.grid": range(10**9)}, "network.grid: has more than 1,000,000 entries"),
+        ({"network.clusters": 60_000_000}, "network.clusters: must be less than"),
+        ({"schemes.a": {"kind": "cells", "cells": 10**400}}, "schemes.a.cells: is too large"),
+        ({"schemes.a": {"kind": "cells", "cells": [2, 1e300]}}, "schemes.a.cells: is too large"),
+        ({"sweep": {"network": [{"Nodes": 8}], "network.nodes": [9]}}, 'nodes" is swept twice'),
+        ({"sweep": {"network": {"nodes": [8]}, "network.nodes": [9]}}, 'nodes" is swept twice'),
+        ({"sweep": {"field": ["bumps"], "field.kind": ["doppler"]}}, 'kind" is swept twice'),
+        ({"field.rms": 1e300}, "field.rms: is too large"),
         ({"schemes": {}}, "schemes: add one"),
         ({"schemes": {"a\x1b[31m": "points"}}, "must be printable"),
     ],
@@ -248,14 +257,87 @@ def test_a_sweep_of_kinds_survives_being_written_out(sweep, tmp_path):
     assert [case.settings for case in again] == [case.settings for case in cases_of(scenario)]
 
 
-def test_the_reference_page_is_current():
-    page = Path(__file__).parents[2] / "docs" / "reference.md"
-    assert page.read_text(encoding="utf-8") == reference()
-
-
 def test_a_clear_value_of_another_type_or_spelling_is_accepted():
     scenario = es.load("blocks").replace(
         {"schemes.shared": {"kind": "cells", "cells": 1e2}, "metrics.worst": {"kind": "Max-Error"}}
     )
     assert repr(scenario.schemes["shared"].cells) == "100"
     assert scenario.metrics["worst"].kind == "max_error"
+
+
+def test_whole_numbers_that_were_computed_as_floats_are_accepted():
+    scenario = small({"sweep.slots": np.geomspace(2, 16, 4), "network.grid": [0.3 / 0.1, 4.0]})
+    assert [scenario.at(point).slots for point in scenario.sweep_points()] == [2, 4, 8, 16]
+    assert scenario.network.grid == (3, 4)
+
+
+@pytest.mark.parametrize(
+    ("sweep", "changes"),
+    [
+        ({"slots": [8, 16]}, {"Slots": 5}),
+        ({"network.nodes": [8, 16]}, {"network": {"nodes": 5}}),
+        ({"network": [{"nodes": 8}, {}]}, {"network.nodes": 5}),
+        ({"power.total": [1.0, 2.0]}, {"power.per_node": 5.0}),
+        ({"field.kind": ["bumps", "doppler"]}, {"field": "terrain"}),
+        ({"field": ["bumps", "doppler"]}, {"field.kind": "terrain"}),
+        ({"schemes.points.slots": [8, 16]}, {"schemes.points": None}),
+        ({"network.nodes, slots": [[8, 4]]}, {"slots": 5, "network.nodes": 9}),
+    ],
+)
+def test_setting_a_key_takes_it_out_of_the_sweep(sweep, changes):
+    others = {"seed": [1, 2], "network.size": [3.0]}
+    changed = small({"sweep": sweep | others}).replace(changes)
+    assert changed == small({"sweep": others}).replace(changes)
+    assert list(changed.sweep) == list(others)
+
+
+@pytest.mark.parametrize(
+    ("sweep", "changes"),
+    [
+        ({"network.nodes, slots": [[8, 4]]}, {"slots": 5}),
+        ({"network": [{"nodes": 8, "size": 3.0}]}, {"network.nodes": 5}),
+        ({"field": ["bumps", "doppler"]}, {"field.offset": 1.0}),
+    ],
+)
+def test_setting_a_key_that_is_swept_with_others_is_refused(sweep, changes):
+    with pytest.raises(es.InputError, match=f"^{next(iter(changes))}: the sweep of"):
+        small({"sweep": sweep}).replace(changes)
+
+
+def test_a_swept_table_does_not_undo_a_swept_key_within_it():
+    scenario = small({"sweep": {"field.offset": [2.0], "field": ["bumps"]}})
+    field = scenario.at(scenario.sweep_points()[0]).field
+    assert (field.kind, field.offset) == ("bumps", 2.0)
+
+
+def test_a_sweep_keeps_its_own_arrays_and_tables():
+    values, table = np.ones((5, 4)), {"nodes": 4}
+    scenario = small({"sweep": {"field": [values], "network": [table]}})
+    values[:], table["nodes"] = 7, 9
+    (point,) = scenario.sweep_points()
+    assert point["field"].max() == 1
+    assert point["network"] == {"nodes": 4}
+
+
+def test_a_sweep_takes_a_column_of_a_frame():
+    assert small({"sweep.slots": pd.Series([4, 8])}).sweep == {"slots": (4, 8)}
+
+
+def test_a_key_is_not_undone_by_a_later_change_of_its_table():
+    network = small({"network.nodes": 4, "network": {"size": 3}}).network
+    assert (network.nodes, network.size) == (4, 3)
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("field.width", 1e300), ("network.size", [1e300, 1]), ("network.fusion_center", [0, -1e200])],
+)
+def test_a_number_too_large_to_square_is_refused(key, value):
+    with pytest.raises(es.InputError, match=f"{key}: is too large"):
+        small({"field": "hotspots"}).replace({key: value})
+
+
+@pytest.mark.parametrize("key", ["value_range", "valid_range"])
+def test_a_recording_checks_both_of_its_ranges(key):
+    with pytest.raises(es.InputError, match=f"field.{key}: write .low, high."):
+        small({"field": {"path": "a.csv", key: [9, 0]}})

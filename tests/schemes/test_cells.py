@@ -38,17 +38,21 @@ def test_a_node_derives_its_chips_from_the_seed_and_its_position():
     played = es.simulate(load("terrain", {"grid": [12, 20]}, cells=[3, 4], chips="rademacher"))
     chips = played.observation.projections
     for node, (x, y) in enumerate(played.deployment.positions):
-        key = np.array([chips.seed, int(y / 20) * 4 + int(x / 25)], np.uint64)
+        key = np.array(
+            [chips.shared_by_cells.by_cell.seed, int(y / 20) * 4 + int(x / 25)], np.uint64
+        )
         word = int(np.random.Philox(key=key).random_raw())
         assert chips.chips()[:, node].tolist() == [1 - 2 * (word >> j & 1) for j in range(64)]
 
 
-@pytest.mark.parametrize("chips", ["rademacher", "walsh"])
+@pytest.mark.parametrize("chips", ["rademacher", "walsh", "none"])
 @pytest.mark.parametrize("name", DEPLOYMENTS)
 def test_the_fast_products_are_those_of_the_matrix(name, chips):
     weights = es.simulate(load(*DEPLOYMENTS[name], cells=45, chips=chips)).observation.projections
     matrix, x, y = weights.toarray(), RNG.normal(size=weights.nodes), RNG.normal(size=64)
-    np.testing.assert_allclose(np.abs(matrix), weights.nodes**-0.5)
+    if chips != "none":
+        np.testing.assert_allclose(np.abs(matrix), weights.nodes**-0.5)
+    np.testing.assert_allclose(weights.column_energy(), np.sum(matrix**2, axis=0))
     np.testing.assert_allclose(weights @ x, matrix @ x, atol=1e-12)
     np.testing.assert_allclose(weights.T @ y, matrix.T @ y, atol=1e-12)
     np.testing.assert_allclose(weights.gram(x**2), matrix * x**2 @ matrix.T, atol=1e-10)
@@ -93,6 +97,13 @@ def test_rounding_narrow_cells_keeps_near_two_cells_a_slot(side, slots):
     assert 0.65 < cells / min(2 * slots, side**2) < 1.45
 
 
+@pytest.mark.parametrize("field", ["blocks", "heavisine"])
+def test_with_few_slots_more_power_does_not_raise_the_error(field):
+    scenario = load(field, {"nodes": 256}, slots=16).replace({"channel.noise_power": 1.0})
+    faint, loud = (nmse(scenario.replace({"power.total": snr}), trials=4) for snr in (0.3, 100.0))
+    assert loud < faint
+
+
 def test_a_lower_snr_gets_fewer_cells():
     scenario = load("terrain", {"grid": [128, 128]}, slots=256)
     counts = [
@@ -127,3 +138,31 @@ def test_clustered_cells_lose_little_more_than_the_detail_within_them():
         within_cells += np.var(played.truth - partition.means(played.truth)[partition.cell_of])
         ours += np.mean((played.reconstruct().field - played.truth) ** 2)
     assert ours < within_cells
+
+
+@pytest.mark.parametrize("name", DEPLOYMENTS)
+def test_without_chips_each_node_sends_once_and_each_slot_holds_one_cells_sum(name):
+    scenario = load(*DEPLOYMENTS[name], chips="none").replace({"channel.noise_power": 1e-6})
+    played = es.simulate(scenario)
+    matrix = played.observation.projections.toarray()
+    assert set(np.unique(matrix)) == {0, 1}
+    assert (matrix.sum(axis=0) == 1).all()
+    assert 50 <= np.count_nonzero(matrix.any(axis=1)) <= 64
+    assert played.metrics["radiated_power"] == pytest.approx(1e-3, rel=0.03)
+    assert nmse(scenario) < 0.02
+
+
+def test_plain_sums_tie_with_shared_signs_and_keep_a_real_radio_on_for_less():
+    def play(chips):
+        scenario = load("terrain", {"grid": [32, 32]}, slots=256, cells=64, chips=chips)
+        changes = {"channel.noise_power": 1e-2, "radio.preset": "cc2420", "trials": 8}
+        return es.run(scenario.replace(changes), workers=1).summary().iloc[0]
+
+    plain, signs = play("none"), play("walsh")
+    assert plain["mse"] == pytest.approx(signs["mse"], rel=0.1)
+    assert plain["energy"] < 0.8 * signs["energy"]
+
+
+def test_without_chips_more_cells_than_slots_are_refused():
+    with pytest.raises(es.InputError, match=r'chips = "none".*cells = 100.*slots = 64'):
+        es.run(load("blocks", {"nodes": 512}, cells=100, chips="none"))

@@ -25,7 +25,8 @@ def means(study):
 
 
 def briefing(snapshots, slots, snr=10.0):
-    nodes, training = snapshots.shape[1], es.Training.of(snapshots)
+    nodes = snapshots.shape[1]
+    training = es.Training(lambda: snapshots, len(snapshots), nodes, faultless=True)
     variances = np.maximum(np.nanvar(snapshots, axis=0), 1e-6)
     known = SideInformation(np.nanmean(snapshots, axis=0), variances, (0, 1), training)
     deployment = Deployment(np.arange(nodes)[:, None], fusion_center=(0, 0))

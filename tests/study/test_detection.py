@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from sklearn.metrics import roc_auc_score, roc_curve
+from sklearn.metrics import roc_auc_score
 
 import ensemble_sim as es
 from ensemble_sim.study.results.detection import detection_tables
@@ -19,13 +19,13 @@ def results():
     return es.run(small({"field": field, "metrics": metrics, "trials": 15, "rounds": 4}), workers=1)
 
 
-def test_the_curve_and_its_area_match_scikit_learn(results):
+def test_the_curve_counts_the_alarms_and_its_area_matches_scikit_learn(results):
     rows = results.rounds.query("scheme == 'chips'")
     curve = results.roc("score", "event", per="round").query("scheme == 'chips'")
-    expected = roc_curve(rows["event"], rows["score"], drop_intermediate=False)
-    np.testing.assert_allclose(
-        curve[["false_alarm", "detection", "threshold"]].T, expected, 0, 1e-12
-    )
+    assert curve["threshold"].tolist() == [np.inf, *sorted(set(rows["score"]), reverse=True)]
+    alarms = pd.DataFrame(rows[["score"]].to_numpy() >= curve["threshold"].to_numpy())
+    expected = alarms.groupby(rows["event"].to_numpy()).mean()
+    np.testing.assert_allclose(curve[["false_alarm", "detection"]].T, expected, 0, 1e-12)
     area = results.auc("score", "event", per="round").iloc[0]
     assert area["auc"] == pytest.approx(roc_auc_score(rows["event"], rows["score"]))
     assert area["events"] + area["non_events"] == 60

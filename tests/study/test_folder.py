@@ -8,7 +8,7 @@ import pytest
 
 import ensemble_sim as es
 from ensemble_sim.core import files
-from ensemble_sim.plots.style import look
+from ensemble_sim.study.results.figures.style import look
 from tests.small import small
 
 FORMAT_1 = Path(__file__).parent / "format-1"
@@ -48,8 +48,24 @@ def test_saving_keeps_a_users_table_and_uses_its_name_once_it_is_gone(tmp_path):
     assert names(tmp_path) == {"scenario.toml", "trials.csv", "summary.csv", "comparisons.csv"}
 
 
-def test_saving_leaves_no_table_of_another_study_unless_it_was_edited(tmp_path):
+@pytest.mark.parametrize("with_store", [True, False])
+@pytest.mark.parametrize("other", [{"seed": 4}, {"rounds": None}, {"trials": 2}, {"slots": 8}])
+def test_saving_over_another_study_is_refused_and_over_its_own_start_is_not(
+    tmp_path, with_store, other
+):
+    first = {"rounds": 2, "schemes.chips.decoder": lambda seen: 1 / 0}
+    run(tmp_path if with_store else None, first).save(tmp_path, figures=False)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    with pytest.raises(es.InputError, match=r"another (study|scenario).*Nothing was changed"):
+        run(None, first | other).save(tmp_path, figures=False)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+    run(None, {"rounds": 2, "trials": 5, "sweep.slots": [8, 24]}).save(tmp_path, figures=False)
+    assert len(pd.read_csv(tmp_path / "trials.csv")) == 20
+
+
+def test_saving_leaves_no_outdated_table_unless_it_was_edited(tmp_path):
     run(None, {"rounds": 2}).save(tmp_path, figures=False)
+    (tmp_path / "trials.csv").unlink()
     (tmp_path / "comparisons.csv").write_text("annotated")
     run(None, {"schemes.points": None}).save(tmp_path, figures=False)
     assert "rounds.csv" not in names(tmp_path)

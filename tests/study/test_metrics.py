@@ -225,3 +225,25 @@ def test_a_decoders_detail_may_not_take_a_metrics_name():
 
     failures = run({"metrics.miss": miss, "schemes.points.decoder": decoder}).failures
     assert failures["error"].str.contains("clashes with metrics.miss").tolist() == [True] * 4
+
+
+def test_a_flat_truth_has_no_peak_and_meets_no_goal():
+    changes = {"field": {"kind": "hotspots", "onset": 8, "train": 0}, "power.total": 1e-20}
+    changes |= {"metrics": ["peak_distance"], "goal": {"metric": "peak_distance", "target": 15}}
+    results = run(changes | {"rounds": 10})
+    assert (results.rounds["peak_distance"].isna() == (results.rounds["round"] < 8)).all()
+    assert results.trials["met_goal"].mean() < 0.5
+    assert run(changes | {"rounds": 8}).trials[["peak_distance", "met_goal"]].isna().all(axis=None)
+    # Reading a flat image between its cells leaves rounding errors, which are no peaks.
+    flat = {"field": np.full((7, 9), 0.1), "network.layout": "random", "field.rms": 1.0}
+    assert run(changes | flat).trials["peak_distance"].isna().all()
+
+
+@pytest.mark.parametrize("blank", [np.ma.masked, np.ma.masked_all(1), np.ma.array(0.0, mask=True)])
+def test_a_masked_value_is_nan_wherever_a_user_gives_one(blank):
+    metrics = {"a": lambda *_: blank, "b": {"function": miss, "over_rounds": lambda _: blank}}
+    changes = {"metrics": metrics, "goal": {"metric": "a", "target": 1.0}, "schemes.chips": None}
+    changes["schemes.points.decoder"] = lambda seen: es.Estimate(seen.offset, details={"c": blank})
+    results = run(changes)
+    assert results.failures.empty
+    assert results.trials[["a", "b", "c", "met_goal"]].isna().all(axis=None)

@@ -10,6 +10,7 @@ import pytest
 
 import ensemble_sim as es
 from ensemble_sim.study.fingerprint import digest
+from ensemble_sim.study.storage.manifest import versions_in_use
 from tests.small import small
 
 
@@ -115,11 +116,55 @@ def test_an_edit_that_no_digest_sees_is_not_resumed(tmp_path, set_shift, source)
     assert stored(out) == before
 
 
-def test_a_difference_as_small_as_another_processors_resumes(tmp_path, set_shift):
+def test_a_difference_of_rounding_resumes(tmp_path, set_shift):
     set_shift(1.0)
     run(tmp_path / "out", defined(HIDDEN["getattr"]))
     set_shift(1.000001)
     assert run(tmp_path / "out", defined(HIDDEN["getattr"])).computed == 0
+
+
+def test_another_processor_may_move_a_trial_further_and_is_named(tmp_path, set_shift, monkeypatch):
+    def resume(shift):
+        set_shift(shift)
+        return run(tmp_path / "out", defined(HIDDEN["getattr"]))
+
+    resume(1.0)
+    with pytest.raises(es.InputError, match="do not repeat"):
+        resume(1.005)
+    monkeypatch.setitem(versions_in_use(), "processor", "another")
+    with pytest.warns(UserWarning, match="from another kind of processor"):
+        assert resume(1.005).computed == 0
+    with pytest.raises(es.InputError, match="do not repeat"):
+        resume(1.2)
+
+
+@pytest.mark.parametrize(
+    ("sweep", "shows"),
+    [
+        ({"channel.noise_power": [0, 1e-3, 1e-2]}, "seen.channel_noise_variance > 0"),
+        ({"channel.noise_power": [1e-3, 0, 1e-2]}, "seen.channel_noise_variance == 0"),
+        ({"slots": [8, 16], "network.nodes": [32, 128, 64]}, "len(seen.offset) > 64"),
+    ],
+)
+def test_an_edit_that_shows_at_one_end_of_a_sweep_is_not_resumed(tmp_path, set_shift, sweep, shows):
+    source = (
+        f"import helper\ndef decoder(seen): return seen.offset + helper.SHIFT * np.any({shows})"
+    )
+    set_shift(1.0)
+    assert run(tmp_path / "out", defined(source), {"sweep": sweep, "trials": 1}).failures.empty
+    set_shift(2.0)
+    with pytest.raises(es.InputError, match="do not repeat"):
+        run(tmp_path / "out", defined(source), {"sweep": sweep, "trials": 1})
+
+
+def test_functions_from_one_factory_are_numbered_in_the_tables():
+    def shifted(shift):
+        return lambda seen: seen.offset + shift
+
+    decoders = [shifted(1), "linear", shifted(2)]
+    sweep = {"sweep": {"slots": [8, 16], "schemes.chips.decoder": decoders}, "trials": 1}
+    labels = run(None, "linear", sweep).summary()["schemes.chips.decoder"]
+    assert labels[::2].tolist() == ["<<lambda>> 1", "linear", "<<lambda>> 2"] * 2
 
 
 def test_a_decoder_that_now_fails_is_not_resumed(tmp_path, set_shift):

@@ -117,7 +117,7 @@ def test_users_names_stay_text(tmp_path):
 
 def test_a_decoder_tunes_itself_once_to_a_users_random_weights(monkeypatch):
     races, race = [], selection.best_size
-    monkeypatch.setattr(selection, "best_size", lambda on: races.append(on) or race(on))
+    monkeypatch.setattr(selection, "best_size", lambda *on: races.append(on) or race(*on))
 
     def gaussian(seed, briefing):
         return np.random.default_rng(seed).normal(size=(briefing.slots, 64))
@@ -150,3 +150,13 @@ def test_a_function_field_that_reads_a_file_is_read_afresh_by_each_run(tmp_path)
         truths.append(es.simulate(scenario, "chips").truth)
     assert errors[1] == pytest.approx(9 * errors[0])
     np.testing.assert_allclose(truths[1], 3 * truths[0])
+
+
+@pytest.mark.parametrize("play", [es.run, es.simulate])
+def test_a_note_on_the_input_is_a_warning(play):
+    nodes = {"positions": [[0, 0], [5, 9], [9, 2]], "size": 7.0}
+    scheme = {"a": {"kind": "points", "decoder": "linear"}}
+    scenario = small({"field": "terrain", "network": nodes, "schemes": scheme, "slots": 2})
+    with pytest.warns(UserWarning, match=r"network\.size does not apply") as said:
+        play(scenario.replace({"sweep.seed": [1, 2]}))
+    assert len(said) == 1

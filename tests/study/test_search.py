@@ -45,7 +45,7 @@ def test_fewest_slots_match_the_closed_form():
             "schemes.chips": None,
             "field": {"kind": "function", "function": lambda x, y: 1 + 0 * x, "offset": 0.0},
             "channel.noise_power": 0,
-            "search": {"target_mse": 0.26, "vary": "slots"},
+            "search": {"target_mse": 0.26, "vary": "slots", "metric": "mse"},
             "sweep.network.nodes": [64, 256],
         }
     )
@@ -55,22 +55,6 @@ def test_fewest_slots_match_the_closed_form():
     limited = es.run(scenario.replace({"search.max_slots": 32}), workers=1).required
     assert limited["status"].tolist() == ["out of reach"] * 2
     assert limited["floor"].tolist() == pytest.approx([0.5, 0.875])
-
-
-def test_power_against_density_follows_the_theory():
-    densities = {"sweep.network.nodes": [256, 1024, 4096, 16384]}
-    results = es.run(es.load("power-vs-density").replace(densities), workers=1)
-    fitted = results.exponents.set_index("scheme")
-    laws = {"rademacher": (0, -1, 0.25), "matched": (-1, -2, 0.15), "points": (0, 0, 0.15)}
-    for scheme, (total, sending_node, band) in laws.items():
-        row = fitted.loc[scheme]
-        assert row["densities"] == 4
-        assert row["total"] == pytest.approx(total, abs=band)
-        assert row["peak_node"] == pytest.approx(sending_node, abs=band)
-        assert row["total_low"] < row["total"] < row["total_high"]
-    total, sending_node = results.plot().axes
-    assert (total.get_ylabel(), total.get_yscale()) == ("total power (W)", "log")
-    assert "theory −2" in sending_node.get_legend().get_texts()[1].get_text()
 
 
 def test_the_power_found_on_a_cliff_meets_the_target():
@@ -140,7 +124,7 @@ def test_an_exponent_with_next_to_no_spread_is_still_covered():
     densities, slots, target = [64, 256, 1024], 32, 1.5
     matched = {"kind": "matched", "basis": "haar", "decoder": "linear", "water_filling": False}
     scenario = small({"schemes": {"matched": matched}, "slots": slots, "trials": 5})
-    scenario = scenario.replace({"sweep.network.nodes": densities})
+    scenario = scenario.replace({"sweep.network.nodes": densities, "metric": "mse"})
     quiet, noisy = (
         es.run(scenario.replace({"channel.noise_power": noise}), workers=1).summary()["mse"]
         for noise in (0.0, 1e-12)

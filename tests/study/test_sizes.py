@@ -1,7 +1,9 @@
 """The limits on memory, and the estimates that are held against them."""
 
+import gc
 import resource
 import tracemalloc
+import weakref
 
 import numpy as np
 import psutil
@@ -9,19 +11,13 @@ import pytest
 
 import ensemble_sim as es
 from ensemble_sim.core import memory
-from ensemble_sim.study.cases import cases_of
+from ensemble_sim.study.cases import Case, cases_of
 from ensemble_sim.study.sizes import table_need, trial_needs
+from ensemble_sim.study.trial import run_trial
 from tests.small import small
 
-# About 2.6 GB of training snapshots, which no test here gets as far as drawing.
+# About 8 GB of training snapshots, which no test here gets as far as drawing.
 LARGE = {"field": {"kind": "spikes", "train": 100_000}, "network.nodes": 1024}
-
-
-@pytest.fixture(autouse=True)
-def limits_are_read_afresh():
-    memory.process_limit.cache_clear()
-    yield
-    memory.process_limit.cache_clear()
 
 
 @pytest.fixture
@@ -82,6 +78,17 @@ def test_a_refusal_blames_the_key_that_takes_the_memory(container, changes, mess
         es.run(small(changes))
 
 
+def test_auto_is_charged_for_the_trained_decoders_just_where_it_tries_them():
+    def need(decoder, slots):
+        scheme = {"kind": "walsh", "decoder": decoder}
+        large = {"field": SERIES | {"train": 30}, "network.nodes": 2**20, "slots": slots}
+        (case,) = cases_of(small(large | {"schemes": {"one": scheme}}))
+        return sum(part.size for part in trial_needs(case))
+
+    assert need("auto", 100) >= need("wiener", 100) > 8 * 2**20 * 100
+    assert need("auto", 1000) == pytest.approx(need("amp", 1000), rel=0.05)
+
+
 def gappy_recording():
     generator = np.random.default_rng(0)
     values = generator.normal(size=(1502, 5)) @ generator.normal(size=(5, 64))
@@ -118,3 +125,20 @@ def test_the_estimate_bounds_what_a_trial_allocates_and_is_not_far_above(changes
     finally:
         tracemalloc.stop()
     assert peak <= estimate <= 5 * peak
+
+
+@pytest.mark.parametrize("scheme", ["cells", "pca"])
+def test_a_trials_own_training_is_freed_when_the_next_trial_starts(scheme):
+    """The collector of cycles counts objects and not bytes, so it would come gigabytes too late."""
+    field = {"kind": "gaussian", "train": 20}
+    scenario = small({"field": field, "network.layout": "random", "schemes": {"a": scheme}})
+    case = Case.of(scenario, "a")
+    snapshots = weakref.ref(case.scene(0).known.training.snapshots)
+    gc.disable()
+    try:
+        run_trial(case, 0)
+        assert snapshots() is not None
+        case.scene(1)
+        assert snapshots() is None
+    finally:
+        gc.enable()

@@ -10,6 +10,7 @@ from ensemble_sim.scenario.keys import TOP_LEVEL_KEYS
 from tests.small import TOML, small
 
 JOINED = {"sweep.network.nodes, slots": [[16, 16], [64, 64], [256, 256]], "schemes.chips": None}
+JOINED |= {"metric": "mse"}
 
 
 def test_joined_keys_move_together_and_cross_the_others(tmp_path):

@@ -1,6 +1,7 @@
 """A study chooses a scheme's settings and its decoder together, on held-out training snapshots."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,9 @@ import pytest
 
 import ensemble_sim as es
 from ensemble_sim.study import trial
+from ensemble_sim.study.cases import Case
+from ensemble_sim.study.trial import world_of
+from ensemble_sim.study.tuning import choose
 
 NAMED = ("wiener", "mixture", "kalman", "linear")
 SLOW = {"kind": "gaussian", "smoothness": 0.5, "time_correlation": 0.999, "train": 1000}
@@ -77,7 +81,7 @@ def test_the_real_scheme_is_played_with_fresh_seeds_on_snapshots_that_it_has_not
         seen.append((seed, briefing.known.training.count, briefing.known.offset))
         return np.random.default_rng(seed).normal(size=(3, 24))
 
-    errors(study(field, {"own": spy}))
+    errors(study(field, {"own": spy}, power={"gain": "declared"}))  # so nothing is calibrated
     held_out = [entry for entry in seen if entry[1] == 56]
     real = [entry for entry in seen if entry[1] == 70]
     assert (len(held_out), len(real)) == (14, 30)
@@ -114,3 +118,30 @@ def test_rounds_decoded_by_hand_get_the_choice_of_a_run():
         squares.append((estimate.field - played.truth) ** 2)
     assert np.mean(squares) == pytest.approx(errors(scenario)["pca"], rel=1e-9)
     assert played.reconstruct("mixture").details["clusters"] >= 1
+
+
+@pytest.mark.parametrize("kind", ["pca", "points"])
+def test_a_warming_climate_is_tracked(kind):
+    iris = pytest.importorskip("iris_sample_data")
+    field = {"kind": "file", "path": f"{iris.path}/E1_north_america.nc"}
+    scenario = study(field, {kind: kind}, slots=12, channel={"noise_power": 0})
+    (row,) = es.run(scenario, workers=1).trials.itertuples()
+    assert row.chosen == "kalman"
+    assert row.mse < {"pca": 0.16, "points": 0.4}[kind]
+
+
+def test_a_rival_that_halves_the_error_on_sparse_events_replaces_the_filter():
+    rng = np.random.default_rng(0)
+    values = np.eye(24)[rng.integers(24, size=400)] * rng.uniform(2, 5, (400, 1))
+    field = {"values": values, "positions": rng.uniform(0, 100, (24, 2))}
+    schemes = {name: {"kind": "rademacher", "decoder": name} for name in ("auto", "kalman")}
+    mse = errors(study(field, schemes, slots=10))
+    assert mse["auto"] < mse["kalman"] / 2
+
+
+def test_tuning_never_asks_for_the_gain_that_was_calibrated_on_the_scored_rounds():
+    values = np.random.default_rng(0).normal(size=(60, 6)).cumsum(axis=0)
+    schemes = {"a": {"kind": lambda seed, briefing: np.eye(6)[:3], "every": 2}}
+    scenario = es.load({"field": es.Field(values, np.arange(6.0)), "slots": 3, "schemes": schemes})
+    knowledge = replace(world_of(Case.of(scenario, "a"), 0).knowledge, calibrate=pytest.fail)
+    assert choose(scenario.schemes["a"], knowledge, 18).decoder is not None

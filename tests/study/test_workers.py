@@ -1,17 +1,20 @@
+import itertools
 import os
 import signal
 import subprocess
 import sys
 import time
+import types
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from numba.core import event
 
 import ensemble_sim as es
-from ensemble_sim.study.execution import pools
+from ensemble_sim.study.execution import dispatch, pools, progress, worker
 from tests.small import COMMAND, TOML, small
 
 
@@ -42,6 +45,35 @@ def test_two_workers_give_the_numbers_of_one_and_outlive_a_death(tmp_path):
     assert results.failures[["scheme", "trial"]].values.tolist() == [["points", 2]]
     assert "worker died" in results.failures["error"].iloc[0]
     assert results.trials["mse"].count() == 7
+
+
+def test_small_cases_share_a_task_and_each_trial_runs_once(monkeypatch):
+    # With time enough for any task, only the line's share decides how many cases one takes.
+    monkeypatch.setattr(dispatch, "TASK_SECONDS", 1e3)
+    sizes = []
+
+    class Counting(ThreadPoolExecutor):
+        def submit(self, function, name, study, parts):
+            sizes.append(len(parts))
+            return super().submit(function, name, study, parts)
+
+    scenario = small({"trials": 2, "sweep.seed": range(30)})
+    expected = es.run(scenario, workers=1)
+    with Counting(1) as executor:
+        assert_identical(es.run(scenario, executor=executor, workers=2), expected)
+        assert max(sizes) > 10
+        monkeypatch.setattr(worker, "TASK_SECONDS", 0.0)  # each task is cut off after one trial
+        assert_identical(es.run(scenario, executor=executor, workers=2), expected)
+
+
+def test_a_task_that_is_cut_off_builds_no_case_that_it_does_not_run(monkeypatch):
+    built = []
+    study = types.SimpleNamespace(case=lambda point, scheme, changes: built.append(point))
+    monkeypatch.setattr(worker, "_studies", {"study": study})
+    monkeypatch.setattr(worker, "TASK_SECONDS", -1.0)
+    parts = [((point, "points", {}), lambda case, trial: trial, [7]) for point in range(3)]
+    (batch,) = worker.run_remotely("study", None, parts)
+    assert (batch.results, built) == ([7], [0])
 
 
 def test_a_dask_cluster_needs_no_shared_disk(tmp_path):
@@ -222,3 +254,45 @@ def test_a_stopped_run_keeps_its_trials_and_resumes_to_the_same_numbers(tmp_path
     resumed = es.run(scenario, out=out, workers=1, figures=False)
     assert resumed.computed == 1200 - kept
     assert_identical(resumed, es.run(scenario, workers=1))
+
+
+def test_a_terminated_run_leaves_no_copy_of_its_input(tmp_path):
+    np.save(tmp_path / "field.npy", np.arange(64.0))
+    (copies := tmp_path / "copies").mkdir()
+    source = """
+import time, ensemble_sim as es
+def decoder(observation):
+    print("decoding", flush=True)
+    time.sleep(600)
+es.run({"slots": 8, "field": "field.npy", "schemes": {"a": {"kind": "points", "decoder": decoder}}})
+"""
+    environment = os.environ | {"TMPDIR": str(copies), "PYTHONPATH": str(Path(__file__).parents[2])}
+    options = {"cwd": tmp_path, "env": environment, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", source], **options) as process:
+        try:
+            assert process.stdout.readline().strip() == b"decoding"
+            assert list(copies.rglob("field.npy"))
+            process.terminate()
+            assert process.wait(timeout=30) == -signal.SIGTERM
+        finally:
+            process.kill()
+    assert not list(copies.iterdir())
+
+
+def test_the_time_left_leaves_out_compiling_and_a_slow_start(monkeypatch):
+    now, calls, reports = [0.0], itertools.count(), []
+
+    def decoder(observation):
+        call = next(calls)
+        now[0] += 100 if call == 0 else 1
+        if call in (0, 1):
+            with event.trigger_event("numba:compiler_lock"):
+                now[0] += 1000
+        return observation.offset
+
+    monkeypatch.setattr(worker, "time", types.SimpleNamespace(perf_counter=lambda: now[0]))
+    monkeypatch.setattr(event, "timer", lambda: now[0])
+    monkeypatch.setattr(progress, "_now_and_then", lambda *_, **__: lambda *a: reports.append(a))
+    scenario = small({"schemes": {"a": {"kind": "points", "decoder": decoder}}})
+    es.run(scenario, workers=1, progress=True)
+    assert reports == [(1, 4, None), (2, 4, 2), (3, 4, 1), (4, 4, 0)]

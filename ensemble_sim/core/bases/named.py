@@ -66,6 +66,21 @@ def make_basis(name: str, layout: Layout) -> Basis:
     InputError
         If the name is unknown, or the basis would not be orthonormal on this layout.
 
+    Notes
+    -----
+    Except in "pixel", which has one function for each node, the first function is the constant.
+    Unevenly spaced nodes on a line are taken in order of position.
+
+    - "haar" halves each side of a line or a full grid as evenly as whole nodes allow, to full
+      depth. On a masked grid or scattered nodes it takes the halves of a k-d tree.
+    - "dct" is the DCT-II, by rising frequency. On a masked grid it transforms each row at its own
+      length, and then down the rows. Scattered nodes are first matched to the cells of a grid.
+    - The other wavelets are periodized, to full depth. If the sides are equal powers of two, they
+      are PyWavelets' in "periodization" mode. That mode is not orthonormal on an odd length, so
+      there a level first splits off the last entry's difference from the mean of the others.
+
+    The families "bior", "rbio" and "dmey" are refused, because they are not orthonormal.
+
     Examples
     --------
     >>> import numpy as np

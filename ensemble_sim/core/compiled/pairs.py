@@ -135,14 +135,12 @@ def distance_blocks(queries: Array, points: Array) -> Iterator[tuple[slice, Arra
 
     Yields a slice of the queries, and their distances as queries × points.
     """
-    queries = np.array(queries, np.float64, order="C")
-    columns = np.array(points.T, np.float64, order="C")
+    from scipy.spatial.distance import cdist
+
     step = max(16, _BLOCK // len(points))
     for start in range(0, len(queries), step):
         rows = slice(start, start + step)
-        block = np.zeros((len(queries[rows]), len(points)))
-        _add_squared_distances(queries[rows], columns, block)
-        yield rows, block
+        yield rows, cdist(queries[rows], points, "sqeuclidean")
 
 
 def posterior_blocks(queries: Array, points: Array) -> Iterator[tuple[slice, Array]]:
@@ -155,14 +153,3 @@ def posterior_blocks(queries: Array, points: Array) -> Iterator[tuple[slice, Arr
         # Clipped, since exp and the products that follow are slow on subnormal numbers.
         weights = np.exp(-_HALF * np.minimum(excess, 2 * _FAR).astype(np.float32))
         yield rows, weights / weights.sum(axis=1, keepdims=True)
-
-
-@kernel(fastmath=REORDER)
-def _add_squared_distances(queries: Array, columns: Array, block: Array) -> None:
-    dimensions, count = columns.shape
-    for i in range(len(queries)):
-        row = block[i]
-        for d in range(dimensions):
-            coordinate, column = queries[i, d], columns[d]
-            for j in range(count):
-                row[j] += (coordinate - column[j]) * (coordinate - column[j])

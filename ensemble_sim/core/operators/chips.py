@@ -20,8 +20,10 @@ from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.operators.projection import Projection, float_vector
 
 _WORDS_WORTH_THREADS = 2**16  # in a smaller matrix, even asking for threads shows in the time
-MAX_SIZE = 2**30  # nodes, and slots
-MAX_STORED_CHIPS = 2**38  # 64 GiB, with their transpose
+MAX_SIZE = 2**30  # nodes, and slots: the largest power of two that Walsh's int32 indices can hold
+# Chips are stored at a bit each, along with their transpose. This many take 64 GiB, a round choice
+# for all the memory of a large workstation.
+MAX_STORED_CHIPS = 2**38
 
 # The nodes and the fusion center use the same chips, so they are computed once. The reference is
 # weak, since the bits can take gigabytes and must go when the last operator that uses them does.

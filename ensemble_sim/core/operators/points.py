@@ -15,6 +15,8 @@ class Points(Projection):
         The address of each slot's sender. A node may appear more than once.
     nodes : int
         The number of nodes.
+    scales : float, or array_like of shape (slots,)
+        What each slot's reading is multiplied by. At 0 the slot is silent.
 
     Examples
     --------
@@ -22,61 +24,32 @@ class Points(Projection):
     array([30., 10.])
     """
 
-    def __init__(self, indices: Array, nodes: int) -> None:
-        self.indices = self.sampled_nodes = np.asarray(indices, dtype=np.intp)
+    sample_scales: Array
+
+    def __init__(self, indices: Array, nodes: int, scales: Array | float = 1.0) -> None:
+        self.indices = self.sampled_nodes = np.array(indices, dtype=np.intp)
+        self.sample_scales = np.full(len(self.indices), scales, dtype=np.float64)
         super().__init__(len(self.indices), nodes)
 
     def forward(self, values: Array, start: int = 0, stop: int | None = None) -> Array:
-        return values[self.indices[start:stop]]
-
-    def backward(self, samples: Array) -> Array:
-        return np.bincount(self.indices, samples, self.nodes).astype(samples.dtype, copy=False)
-
-    def toarray(self, start: int = 0, stop: int | None = None) -> Array:
-        return np.equal.outer(self.indices[start:stop], np.arange(self.nodes)).astype(np.float64)
-
-    def active_slots(self, start: int = 0, stop: int | None = None) -> Array:
-        return np.bincount(self.indices[start:stop], minlength=self.nodes)
-
-    def column_energy(self, start: int = 0, stop: int | None = None) -> Array:
-        return self.active_slots(start, stop).astype(np.float64)
-
-    def column_peak(self) -> Array:
-        return np.minimum(self.column_energy(), 1.0)
-
-    def gram(self, node_variance: Array | None = None) -> Array:
-        same_node = np.equal.outer(self.indices, self.indices).astype(np.float64)
-        return same_node if node_variance is None else same_node * node_variance[self.indices]
-
-    def row_variance(self, node_variance: Array) -> Array:
-        return node_variance[self.indices]
-
-    def subset(self, kept: Array) -> "Points":
-        return Points(self.indices[kept], self.nodes)
-
-
-class ScaledPoints(Points):
-    """Point samples in which slot j holds `scales[j]` times its node's reading."""
-
-    sample_scales: Array
-
-    def __init__(self, indices: Array, nodes: int, scales: Array) -> None:
-        super().__init__(indices, nodes)
-        self.sample_scales = scales
-
-    def forward(self, values: Array, start: int = 0, stop: int | None = None) -> Array:
-        scaled = super().forward(values, start, stop) * self.sample_scales[start:stop]
+        scaled = values[self.indices[start:stop]] * self.sample_scales[start:stop]
         return scaled.astype(values.dtype, copy=False)
 
     def backward(self, samples: Array) -> Array:
-        return super().backward(samples * self.sample_scales).astype(samples.dtype, copy=False)
+        sums = np.bincount(self.indices, samples * self.sample_scales, self.nodes)
+        return sums.astype(samples.dtype, copy=False)
 
     def toarray(self, start: int = 0, stop: int | None = None) -> Array:
-        return super().toarray(start, stop) * self.sample_scales[start:stop, np.newaxis]
+        is_sender = np.equal.outer(self.indices[start:stop], np.arange(self.nodes))
+        return is_sender * self.sample_scales[start:stop, np.newaxis]
+
+    def active_slots(self, start: int = 0, stop: int | None = None) -> Array:
+        senders = self.indices[start:stop][self.sample_scales[start:stop] != 0]
+        return np.bincount(senders, minlength=self.nodes)
 
     def column_energy(self, start: int = 0, stop: int | None = None) -> Array:
         squares = self.sample_scales[start:stop] ** 2
-        return np.bincount(self.indices[start:stop], squares, self.nodes)
+        return np.bincount(self.indices[start:stop], squares, self.nodes).astype(float, copy=False)
 
     def column_peak(self) -> Array:
         peaks = np.zeros(self.nodes)
@@ -84,13 +57,15 @@ class ScaledPoints(Points):
         return peaks
 
     def gram(self, node_variance: Array | None = None) -> Array:
-        return super().gram(node_variance) * np.outer(self.sample_scales, self.sample_scales)
+        scales = self.sample_scales
+        gram = np.equal.outer(self.indices, self.indices) * np.outer(scales, scales)
+        return gram if node_variance is None else gram * node_variance[self.indices]
 
     def row_variance(self, node_variance: Array) -> Array:
-        return super().row_variance(node_variance) * self.sample_scales**2
+        return node_variance[self.indices] * self.sample_scales**2
 
-    def subset(self, kept: Array) -> "ScaledPoints":
-        return ScaledPoints(self.indices[kept], self.nodes, self.sample_scales[kept])
+    def subset(self, kept: Array) -> "Points":
+        return Points(self.indices[kept], self.nodes, self.sample_scales[kept])
 
 
 def projection_of(matrix: Array) -> Projection:
@@ -98,5 +73,4 @@ def projection_of(matrix: Array) -> Projection:
     if np.count_nonzero(matrix) != len(matrix) or not matrix.any(axis=1).all():
         return Dense(matrix)
     rows, indices = np.nonzero(matrix)
-    scales, nodes = matrix[rows, indices], matrix.shape[1]
-    return Points(indices, nodes) if (scales == 1).all() else ScaledPoints(indices, nodes, scales)
+    return Points(indices, matrix.shape[1], matrix[rows, indices])

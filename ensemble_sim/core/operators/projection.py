@@ -4,8 +4,9 @@ Most projections are never held as a matrix. Code that can exploit a projection'
 for it through the attributes of `Projection`, and does not test for a class.
 """
 
+import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -16,6 +17,7 @@ from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.partition import Partition
 
 _FLOATS = frozenset(map(np.dtype, (np.float32, np.float64)))
+_BLOCK_WEIGHTS = 2**21  # weights held in memory at once; fewer would take more passes
 
 
 class Transform(Protocol):
@@ -37,10 +39,11 @@ class BasisFunctions(NamedTuple):
 
 
 class SharedByCells(NamedTuple):
-    """The nodes of cell c of `partition` all send the signs in column c of `by_cell`."""
+    """The nodes of cell c of `partition` all send column c of `by_cell`, times `scale`."""
 
     by_cell: "Projection"
     partition: Partition
+    scale: float
 
 
 class Projection(LinearOperator, ABC):
@@ -63,16 +66,19 @@ class Projection(LinearOperator, ABC):
         The weight on that node's reading.
     basis_functions : (basis, indices, scales), or None
         If each slot holds a multiple of one function of an orthonormal basis, which and how much.
-    shared_by_cells : (by_cell, partition), or None
-        If the nodes of a cell share their chips, the cells' chips and which node is in which cell.
+    shared_by_cells : (by_cell, partition, scale), or None
+        If the nodes of a cell share their weights: those of the cells, which node is in which cell,
+        and the factor on them all.
     before_gains : (projection, gains), or None
         If each node's weights are multiplied by a known gain, the weights without it and the gains.
     chip_size : float or None
         If all weights have the same magnitude, that magnitude. `chips` then gives their signs.
     has_independent_entries : bool
-        Whether the weights are independent draws of mean zero and variance 1/nodes.
+        Whether the weights can be taken as independent draws of mean zero, alike along a row.
     matrix : ndarray of shape (slots, nodes), or None
         The weights, if they are held in full.
+    nonzeros : (nodes, slots), or None
+        If the weights are sparse, where they are not zero: ordered by node, and then by slot.
 
     Examples
     --------
@@ -90,6 +96,7 @@ class Projection(LinearOperator, ABC):
     chip_size: float | None = None
     has_independent_entries: bool = False
     matrix: Array | None = None
+    nonzeros: tuple[Array, Array] | None = None
 
     def __init__(self, slots: int, nodes: int) -> None:
         super().__init__(np.float64, (slots, nodes))
@@ -205,7 +212,8 @@ class Projection(LinearOperator, ABC):
 
     def column_peak(self) -> Array:
         """Each node's largest squared weight."""
-        return np.square(self.toarray()).max(axis=0)
+        peaks = (np.abs(block).max(axis=0) for _, block in blocks(self))
+        return functools.reduce(np.maximum, peaks, np.zeros(self.nodes)) ** 2
 
     def active_slots(self, start: int = 0, stop: int | None = None) -> Array:
         """The number of slots of a run in which each node has a weight that is not zero.
@@ -224,7 +232,8 @@ class Projection(LinearOperator, ABC):
         >>> Dense([[1, 2], [1, 0]]).active_slots()
         array([2, 1])
         """
-        return np.count_nonzero(self.toarray(start, stop), axis=0)
+        counts = (np.count_nonzero(block, axis=0) for _, block in blocks(self, start, stop))
+        return sum(counts, np.zeros(self.nodes, int))
 
     def chips(self, start: int = 0, stop: int | None = None) -> Array:
         """The signs of the weights in a run of slots.
@@ -310,7 +319,7 @@ class Projection(LinearOperator, ABC):
         >>> Dense(np.eye(4)).subset(np.array([0, 3])).shape
         (2, 4)
         """
-        return Dense(self.toarray()[kept])
+        return Scaled(self, kept=kept)
 
     def forward_until(self, addresses: Array, values: Array, start: int, stops: Array) -> Array:
         """The sums in a run of slots when only some nodes send, and each stops at its own slot.
@@ -403,9 +412,78 @@ class Dense(Projection):
     def row_variance(self, node_variance: Array) -> Array:
         return np.einsum("ji,ji,i->j", self.matrix, self.matrix, node_variance)
 
+    def subset(self, kept: Array) -> "Dense":
+        return Dense(self.matrix[kept])
+
     def _matmat(self, columns: Array) -> Array:
         product = self.matrix @ columns
         return product.astype(np.float32) if columns.dtype == np.float32 else product
+
+
+class Scaled(Projection):
+    """The slots `kept` of another projection, times a factor for each slot and for each node.
+
+    It holds no matrix, and uses the fast products of `whole`.
+    """
+
+    def __init__(
+        self,
+        whole: Projection,
+        kept: Array | None = None,
+        by_slot: Array | float = 1.0,
+        by_node: Array | float = 1.0,
+    ) -> None:
+        self._whole, self._by_node = whole, by_node
+        self._kept = np.arange(whole.slots)[slice(None) if kept is None else kept]
+        self._by_slot = np.full(len(self._kept), by_slot)
+        super().__init__(len(self._kept), whole.nodes)
+        self._has_all_rows = kept is None and np.all(by_slot == 1)
+        if isinstance(by_node, np.ndarray) and self._has_all_rows:
+            self.before_gains, self.nonzeros = (whole, by_node), whole.nonzeros
+        self.has_independent_entries = bool(
+            whole.has_independent_entries and np.all(by_slot == 1) and np.all(by_node == 1)
+        )
+
+    def forward(self, values: Array, start: int = 0, stop: int | None = None) -> Array:
+        values = float_vector(values, self.nodes, "node")
+        sums = self._whole.forward(np.multiply(values, self._by_node, dtype=values.dtype))
+        kept, factors = self._kept[start:stop], self._by_slot[start:stop]
+        return np.multiply(sums[kept], factors, dtype=values.dtype)
+
+    def backward(self, samples: Array) -> Array:
+        spread = np.bincount(self._kept, samples * self._by_slot, self._whole.slots)
+        spread = self._whole.backward(spread.astype(samples.dtype, copy=False))
+        return np.multiply(spread, self._by_node, dtype=samples.dtype)
+
+    def toarray(self, start: int = 0, stop: int | None = None) -> Array:
+        kept = self._kept[start:stop]
+        first, last = (int(kept.min()), int(kept.max())) if len(kept) else (0, 0)
+        rows = self._whole.toarray(first, last + 1)[kept - first]
+        return rows * self._by_slot[start:stop, np.newaxis] * self._by_node
+
+    def column_energy(self, start: int = 0, stop: int | None = None) -> Array:
+        if not self._has_all_rows:
+            return super().column_energy(start, stop)
+        return self._whole.column_energy(start, stop) * self._by_node**2
+
+    def column_peak(self) -> Array:
+        if not self._has_all_rows:
+            return super().column_peak()
+        return self._whole.column_peak() * self._by_node**2
+
+    def active_slots(self, start: int = 0, stop: int | None = None) -> Array:
+        if not self._has_all_rows:
+            return super().active_slots(start, stop)
+        return self._whole.active_slots(start, stop) * (self._by_node != 0)
+
+    def row_variance(self, node_variance: Array) -> Array:
+        variances = self._whole.row_variance(node_variance * self._by_node**2)
+        return np.broadcast_to(variances, self._whole.slots)[self._kept] * self._by_slot**2
+
+    def subset(self, kept: Array) -> Projection:
+        if self.before_gains is not None:
+            return Scaled(self._whole.subset(kept), by_node=self._by_node)
+        return Scaled(self._whole, self._kept[kept], self._by_slot[kept], self._by_node)
 
 
 class _Transposed(LinearOperator):
@@ -425,6 +503,15 @@ class _Transposed(LinearOperator):
         return self._projection
 
     _transpose = _adjoint
+
+
+def blocks(
+    weights: Projection, start: int = 0, stop: int | None = None
+) -> Iterator[tuple[int, Array]]:
+    """A run of slots as dense blocks of bounded size, each with the number of its first slot."""
+    run, size = weights.run(start, stop), max(1, _BLOCK_WEIGHTS // weights.nodes)
+    for first in run[::size]:
+        yield first, weights.toarray(first, min(first + size, run.stop))
 
 
 def _is_float_vector(values: Any, length: int) -> bool:

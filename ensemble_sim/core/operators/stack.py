@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.core.operators.projection import Dense, Projection, float_vector
+from ensemble_sim.core.operators.foreign import Foreign
+from ensemble_sim.core.operators.points import Points, projection_of
+from ensemble_sim.core.operators.projection import BasisFunctions, Projection, float_vector
 
 
 class Stack(Projection):
@@ -31,16 +34,38 @@ class Stack(Projection):
     """
 
     def __init__(self, parts: Sequence[Any], scales: ArrayLike | None = None) -> None:
-        self.parts = [_checked_part(part) for part in parts]
-        widths = sorted({part.nodes for part in self.parts})
+        parts = [_checked_part(part) for part in parts]
+        widths = sorted({part.nodes for part in parts})
         if len(widths) != 1:
             raise InputError(f"parts must be projections of the same nodes, but they have {widths}")
-        factors = np.ones(len(self.parts)) if scales is None else np.asarray(scales, dtype=float)
-        if factors.shape != (len(self.parts),) or not (np.isfinite(factors) & (factors != 0)).all():
-            raise InputError(f"scales must be {len(self.parts)} finite numbers other than 0")
-        self.scales: list[float] = factors.tolist()
+        factors = np.ones(len(parts)) if scales is None else np.asarray(scales, dtype=float)
+        if factors.shape != (len(parts),) or not (np.isfinite(factors) & (factors != 0)).all():
+            raise InputError(f"scales must be {len(parts)} finite numbers other than 0")
+        self.parts: list[Projection] = []
+        self.scales: list[float] = []
+        # A stack within a stack is unpacked, or a round of many stages would nest too deeply.
+        for part, factor in zip(parts, factors.tolist(), strict=True):
+            is_nested = isinstance(part, Stack)
+            self.parts += part.parts if is_nested else [part]
+            self.scales += [factor * scale for scale in part.scales] if is_nested else [factor]
         self._edges: list[int] = np.cumsum([0, *(part.slots for part in self.parts)]).tolist()
         super().__init__(self._edges[-1], widths[0])
+        self._share_structure()
+
+    def _share_structure(self) -> None:
+        """Point samples, or functions of one basis, stay what they are when they are stacked."""
+        factors = np.repeat(self.scales, np.diff(self._edges))
+        senders = [part.sampled_nodes for part in self.parts if part.sampled_nodes is not None]
+        if len(senders) == len(self.parts):
+            scales = [np.broadcast_to(part.sample_scales, part.slots) for part in self.parts]
+            self.sampled_nodes = np.concatenate(senders)
+            self.sample_scales = factors * np.concatenate(scales)
+        functions = [part.basis_functions for part in self.parts if part.basis_functions]
+        if len(functions) == len(self.parts) and len({id(each.basis) for each in functions}) == 1:
+            bases, indices, sizes = zip(*functions, strict=True)
+            self.basis_functions = BasisFunctions(
+                bases[0], np.concatenate(indices), factors * np.concatenate(sizes)
+            )
 
     def _runs(self, start: int, stop: int | None) -> Iterator[tuple[Projection, float, int, int]]:
         """Each part with any of slots start:stop, its scale, and those slots in its numbering."""
@@ -88,38 +113,17 @@ class Stack(Projection):
         )
 
     def subset(self, kept: Array) -> Projection:
-        return _Subset(self, np.arange(self.slots)[kept])
+        if self.sampled_nodes is None:
+            return super().subset(kept)
+        return Points(self.sampled_nodes, self.nodes, self.sample_scales).subset(kept)
 
 
 def _checked_part(part: Any) -> Projection:
     if hasattr(part, "forward"):
         return part
+    if issparse(part) or hasattr(part, "matvec"):
+        return Foreign(part)
     matrix = np.asarray(part)
     if matrix.ndim != 2 or matrix.dtype.kind not in "biuf" or not np.isfinite(matrix).all():
         raise InputError("each of parts must be a projection, or a slots × nodes matrix of numbers")
-    return Dense(matrix)
-
-
-class _Subset(Projection):
-    """Some slots of another projection, whose fast products it uses."""
-
-    def __init__(self, whole: Projection, slots: Array) -> None:
-        super().__init__(len(slots), whole.nodes)
-        self._whole, self._slots = whole, slots
-
-    def forward(self, values: Array, start: int = 0, stop: int | None = None) -> Array:
-        return self._whole.forward(values)[self._slots[start:stop]]
-
-    def backward(self, samples: Array) -> Array:
-        spread = np.bincount(self._slots, samples, self._whole.slots)
-        return self._whole.backward(spread.astype(samples.dtype, copy=False))
-
-    def toarray(self, start: int = 0, stop: int | None = None) -> Array:
-        return self._whole.toarray()[self._slots[start:stop]]
-
-    def row_variance(self, node_variance: Array) -> Array:
-        variances = self._whole.row_variance(node_variance)
-        return np.broadcast_to(variances, self._whole.slots)[self._slots]
-
-    def subset(self, kept: Array) -> Projection:
-        return _Subset(self._whole, self._slots[kept])
+    return projection_of(matrix.astype(float))

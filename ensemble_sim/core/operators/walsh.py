@@ -44,6 +44,12 @@ class Walsh(Chips):
     nodes, slots : int
         The operator has the shape (slots, nodes), and its entries are ±1/√nodes.
 
+    Notes
+    -----
+    A node can derive its chips from the seed and its address. Its sign in block b is its
+    `Rademacher` chip number b. The rows are a Fisher-Yates shuffle of 0…N − 1, which takes one word
+    for each slot from the stream of the address 2⁶⁴ − 1. There may be 2³⁰ nodes, and as many slots.
+
     Examples
     --------
     >>> Walsh(seed=7, nodes=4, slots=2).gram().tolist()

@@ -1,6 +1,7 @@
 """Over-the-air rounds: the nodes send at once, and the channel adds up their signals.
 
-In the order of a round: `rounds` sends the beacon and finds the senders, `transmit_gain` sets their
-power, and `stage` plays a burst. There `sending` charges the energy, `burst` or `slotwise` adds up
-the signals, and `receiver` turns the result into an observation.
+`rounds` sends the beacon and finds the senders. For each stage, `sync` then turns the channel into
+two values: the `link`, which is what really happens to each node's signal, and the `belief`, which
+is what the fusion center expects of that. `stage` sends a `burst` over the link, while `sending`
+charges its energy, and `receiver` makes an observation from the samples and the belief.
 """

@@ -1,57 +1,150 @@
 """The fusion center's receiver, which turns the channel's output into an observation.
 
-It works from the channel's statistics, the declared side information and any pilots. It is never
-handed a random draw or a node's state. Each step undoes the mean effect of an impairment, and adds
-the spread that is left to the noise that the decoder is told of.
+It works from the samples, any pilots and its `Belief`, and is never handed a random draw or a
+node's state. It undoes the mean effect of each impairment, and adds the spread that is left to the
+noise that the decoder is told of.
 """
 
-import math
 from dataclasses import replace
 
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.operators.points import ScaledPoints
+from ensemble_sim.core.operators.points import Points
 from ensemble_sim.core.operators.projection import Dense, Projection
 from ensemble_sim.core.operators.stack import Stack
-from ensemble_sim.ensemble.analog.node_gains import (
-    detect_silence,
-    expected_gains,
-    measure_each,
-    measure_sum,
-)
-from ensemble_sim.ensemble.analog.transmit_gain import TransmitGain
+from ensemble_sim.ensemble.analog.belief import Belief
+from ensemble_sim.ensemble.analog.pilot_slots import measure_each, measure_sum
+from ensemble_sim.ensemble.analog.silence import detect_silence, detect_silent_senders
 from ensemble_sim.ensemble.knowledge import Knowledge
-from ensemble_sim.model.noise import Noise
+from ensemble_sim.model.noise import Noise, Variance
 from ensemble_sim.model.observation import Observation
-from ensemble_sim.radio.channel import Channel
 from ensemble_sim.radio.clipping import Digitized
 
 _LEAST_GAIN = 1e-6  # below this, nothing of the field is left in a slot
 
 
 def observe(
-    knowledge: Knowledge,
-    channel: Channel,
-    transmit: TransmitGain,
-    received: Digitized,
-    pilots: Array | None,
-    time: float,
+    knowledge: Knowledge, belief: Belief, received: Digitized, pilots: Array | None
 ) -> Observation | None:
     """The observation of one burst, or None if nothing of the field arrived.
 
-    `received` and `pilots` are in √W, and `time` is the middle of the burst in seconds. `channel`
-    has the impairments that act on this burst.
+    `received` and `pilots` are in √W, and hold each real part of each slot in turn. All that
+    follows is in the field's units.
     """
-    receiver = _Receiver(knowledge, channel, transmit, received, time)
-    receiver.measure_node_gains(pilots)
-    if receiver.heard_nothing():
+    channel, transmit, weights = knowledge.channel, belief.transmit, belief.transmit.weights
+    if transmit.node_gains is not None and not transmit.node_gains.any():
         return None
-    receiver.undo_timing_error()
-    receiver.undo_node_gains()
-    receiver.undo_drift()
-    receiver.add_sensor_noise()
-    return receiver.observation()
+    if measured := belief.measured:
+        weights = measured.rows(transmit.symbols, knowledge.quadrature)
+    parts = len(received.restored) // transmit.symbols.slots
+    samples = received.restored[: weights.slots] / transmit.gain  # an odd row leaves a part empty
+    by_slot = (channel.noise_power + received.noise_variance) / transmit.gain**2
+    by_slot = by_slot[: weights.slots] if isinstance(by_slot, np.ndarray) else by_slot
+
+    # First find out who sent. Point samples with stale seeds collide, and so count as sums.
+    senders, heard = None if belief.missed.stale else weights.sampled_nodes, None
+    pilot_noise = channel.noise_power / transmit.gain**2
+    if pilots is not None and senders is None:
+        belief = measure_sum(belief, pilots / transmit.gain, pilot_noise)
+    sent_power = belief.power * transmit.mean_square  # also of the slots that are dropped next
+    if belief.missed.stale:
+        by_slot += float(np.mean(weights.row_variance(belief.missed.stale_odds * sent_power)))
+    crosstalk: Variance = 0.0
+    if parts > 1:
+        leaking = belief.presence * belief.crosstalk * belief.clip_power * transmit.mean_square
+        crosstalk = _leaked(weights, leaking)
+    if senders is not None and pilots is not None:
+        belief, heard = measure_each(belief, senders, pilots / transmit.gain, pilot_noise)
+    elif np.min(belief.presence) < 1 and not (channel.timing_error or belief.missed.stale):
+        if senders is not None:
+            belief, heard = detect_silence(belief, weights, samples, np.min(by_slot + crosstalk))
+        elif measured and transmit.symbols.nonzeros:  # slots may have only a few senders
+            noise, powers = Noise(by_slot=by_slot + crosstalk), leaking + sent_power
+            noise = measured.with_unexplained(noise, transmit.symbols, powers, weights, samples)
+            seen = knowledge.observation(samples, weights, noise)
+            belief, silent = detect_silent_senders(belief, seen)
+            if silent.any():
+                measured = measured._replace(gains=measured.gains * ~silent)
+                weights = measured.rows(transmit.symbols, knowledge.quadrature)
+    # In a sum, only the average of the nodes' gains can be undone.
+    gain = transmit.average(belief.mean) if weights.sampled_nodes is None else belief.mean
+    if np.max(gain) < _LEAST_GAIN or (heard is not None and not heard.any()):
+        return None
+
+    # Slots spill into each other at the receiver, after all else, so that is undone first.
+    if most := channel.timing_error:
+        slot_power = float(np.mean(weights.row_variance(sent_power)))
+        samples, by_slot = _equalized(samples, by_slot, most, slot_power, parts)
+
+    # Then divide by the mean gain. How far a node's own gain is from that acts as sensor noise.
+    gain = np.maximum(gain, _LEAST_GAIN)
+    gain_power = belief.power * (1 + most**2 / 12 / (1 - most / 2) ** 2) / gain**2
+    gain_error = np.maximum(gain_power - 2 * belief.mean / gain + 1, 0.0)
+    slot_gain = gain[weights.sampled_nodes] if np.ndim(gain) else gain
+    samples, by_slot = samples / slot_gain, (by_slot + crosstalk) / slot_gain**2
+    if belief.drift.moves:
+        powers = weights.row_variance(gain_power * transmit.mean_square)
+        samples, by_slot = _without_drift(belief, samples, by_slot, powers)
+
+    mean_square, by_node = transmit.mean_square, knowledge.sensor_noise_variance
+    if knowledge.network.sensor_noise == "slot":
+        by_slot = by_slot + weights.row_variance(np.full(weights.nodes, by_node) * gain_power)
+        mean_square, by_node = np.maximum(mean_square - by_node, 0.0), 0.0
+    noise = Noise(by_node + gain_error * mean_square if np.any(gain_error) else by_node, by_slot)
+    if measured:
+        powers = (leaking + (1 + belief.missed.stale_odds) * sent_power) / gain**2
+        noise = measured.with_unexplained(noise, transmit.symbols, powers, weights, samples)
+
+    if transmit.node_gains is not None and weights.sampled_nodes is not None:
+        # The slot of a node that power control silenced holds only noise.
+        sent = transmit.node_gains[weights.sampled_nodes] > 0
+        heard = sent if heard is None else heard & sent
+    if heard is not None and not heard.all():
+        samples, weights, noise = samples[heard], weights.subset(heard), noise.subset(heard)
+    return knowledge.observation(samples, weights, noise)
+
+
+def _leaked(weights: Projection, powers: Array) -> Variance:
+    """The variance that each row gets from its sample's other row, out of these powers."""
+    variances = weights.row_variance(powers) if powers.any() else 0.0
+    if not isinstance(variances, np.ndarray):
+        return variances
+    return np.append(variances, 0.0)[np.arange(weights.slots) ^ 1]
+
+
+def _without_drift(
+    belief: Belief, samples: Array, variance: Variance, powers: Variance
+) -> tuple[Array, Variance]:
+    """Phases spread out with the time since the last resync, so later slots are weaker.
+
+    Returns the restored samples, whose signals have these `powers`, with their noise variance.
+    """
+    left = np.maximum(belief.drift.mean_gain(len(samples)), _LEAST_GAIN)
+    # E cos²θ = (1 + E cos 2θ)/2, where θ is the phase error plus the drift.
+    steady = belief.transmit.average(belief.phase.double_cosine)
+    spread = (1 + steady * left**4) / (1 + steady) / left**2 - 1
+    return samples / left, variance / left**2 + spread * powers
+
+
+def _equalized(
+    samples: Array, variance: Variance, most: float, slot_power: float, parts: int
+) -> tuple[Array, Variance]:
+    """Undo timing errors of up to `most` slots, and return the samples with their noise variance.
+
+    On average, a quarter of `most` spills into each neighboring slot. That mean spill is equalized,
+    which amplifies the noise, and its spread is more noise. A slot has so many `parts`.
+    """
+    from scipy.linalg import solve_banded
+
+    bands = np.repeat([[most / 4], [1 - most / 2], [most / 4]], len(samples), axis=1)
+    spread = 2 * (most**2 / 6 - most**2 / 16) * slot_power
+    amplification = (1 - most / 2) / (1 - most) ** 1.5
+    equalized = np.empty_like(samples)
+    for part in range(min(parts, len(samples))):
+        own = samples[part::parts]
+        equalized[part::parts] = solve_banded((1, 1), bands[:, : len(own)], own)
+    return equalized, (variance + spread) * amplification
 
 
 def joined(first: Observation | None, second: Observation | None) -> Observation | None:
@@ -60,10 +153,8 @@ def joined(first: Observation | None, second: Observation | None) -> Observation
         return first or second
     parts = first.projections, second.projections
     weights: Projection = Stack(parts)
-    if parts[0].sampled_nodes is not None and parts[1].sampled_nodes is not None:
-        senders = np.concatenate([parts[0].sampled_nodes, parts[1].sampled_nodes])
-        scales = np.concatenate([np.broadcast_to(part.sample_scales, part.slots) for part in parts])
-        weights = ScaledPoints(senders, weights.nodes, scales)
+    if weights.sampled_nodes is not None:
+        weights = Points(weights.sampled_nodes, weights.nodes, weights.sample_scales)
     elif parts[0].matrix is not None and parts[1].matrix is not None:
         weights = Dense(np.vstack([parts[0].matrix, parts[1].matrix]))
     by_slot = [np.broadcast_to(one.noise.by_slot, len(one.centered)) for one in (first, second)]
@@ -76,127 +167,3 @@ def joined(first: Observation | None, second: Observation | None) -> Observation
         sensor_noise_variance=noise.by_node,
         channel_noise_variance=noise.by_slot,
     )
-
-
-class _Receiver:
-    """The samples and their noise, in the field's units, as the steps work on them."""
-
-    def __init__(
-        self,
-        knowledge: Knowledge,
-        channel: Channel,
-        transmit: TransmitGain,
-        received: Digitized,
-        time: float,
-    ) -> None:
-        self.knowledge, self.channel = knowledge, channel
-        self.transmit, self.weights = transmit, transmit.weights
-        self.samples = received.restored / transmit.gain
-        noise_power = self.channel.noise_power + received.noise_variance
-        self.noise = Noise(by_slot=noise_power / transmit.gain**2)
-        self.gains = expected_gains(knowledge, channel, transmit, time)
-        self.heard: Array | None = None  # a mask of the slots that held a reading, where known
-
-    def measure_node_gains(self, pilots: Array | None) -> None:
-        """Improve on the expected gains with the pilots, or by noticing silent slots."""
-        channel, transmit = self.channel, self.transmit
-        # Point samples with stale seeds collide, so a slot no longer speaks for a single node.
-        senders = None if channel.stale_probability else self.weights.sampled_nodes
-        stale_odds = channel.stale_probability / (1 - channel.stale_probability)
-        if pilots is not None and senders is None:
-            pilots = pilots / transmit.gain
-            self.gains = measure_sum(channel, transmit, self.gains, pilots, stale_odds)
-        # The power of all that was sent, including the slots that are dropped later.
-        self._sent_power = self.gains.power * transmit.mean_square
-        if stale_odds:
-            interference = np.mean(self.weights.row_variance(stale_odds * self._sent_power))
-            self.noise = self.noise.plus(by_slot=float(interference))
-        if senders is None:
-            return
-        if pilots is not None:
-            pilots = pilots / transmit.gain
-            self.gains, self.heard = measure_each(channel, transmit, senders, self.gains, pilots)
-        elif not channel.timing_error and np.min(self.gains.presence) < 1:
-            self.gains, self.heard = detect_silence(
-                transmit, senders, self.gains, self.samples, float(np.min(self.noise.by_slot))
-            )
-
-    def heard_nothing(self) -> bool:
-        all_silent = self.heard is not None and not self.heard.any()
-        return bool(all_silent or np.max(self._mean_gain()) < _LEAST_GAIN)
-
-    def undo_timing_error(self) -> None:
-        """On average, a quarter of the largest timing error spills into each neighboring slot.
-
-        That mean spill is equalized, which amplifies the noise, and its spread is more noise.
-        """
-        if not (most := self.channel.timing_error):
-            return
-        from scipy.linalg import solve_banded
-
-        bands = np.repeat([[most / 4], [1 - most / 2], [most / 4]], len(self.samples), axis=1)
-        self.samples = solve_banded((1, 1), bands, self.samples)
-        slot_power = float(np.mean(self.weights.row_variance(self._sent_power)))
-        spread = 2 * (most**2 / 6 - most**2 / 16) * slot_power
-        amplification = (1 - most / 2) / (1 - most) ** 1.5
-        self.noise = replace(self.noise, by_slot=(self.noise.by_slot + spread) * amplification)
-
-    def undo_node_gains(self) -> None:
-        """Divide by the mean gain. How far a node's own gain is from that acts as sensor noise."""
-        gain, most = np.maximum(self._mean_gain(), _LEAST_GAIN), self.channel.timing_error
-        timing_spread = most**2 / 12 / (1 - most / 2) ** 2
-        self._gain_power = self.gains.power * (1 + timing_spread) / gain**2
-        self._gain_error = np.maximum(self._gain_power - 2 * self.gains.mean / gain + 1, 0.0)
-        self._divide(gain[self.weights.sampled_nodes] if np.ndim(gain) else gain)
-
-    def undo_drift(self) -> None:
-        """Phases spread out with the time since the last resync, so later slots are weaker."""
-        channel, slots = self.channel, self.weights.slots
-        if not channel.drifts:
-            return
-        age = (np.arange(slots) % (channel.resync_interval or slots) + 1) * channel.slot_duration
-        phase_variance = (2 * math.pi * channel.frequency_offset_std * age) ** 2
-        phase_variance += 2 * math.pi * channel.linewidth * age
-        gain = np.maximum(np.exp(-phase_variance / 2), _LEAST_GAIN)
-        self._divide(gain)
-        # E cos²θ = (1 + E cos 2θ)/2, where θ is the phase error plus the drift.
-        steady = math.exp(-2 * channel.phase_error_std**2)
-        spread = (1 + steady * gain**4) / (1 + steady) / gain**2 - 1
-        slot_power = self.weights.row_variance(self._gain_power * self.transmit.mean_square)
-        self.noise = self.noise.plus(by_slot=spread * slot_power)
-
-    def add_sensor_noise(self) -> None:
-        """The sensors' own noise, and the error that a node's gain makes of its reading."""
-        network, mean_square = self.knowledge.network, self.transmit.mean_square
-        variance = self.knowledge.sensor_noise_variance
-        if network.sensor_noise == "slot":
-            each_node = np.full(self.weights.nodes, variance) * self._gain_power
-            self.noise = self.noise.plus(by_slot=self.weights.row_variance(each_node))
-            mean_square = np.maximum(mean_square - variance, 0.0)
-        else:
-            self.noise = self.noise.plus(by_node=variance)
-        if np.any(self._gain_error):
-            self.noise = self.noise.plus(by_node=self._gain_error * mean_square)
-
-    def observation(self) -> Observation:
-        """The result, without the slots that held no reading."""
-        samples, weights, noise, kept = self.samples, self.weights, self.noise, self.heard
-        if (
-            node_gains := self.transmit.node_gains
-        ) is not None and weights.sampled_nodes is not None:
-            # The slot of a node that power control silenced holds only noise.
-            sent = node_gains[weights.sampled_nodes] > 0
-            kept = sent if kept is None else kept & sent
-        if kept is not None and not kept.all():
-            samples, weights, noise = samples[kept], weights.subset(kept), noise.subset(kept)
-        return self.knowledge.observation(samples, weights, noise)
-
-    def _mean_gain(self) -> Array | float:
-        """Each node's mean gain for point samples. In a sum, only their average can be undone."""
-        if self.weights.sampled_nodes is not None:
-            return self.gains.mean
-        return self.transmit.average(self.gains.mean)
-
-    def _divide(self, slot_gain: Array | float) -> None:
-        self.samples = self.samples / slot_gain
-        self.noise = replace(self.noise, by_slot=self.noise.by_slot / slot_gain**2)

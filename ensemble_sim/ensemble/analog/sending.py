@@ -9,13 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.operators.projection import Projection
-from ensemble_sim.ensemble.analog.burst import Burst, ChipBurst
+from ensemble_sim.ensemble.analog.burst import Burst
+from ensemble_sim.ensemble.analog.senders import transmissions
 from ensemble_sim.ensemble.nodes import Nodes
 from ensemble_sim.ensemble.runs import run_starts
 from ensemble_sim.ensemble.timeline import Activity
-
-_BLOCK_WEIGHTS = 2**21  # weights held in memory at once; fewer would take more passes
 
 
 def send(
@@ -34,8 +32,8 @@ def send(
         yield from timeline.reach(timeline.slot if first_slot is None else first_slot + slot)
         span = timeline.undisturbed(min(stop - slot, reach), in_burst=data)
         sender.wake_for(slot)
-        if isinstance(burst, ChipBurst) and nodes.mortal:
-            sender.send_at_even_cost(burst, slot, span)
+        if burst.has_even_cost and nodes.mortal:
+            sender.send_at_even_cost(slot, span)
         else:
             span = int(min(span, nodes.next_failure() - timeline.now))
             if not sender.send_if_affordable(slot, span):
@@ -69,22 +67,21 @@ class _Sender:
         A node keeps one level for the whole burst: the lowest that allows its strongest slot.
         Sensor noise that is new in each slot counts at its mean power.
         """
-        burst, senders = self.burst, self.burst.senders
-        power = burst.amplitudes**2 + (senders.gain * senders.fresh_noise_std) ** 2
-        peak = power * burst.weights.column_peak() * senders.boost
-        return self.hardware.amplifier_draw(np.minimum(peak, self.nodes.peak_power))
+        burst, link = self.burst, self.burst.link
+        peak = (burst.amplitudes**2 + burst.noise_std**2) * burst.weights.column_peak() * link.boost
+        return self.hardware.amplifier_draw(np.minimum(peak, link.peak_power))
 
     def _sending(self) -> Array:
-        return self.burst.senders.ready & self.nodes.working
+        return self.burst.link.ready & self.nodes.working
 
     def wake_for(self, slot: int) -> None:
         if self.wakes:
             due = self.burst.weights.active_slots(slot, slot + 1) > 0
             self.nodes.wake(due & self._sending())
 
-    def send_at_even_cost(self, burst: ChipBurst, slot: int, span: int) -> None:
+    def send_at_even_cost(self, slot: int, span: int) -> None:
         """Send a run of chips. Each slot costs a node the same, so all deaths are found at once."""
-        nodes, sending = self.nodes, self._sending()
+        nodes, burst, sending = self.nodes, self.burst, self._sending()
         power = burst.radiated(slot, slot + 1, sending)
         prices = self._costs(slot, 1, sending, power)
         slots = nodes.last_through(sum(prices.values()), nodes.timeline.now, span)
@@ -137,21 +134,9 @@ class _Sender:
         # Times count in slots from the start of the run.
         idle_since = self.nodes.idle_since - self.nodes.timeline.now
         energy = np.zeros(count)
-        block = span if weights.sampled_nodes is not None else max(1, _BLOCK_WEIGHTS // count)
-        for first in range(0, span, block):
-            who, when = _nonzero_by_node(weights, slot + first, slot + min(first + block, span))
-            when = when + first
+        for who, when in transmissions(weights, slot, slot + span):
             before = np.where(run_starts(who), idle_since[who], np.roll(when, 1) + 1)
             gaps = (when - before) * self.seconds
             energy += np.bincount(who, self.hardware.wake_energy(gaps), count)
             np.maximum.at(idle_since, who, when + 1.0)
         return _Wakeups(energy, np.maximum(idle_since, 0.0))
-
-
-def _nonzero_by_node(weights: Projection, start: int, stop: int) -> tuple[Array, ...]:
-    """The node and the slot, counted from `start`, of each weight that is not zero."""
-    if weights.sampled_nodes is None:
-        return np.nonzero(weights.toarray(start, stop).T)
-    who = weights.sampled_nodes[start:stop]
-    order = np.argsort(who, kind="stable")
-    return who[order], order

@@ -26,16 +26,16 @@ class Gathering:
 
     `holder[i]` is the node that now holds node i's reading. It is FUSION_CENTER once the reading
     has arrived, and NO_ROUTE if it was lost or never taken. A reading that was added into sums
-    stays with the node that added it.
+    stays with the node that added it. One that is not takes `width` bits.
     """
 
-    def __init__(self, medium: Medium, reporting: Array, sums: Sums | None) -> None:
+    def __init__(self, medium: Medium, reporting: Array, width: int, sums: Sums | None) -> None:
         self.medium = medium
         self.routes = medium.routes
         self.reporting = reporting
         self.holder = np.where(reporting, np.arange(len(reporting)), NO_ROUTE)
         self.adding = sums.adding if sums else np.zeros(len(reporting), bool)
-        self.width = medium.link.settings.bits
+        self.width = width
         self.sum_count, self.sum_width = (sums.count, sums.width) if sums else (0, self.width)
         self.sums_a_packet = medium.link.values_a_packet(self.sum_width)
         # Which packets of sums reached the parent, for the adding nodes that lost any.

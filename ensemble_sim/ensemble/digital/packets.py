@@ -58,6 +58,7 @@ class Medium:
         self.routes = routes
         self.generator = generator
         self.traffic = Traffic()
+        self.has_sent = np.zeros(nodes.count, bool)
         self._start = nodes.timeline.now
 
     def send(self, senders: Array, values: Array, bits: Array) -> Activity[Array]:
@@ -78,7 +79,7 @@ class Medium:
         )
         arrived = attempts.arrived
         lengths, acks = link.slots_for(bits, rates), link.slots_for(link.ack_bits, rates)
-        ends = timeline.now + np.cumsum(attempts.number * (lengths + acks))
+        ends = timeline.now + np.cumsum(attempts.number * (lengths + link.ack_delay + acks))
         first = 0
         while first < len(senders):
             yield from timeline.reach(timeline.now - self._start)
@@ -88,6 +89,7 @@ class Medium:
             tried = Attempts(*(column[run] for column in attempts))
             sent, heard = self._exchange(senders[run], tried, lengths[run], acks[run], ends[run])
             arrived[run] &= heard
+            self.has_sent[senders[run][sent]] = True
             self.traffic.values += float(values[run] @ sent)
             nodes.fail_by(ends[run][-1])
             yield timeline.env.timeout(int(ends[run][-1]) - timeline.now)
@@ -102,21 +104,21 @@ class Medium:
     ) -> tuple[Array, Array]:
         """Charge a run of packets, and return which were sent and which had a listener.
 
-        An attempt takes `lengths` slots, and then `acks` slots for its acknowledgment.
+        An attempt takes `lengths` slots, then the turnaround, and `acks` for its acknowledgment.
         """
         nodes, traffic = self.nodes, self.traffic
         receivers = self.routes.parents[senders]
         airtime, mean_watts = tried.number * lengths, tried.radiated / tried.number
-        starts = ends - airtime - tried.number * acks
-        share = _Share(
-            airtime, tried.number * acks, tried.radiated * lengths, tried.amplifier * lengths
-        )
+        waiting = tried.number * (self.link.ack_delay + acks)
+        starts = ends - airtime - waiting
+        share = _Share(airtime, waiting, tried.radiated * lengths, tried.amplifier * lengths)
         sent, busy = self._charge(senders, nodes.working[senders], starts, ends, share)
         heard = sent & self._listening(receivers)
         if (relayed := heard & (receivers != FUSION_CENTER)).any():
             acks = tried.arrived * acks
             amplifier = nodes.hardware.amplifier_draw(tried.last)
-            reply = _Share(acks, airtime, acks * tried.last, acks * amplifier)
+            listening = airtime + tried.number * self.link.ack_delay
+            reply = _Share(acks, listening, acks * tried.last, acks * amplifier)
             relayed, listened = self._charge(receivers, relayed, starts, ends, reply)
             heard &= relayed | (receivers == FUSION_CENTER)
             busy = busy + listened

@@ -4,34 +4,42 @@ import dataclasses
 import functools
 import itertools
 import math
+import pickle
+import threading
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from pathlib import Path
 
 import numpy as np
+from cachetools import LRUCache, cached
 from pydantic import field_validator
 
 from ensemble_sim.core.arrays import Array, corners
 from ensemble_sim.core.errors import InputError
+from ensemble_sim.core.files import file_version
 from ensemble_sim.core.layout import Layout
+from ensemble_sim.fields.area import recorded_area
 from ensemble_sim.fields.base import FieldSettings, Outline
 from ensemble_sim.fields.moments import Moments
 from ensemble_sim.fields.network import Network
-from ensemble_sim.fields.node_table import node_table
-from ensemble_sim.fields.recorded.clock import snapshot_times
+from ensemble_sim.fields.node_table import node_table, own_value_columns
+from ensemble_sim.fields.recorded.clock import real_times, snapshot_times
 from ensemble_sim.fields.recorded.own_nodes import OwnNodes
 from ensemble_sim.fields.recorded.resample import Resampling
 from ensemble_sim.fields.side_information import declared, learned
 from ensemble_sim.model.field import Field
-from ensemble_sim.model.scene import FieldPower, Scene
+from ensemble_sim.model.scene import Area, FieldPower, Scene
 from ensemble_sim.model.settings import setting
 from ensemble_sim.model.streams import Streams
 from ensemble_sim.model.training import Training
+from ensemble_sim.readers.files import existing
+from ensemble_sim.readers.keys import ReadKeys
 
 _USUAL_SHARE = 0.7
 _FEWEST_SNAPSHOTS = 2
 
 
-class RecordedField(FieldSettings):
+class RecordedField(ReadKeys, FieldSettings):
     """Every trial replays the held-out snapshots. A lone snapshot serves every round."""
 
     train: int | float | None = setting(
@@ -96,17 +104,28 @@ class RecordedField(FieldSettings):
         resampling = self._nodes_on(field, network)[0]
         nodes, count = resampling.count(), self.training_count(field.snapshots)
         notes = [*field.remarks, *resampling.notes]
+        table = node_table(network)
+        if not (table and table.own) and (unused := _own_value_columns(self)):
+            notes.append(
+                f"field.positions only places the stations; for {', '.join(unused)} to count, give "
+                "that table as network.positions too"
+            )
         if field.to_scale and not self.rescale and network.size != Network().size:
             notes.append("the field has its own positions; network.size needs field.rescale = true")
         if field.snapshots > 1 and not count and (self.offset is None or self.rms is None):
             notes.append("with no training, field.offset and field.rms describe all the snapshots")
-        bytes_needed = field.values.nbytes + nodes * (250.0 + 26.0 * (count or field.snapshots))
-        bytes_needed += 36.0 * nodes * count  # for filling the gaps in the training snapshots
         rounds = field.snapshots - count if field.snapshots > 1 else None
         shares_training = count > 0 and not resampling.varies
-        dates = field.dates[count:] if rounds and field.dates is not None else None
+        dates = times[count:] if rounds and (times := real_times(field)) is not None else None
         return Outline(
-            nodes, bytes_needed, field.units, rounds, tuple(notes), shares_training, count, dates
+            nodes,
+            field.units,
+            rounds,
+            tuple(notes),
+            shares_training,
+            count,
+            dates,
+            field.values.size,
         )
 
     def stage(self, network: Network, seed: int, rounds: int) -> Callable[[int], Scene]:
@@ -118,6 +137,14 @@ class RecordedField(FieldSettings):
 
         def time_of(round_index: int) -> float:
             return float(times[count + round_index] if field.snapshots > 1 else round_index)
+
+        def recorded() -> Iterator[Array]:
+            return itertools.repeat(held_out[0]) if field.snapshots == 1 else iter(held_out)
+
+        def area(streams: Streams) -> Area | None:
+            if resampling.keeps_nodes:
+                return None
+            return recorded_area(resampling.source, recorded(), streams)
 
         @functools.lru_cache(maxsize=1)
         def scene(trial: int) -> Scene:
@@ -133,15 +160,13 @@ class RecordedField(FieldSettings):
                 known = declared(self, deployment.nodes, Moments.of(map(read, held_out)))
 
             def snapshots() -> Iterator[Array]:
-                return map(
-                    read, itertools.repeat(held_out[0]) if field.snapshots == 1 else held_out
-                )
+                return map(read, recorded())
 
             @functools.lru_cache(maxsize=4)
-            def power(rounds: int) -> FieldPower:
-                return FieldPower.of(map(read, held_out[:rounds]), known.offset)
+            def power(rounds: int, every: int = 1) -> FieldPower:
+                return FieldPower.of(map(read, held_out[:rounds:every]), known.offset)
 
-            return Scene(deployment, known, snapshots, power, time_of)
+            return Scene(deployment, known, snapshots, power, area, time_of, field.snapshots > 1)
 
         return scene if resampling.varies else lambda trial: scene(0)
 
@@ -154,12 +179,30 @@ class RecordedField(FieldSettings):
         if not field.to_scale or self.rescale:
             if not field.to_scale and field.shape:
                 low, high = np.zeros_like(low), np.array(field.shape[::-1], float)
-            scale = network.size / ((high - low).max() or 1.0)
+            spans = high - low if isinstance(network.size, tuple) else (high - low).max()
+            scale = np.resize(network.size, len(low)) / np.where(spans > 0, spans, 1.0)
             positions, middle = (positions - low) * scale, (high - low) / 2 * scale
         x, y = network.fusion_center or (*middle.tolist(), 0.0)[:2]
         source, table = Layout(positions, field.shape, field.cells), node_table(network)
         nodes = OwnNodes(field, source, table, network) if table else Resampling(source, network)
         return nodes, (x, y)
+
+
+def reading_key(keys: ReadKeys) -> Hashable:
+    """Equal where two sets of keys read a source alike."""
+    # The pickle is never loaded. It only makes an array or a frame of positions hashable.
+    values = pickle.dumps([getattr(keys, name) for name in ReadKeys.model_fields])
+    return values, isinstance(keys.positions, str) and file_version(existing(Path(keys.positions)))
+
+
+@cached(LRUCache(1), key=reading_key, lock=threading.Lock())
+def _own_value_columns(keys: ReadKeys) -> list[str]:
+    """Those of `field.positions` that look meant for `network.positions`, such as a battery."""
+    if keys.positions is None:
+        return []
+    from ensemble_sim.readers.tables.positions import read_stations
+
+    return own_value_columns(stations.table) if (stations := read_stations(keys)) else []
 
 
 @functools.lru_cache(maxsize=1)

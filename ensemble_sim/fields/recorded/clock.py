@@ -1,4 +1,4 @@
-"""A recording's times as plain numbers, by which a tracking decoder advances."""
+"""A recording's times: those that its rounds follow, and the steps by which a tracker advances."""
 
 import numpy as np
 
@@ -6,6 +6,15 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.model.field import Field
 from ensemble_sim.model.training import usual_step
+from ensemble_sim.readers.headings import seconds_in
+
+
+def real_times(field: Field) -> Array | None:
+    """The snapshots' dates or, for numbers in a known unit, the time since the first."""
+    times = np.asarray(field.times)
+    if times.dtype.kind not in "iuf" or not (seconds := seconds_in(field.time_unit)):
+        return field.dates
+    return np.round((times - times[0]) * (seconds * 1e6)).astype("timedelta64[us]")
 
 
 def snapshot_times(field: Field, training_count: int) -> Array:

@@ -1,25 +1,33 @@
 """The field of a user's files."""
 
-import pickle
-from collections.abc import Hashable
-from pathlib import Path
 from typing import ClassVar
 
 from cachetools import LRUCache, cached
 
-from ensemble_sim.fields.recorded.base import RecordedField
+from ensemble_sim.core.files import file_version
+from ensemble_sim.fields.recorded.base import RecordedField, reading_key
 from ensemble_sim.model.field import Field
 from ensemble_sim.model.settings import REQUIRED, setting
-from ensemble_sim.readers.files import existing, recording_files
-from ensemble_sim.readers.keys import ReadKeys
+from ensemble_sim.readers.files import recording_files
 
 # More spares a sweep over files from reading them again, and holds more recordings in memory.
 _REMEMBERED_RECORDINGS = 4
 
 
-class FileField(ReadKeys, RecordedField):
+class FileField(RecordedField):
     """Readings in one file or several: text tables, Excel, Parquet, NetCDF, NumPy, MATLAB, GeoTIFF
-    or ESRI grids."""
+    or ESRI grids. `help(es.read_field)` gives the layouts, and the rules for times, positions and
+    gaps.
+
+    A lone snapshot serves every round. A matrix with no `positions` or `shape` is one image, unless
+    `train` is set. Its rows are then snapshots, and its columns lie on a line, or on `network.grid`
+    if that has as many nodes. Values with no positions span `network.size`.
+
+    New nodes on a grid read it by bilinear interpolation, and have a gap when their nearest cell
+    does. Where cells are masked, `network.nodes` is still met exactly, while `network.grid` loses
+    the nodes on the mask. At stations, `network.nodes` picks a random subset. The nodes of
+    `network.positions` must be at stations, or on cells that are not masked.
+    """
 
     path_keys: ClassVar[tuple[str, ...]] = ("path", "positions")
 
@@ -36,22 +44,10 @@ class FileField(ReadKeys, RecordedField):
 
 @cached(
     LRUCache(_REMEMBERED_RECORDINGS),
-    key=lambda field: (*map(_version, recording_files(field.path)), reading_key(field)),
+    key=lambda field: (*map(file_version, recording_files(field.path)), reading_key(field)),
 )
 def _read(field: FileField) -> Field:
     """Every sweep point asks, so the files are read again only if they have changed."""
     from ensemble_sim.readers.read import read_source
 
     return read_source(field.path, field)
-
-
-def reading_key(keys: ReadKeys) -> Hashable:
-    """Equal where two sets of keys read a source alike."""
-    # The pickle is never loaded. It only makes an array or a frame of positions hashable.
-    values = pickle.dumps([getattr(keys, name) for name in ReadKeys.model_fields])
-    return values, isinstance(keys.positions, str) and _version(existing(Path(keys.positions)))
-
-
-def _version(file: Path) -> Hashable:
-    status = file.stat()
-    return file, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

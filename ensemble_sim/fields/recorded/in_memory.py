@@ -8,8 +8,7 @@ import pydantic
 from cachetools import LRUCache
 
 from ensemble_sim.core.arrays import with_gaps
-from ensemble_sim.fields.recorded.base import RecordedField
-from ensemble_sim.fields.recorded.file import reading_key
+from ensemble_sim.fields.recorded.base import RecordedField, reading_key
 from ensemble_sim.model.field import Field
 from ensemble_sim.model.settings import REQUIRED, setting
 from ensemble_sim.readers.keys import ReadKeys
@@ -47,7 +46,7 @@ def _kept(values: Any) -> GivenValues:
     return GivenValues(values if isinstance(values, Field) else copy.deepcopy(values))
 
 
-class ArrayField(ReadKeys, RecordedField):
+class ArrayField(RecordedField):
     """Values in memory, which are read with the same keys as a file."""
 
     path_keys: ClassVar[tuple[str, ...]] = ("positions",)

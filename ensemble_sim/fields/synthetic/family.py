@@ -9,7 +9,6 @@ import itertools
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from ensemble_sim.fields.network import Network
 from ensemble_sim.fields.placement import Site
 from ensemble_sim.fields.side_information import declared, learned
 from ensemble_sim.fields.synthetic.fixed import ComputedField
-from ensemble_sim.model.scene import Deployment, FieldPower, Scene, SideInformation
+from ensemble_sim.model.scene import Deployment, FieldPower, Scene, SideInformation, Truth
 from ensemble_sim.model.settings import setting
 from ensemble_sim.model.streams import Streams
 from ensemble_sim.model.training import Training
@@ -34,10 +33,11 @@ Sampler = Callable[[np.random.Generator, Iterable[int]], Iterator[Array]]
 _USUAL_SNAPSHOTS = 2000
 _USUAL_VALUES = 2**23  # 64 MB
 _FEWEST_SNAPSHOTS = 100  # fewer teach less than the family's own mean and variance
-# A family that evolves trains on runs of so many snapshots, each from another trial. Longer runs
-# show more of how it moves, and fewer of the places where things happen.
+# One long series of a slow field holds few independent snapshots. So a family with a memory trains
+# on runs of so many, each from another trial. Longer runs show more of how it moves, and fewer of
+# the states that it can be in.
 _RUN_LENGTH = 10
-_STEPS_BETWEEN_RUNS = 1000  # so long that a tracker carries nothing from one run to the next
+_STEPS_BETWEEN_RUNS = 2**20  # so long that a tracker carries nothing from one run to the next
 _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 
@@ -55,14 +55,25 @@ class RandomField(ComputedField):
     @abstractmethod
     def sampler(self, deployment: Deployment, site: Site) -> Sampler: ...
 
+    def held(self, sampler: Sampler, streams: Streams, source: str = "field") -> Iterator[Array]:
+        """A trial's snapshots, one for each round."""
+        for snapshot in sampler(streams.generator(source), itertools.count(0, self.hold)):
+            yield from (snapshot.copy() for _ in range(self.hold - 1))
+            yield snapshot
+
+    def truth_at(
+        self, points: Deployment, deployment: Deployment, site: Site, streams: Streams
+    ) -> Truth | None:
+        return None
+
     def moments(self, deployment: Deployment, site: Site) -> Moments | None:
         """The family's moments in closed form, or None to have them estimated from draws."""
         return None
 
     @property
-    def sequential(self) -> bool:
-        """Whether one round says something of the next, so that tracking can gain."""
-        return self.evolves or self.hold > 1
+    def has_memory(self) -> bool:
+        """Whether a new snapshot follows from the one before."""
+        return self.evolves
 
     @property
     def learns_offsets(self) -> bool:
@@ -81,10 +92,8 @@ class RandomField(ComputedField):
         site = self.site(network)
         count = self.training_count(site.nodes)
         shares_training = count > 0 and not site.varies
-        needed = site.nodes * (150.0 + 26.0 * count)
         return Outline(
             site.nodes,
-            needed,
             notes=site.notes,
             shares_training=shares_training,
             training_snapshots=count,
@@ -109,53 +118,67 @@ class _PlacedFamily:
         self.sampler = field.sampler(self.deployment, site)
         self.moments = self._moments_over(rounds)
         self.known = self._side_information()
-        self.power = replace(self.moments.power(self.known.offset), is_of_family=True)
+        self._powers = {(rounds, 1): self.moments.power(self.known.offset)}
 
     def scene(self, streams: Streams) -> Scene:
         hold = self.field.hold
+        snapshots = functools.partial(self.field.held, self.sampler, streams)
 
-        def snapshots() -> Iterator[Array]:
-            for snapshot in self.sampler(streams.generator("field"), itertools.count(0, hold)):
-                yield from (snapshot.copy() for _ in range(hold - 1))
-                yield snapshot
+        def power(rounds: int, every: int = 1) -> FieldPower:
+            key = (rounds, every) if self.field.evolves else (self.rounds, 1)
+            if key not in self._powers:
+                self._powers[key] = self._moments_over(*key).power(self.known.offset)
+            return self._powers[key]
 
-        def power(rounds: int) -> FieldPower:
-            if rounds == self.rounds or not self.field.evolves:
-                return self.power
-            return replace(self._moments_over(rounds).power(self.known.offset), is_of_family=True)
-
+        area = functools.partial(self.field.area, self.site, self.deployment)
         # The field's clock stands still while a snapshot is held, so a tracker keeps what it knows.
-        return Scene(self.deployment, self.known, snapshots, power, lambda i: float(i // hold))
+        is_series = hold > 1 or self.field.has_memory
+        return Scene(
+            self.deployment,
+            self.known,
+            snapshots,
+            power,
+            area,
+            lambda i: float(i // hold),
+            is_series,
+        )
 
-    def _moments_over(self, rounds: int) -> Moments:
+    def _moments_over(self, rounds: int, every: int = 1) -> Moments:
         if (exact := self.field.moments(self.deployment, self.site)) is not None:
             return exact
         random, hold = self.streams.generator("family moments"), self.field.hold
         # Multiples of the golden ratio cover the rounds evenly, however many of them are taken.
-        indices = (int(draw * _GOLDEN_RATIO % 1 * rounds) for draw in itertools.count())
+        turns = math.ceil(rounds / every)
+        indices = (every * int(draw * _GOLDEN_RATIO % 1 * turns) for draw in itertools.count())
         return Moments.estimated(next(self.sampler(random, [i - i % hold])) for i in indices)
 
     def _side_information(self) -> SideInformation:
         field, training = self.field, self._training()
         if training and field.learns_offsets:
             return learned(field, training)
-        return declared(field, self.site.nodes, self.moments, field.default_offset, training)
+        return declared(
+            field, self.site.nodes, self.moments, field.default_offset, training, of_family=True
+        )
 
     def _training(self) -> Training | None:
         field, nodes = self.field, self.site.nodes
         if not (count := field.training_count(nodes)):
             return None
-        runs = self._training_runs(count) if field.evolves else [range(count)]
+        runs = self._training_runs(count) if field.has_memory else [range(count)]
         times = np.arange(count) + _STEPS_BETWEEN_RUNS * np.repeat(
             np.arange(len(runs)), list(map(len, runs))
         )
 
+        # `draw` must not hold `self`, or the training would outlive its trial in a cycle.
+        sampler, streams = self.sampler, self.streams
+
         def draw() -> Array:
-            random = self.streams.generator("training")
-            snapshots = (snapshot for run in runs for snapshot in self.sampler(random, run))
+            random = streams.generator("training")
+            snapshots = (snapshot for run in runs for snapshot in sampler(random, run))
             return np.fromiter(snapshots, (float, nodes), count)
 
-        return Training(draw, count, nodes, field.sequential and len(runs) < count, times)
+        sequential = field.hold > 1 or (field.has_memory and len(runs) < count)
+        return Training(draw, count, nodes, sequential, times, faultless=True)
 
     def _training_runs(self, count: int) -> list[range]:
         """Stretches of a trial's rounds, `count` rounds in all, in which each is equally likely."""

@@ -1,6 +1,10 @@
 """A field given from Python: a function of position, and perhaps of the round and of chance."""
 
+import copy
 import inspect
+import itertools
+import math
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
 
@@ -14,13 +18,26 @@ from ensemble_sim.fields.network import Network
 from ensemble_sim.fields.placement import Site
 from ensemble_sim.fields.synthetic.family import RandomField, Sampler
 from ensemble_sim.fields.synthetic.fixed import FixedField
-from ensemble_sim.model.scene import Deployment, Scene
+from ensemble_sim.model.scene import Deployment, Scene, Truth
 from ensemble_sim.model.settings import REQUIRED, setting
+from ensemble_sim.model.streams import Streams
+
+# About so many nodes are worked out again beside the reference points. A function that depends on
+# its other points, as x/x.max() does, shows that at nearly any node.
+_CHECKED_NODES = 256
+_ROUNDING = 1e-6  # as a share of the largest value; single precision is right to 1e-7
 
 
 class FunctionField(RandomField, FixedField):
     """f(x, y), or f(positions) with positions as nodes × 2, in meters. On a line, f(x). It may
     also take `t`, the round's index, and `rng`, a NumPy generator, which makes it a random family.
+
+    `t` and `rng` must have no default. A sole parameter named `t` is the position, as in a signal
+    f(t). With both, `rng` starts in the same state in every round of a trial, and
+    `rng.spawn(t + 1)[t]` gives new draws in each. A function of `rng` must work on arrays.
+
+    A family's mean square, which sets the transmit gain, is estimated to 1% from at most 20,000
+    separate draws. Rare events are known less well: one in 50 snapshots, to about 5%.
     """
 
     kind: str = "function"
@@ -56,17 +73,56 @@ class FunctionField(RandomField, FixedField):
         return _Call(self.function, self.line)(deployment.positions, t=round_index)
 
     def sampler(self, deployment: Deployment, site: Site) -> Sampler:
+        call = _Call(self.function, self.line)
+        return lambda random, rounds: (
+            call(deployment.positions, t=t, rng=rng) for t, rng in self._chances(random, rounds)
+        )
+
+    def _chances(
+        self, random: np.random.Generator, rounds: Iterable[int]
+    ) -> Iterator[tuple[int, np.random.Generator]]:
+        """Each round with its `rng`. A function of t gets one in the same state in every round, so
+        that what it draws, such as where a leak starts, holds for the whole trial."""
+        trial_seed, evolves = random.integers(2**63), self.evolves
+        return ((t, np.random.default_rng(trial_seed) if evolves else random) for t in rounds)
+
+    def truth_at(
+        self, points: Deployment, deployment: Deployment, site: Site, streams: Streams
+    ) -> Truth:
+        """The function is called on nodes and points together. If the nodes then get other values
+        than they read, it is no function of position, and so is defined only at the nodes."""
         call, evolves = _Call(self.function, self.line), self.evolves
+        # With `rng`, the nodes must all be there and come first, to get the draws that they had.
+        step = 1 if call.is_random else math.ceil(deployment.nodes / _CHECKED_NODES)
+        both = np.concatenate([deployment.positions[::step], points.positions])
 
-        def snapshots(random: np.random.Generator, rounds: Iterable[int]) -> Iterator[Array]:
-            # A function of t gets a generator in the same state in every round, so that what it
-            # draws, such as where a leak starts, holds for the whole trial.
-            trial_seed = random.integers(2**63)
-            for round_index in rounds:
-                rng = np.random.default_rng(trial_seed) if evolves else random
-                yield call(deployment.positions, t=round_index, rng=rng)
+        def sampler(random: np.random.Generator, rounds: Iterable[int]) -> Iterator[Array]:
+            for t, rng in self._chances(random, rounds):
+                values = call(both, t=t, rng=copy.deepcopy(rng))
+                if call.is_random and not evolves:
+                    call(deployment.positions, rng=rng)  # moves the stream on as the trial does
+                yield from [values] if call.is_random or evolves else itertools.repeat(values)
 
-        return snapshots
+        snapshots = self.held(sampler, streams)
+
+        def truth(at_nodes: Array) -> Array | None:
+            try:
+                again, at_points = np.split(next(snapshots), [-points.nodes])
+            except Exception as error:
+                return _only_at_nodes(f"fails between the nodes ({type(error).__name__})")
+            rounding = _ROUNDING * np.nan_to_num(np.abs(at_nodes)).max()
+            if not np.allclose(again, at_nodes[::step], 0, rounding, equal_nan=True):
+                return _only_at_nodes("depends on which other points it is given")
+            return at_points
+
+        return truth
+
+
+def _only_at_nodes(reason: str) -> Array | None:
+    warnings.warn(
+        f"field.function {reason}, so its map_mse is the error at the nodes", stacklevel=1
+    )
+    return None
 
 
 class _Call:
@@ -94,10 +150,7 @@ class _Call:
             return _checked(self._at([positions], extras), len(positions))
         try:
             found = self._at(positions.T, extras)
-        except (
-            TypeError,
-            ValueError,
-        ) as error:
+        except (TypeError, ValueError) as error:
             if self.is_random:
                 raise InputError(
                     f"field.function failed: {error}. A function that takes rng is called with "

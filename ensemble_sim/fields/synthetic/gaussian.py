@@ -1,8 +1,8 @@
 """A Gaussian random field: Matérn in space, first-order autoregressive in time."""
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -13,15 +13,26 @@ from ensemble_sim.fields.moments import RANGE_STDS, Moments
 from ensemble_sim.fields.network import Network
 from ensemble_sim.fields.placement import Site
 from ensemble_sim.fields.synthetic.family import RandomField, Sampler
-from ensemble_sim.fields.synthetic.matern import DENSE_NODES, bells, matern_sampler
-from ensemble_sim.model.scene import Deployment
+from ensemble_sim.fields.synthetic.matern import (
+    DENSE_NODES,
+    JITTER,
+    Draws,
+    matern_sampler,
+    variogram_table,
+)
+from ensemble_sim.model.scene import Deployment, Truth
 from ensemble_sim.model.settings import setting
+from ensemble_sim.model.streams import Streams
 
 _MOST_ASPECT = 256  # a thinner strip would be nearly all padding
 
 
 class Gaussian(RandomField):
-    """Covariance std² · 2^(1−ν)/Γ(ν) · z^ν·K_ν(z) · ρ^rounds, with z = √(2ν)·distance/length."""
+    """Covariance std² · 2^(1−ν)/Γ(ν) · z^ν·K_ν(z) · ρ^rounds, with z = √(2ν)·distance/length.
+
+    That holds to within 10⁻⁴ on any grid, and on up to 1,024 scattered nodes. More are drawn by
+    Vecchia's approximation, in which the mean square difference between nodes is within 3%.
+    """
 
     kind: str = "gaussian"
     mean: float = setting(0.0, "The mean at every node.", "field")
@@ -31,31 +42,47 @@ class Gaussian(RandomField):
     time_correlation: float = setting(0.9, "ρ, between one snapshot and the next.", ge=0, lt=1)
 
     @property
-    def sequential(self) -> bool:
-        return self.time_correlation > 0 or super().sequential
+    def has_memory(self) -> bool:
+        return self.time_correlation > 0
 
     def outline(self, network: Network) -> Outline:
         outline = super().outline(network)
-        grid = network.grid or (1, 1)
-        if outline.nodes > DENSE_NODES and max(grid) > _MOST_ASPECT * min(grid):
+        key = "size" if isinstance(network.size, tuple) else "grid"
+        sides = getattr(network, key) or (1, 1)
+        if outline.nodes > DENSE_NODES and max(sides) > _MOST_ASPECT * min(sides):
             raise InputError(
-                f"network.grid = {list(grid)} is too thin for a gaussian field of more than "
+                f"network.{key} = {list(sides)} is too thin for a gaussian field of more than "
                 f"{DENSE_NODES} nodes; keep one side within {_MOST_ASPECT} times the other"
             )
-        # Scattered nodes each keep their neighbors, and a weight for each of those.
-        bytes_a_node = 200.0 if network.layout == "grid" and network.positions is None else 600.0
-        return replace(outline, bytes_needed=outline.bytes_needed + bytes_a_node * outline.nodes)
+        return outline
 
     def sampler(self, deployment: Deployment, site: Site) -> Sampler:
-        independent = matern_sampler(deployment, site.extent, *bells(self.length, self.smoothness))
+        independent = matern_sampler(deployment, site.extent, self.length, self.smoothness)
+        return self._series(independent, self.mean)
+
+    def truth_at(
+        self, points: Deployment, deployment: Deployment, site: Site, streams: Streams
+    ) -> Truth:
+        """Drawn given the nodes' values, which so stay as they are. What those leave open moves
+        from round to round as the field does, since the covariance is a product of space and time.
+        """
+        from ensemble_sim.fields.synthetic.vecchia import continuation
+
+        table = variogram_table(self.smoothness)
+        given = continuation(deployment.positions, points.positions, table, self.length, JITTER)
+        white = self._series(lambda r: map(r.standard_normal, itertools.repeat(points.nodes)), 0.0)
+        left_open = self.held(white, streams, "field between the nodes")
+        return lambda at_nodes: self.mean + given(at_nodes - self.mean, next(left_open))
+
+    def _series(self, independent: Draws, mean: float) -> Sampler:
         kept, renewed = self.time_correlation, math.sqrt(1 - self.time_correlation**2)
 
         def snapshots(random: np.random.Generator, rounds: Iterable[int]) -> Iterator[Array]:
             innovations = independent(random)
-            state = next(innovations)
-            for _ in rounds:
-                yield self.mean + self.std * state
-                state = kept * state + renewed * next(innovations)
+            state = None
+            for _, new in zip(rounds, innovations, strict=False):
+                state = new if state is None else kept * state + renewed * new
+                yield mean + self.std * state
 
         return snapshots
 

@@ -8,12 +8,14 @@ import numpy as np
 from pydantic import Field
 
 from ensemble_sim.core.arrays import Array
+from ensemble_sim.fields.area import in_turn
 from ensemble_sim.fields.moments import Moments
 from ensemble_sim.fields.placement import Site
 from ensemble_sim.fields.synthetic.amplitudes import AMPLITUDE, Amplitude, RandomAmplitudes
 from ensemble_sim.fields.synthetic.family import Sampler
-from ensemble_sim.model.scene import Deployment
+from ensemble_sim.model.scene import Deployment, Truth
 from ensemble_sim.model.settings import setting
+from ensemble_sim.model.streams import Streams
 
 RoundIndex = Annotated[int, Field(ge=0, le=10**9)]
 
@@ -45,7 +47,7 @@ class Hotspots(RandomAmplitudes):
             return centers, random.uniform(*self.heights, self.count)
 
         def bells(centers: Array, heights: Array) -> Array:
-            values = np.zeros(site.nodes)
+            values = np.zeros_like(x)
             for (east, north), height in zip(centers, heights, strict=True):
                 exponent = ((x - east) ** 2 + (y - north) ** 2) / (2 * self.width**2)
                 # Cut off far below any noise: arithmetic on subnormal numbers is slow.
@@ -64,6 +66,12 @@ class Hotspots(RandomAmplitudes):
                 yield bells(moved[ages >= 0], heights[ages >= 0])
 
         return evolving if self.evolves else independent
+
+    def truth_at(
+        self, points: Deployment, deployment: Deployment, site: Site, streams: Streams
+    ) -> Truth:
+        # No draw depends on the nodes, so the trial's own stream gives the same hot spots again.
+        return in_turn(self.held(self.sampler(points, site), streams))
 
     def _velocities(self, random: np.random.Generator) -> Array:
         # The directions are always drawn, so that a sweep of the velocity changes nothing else.

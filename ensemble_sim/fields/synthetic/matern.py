@@ -7,6 +7,7 @@ torus, are each a short Fourier series. So the cost does not depend on the corre
 Scattered nodes are drawn as `vecchia.py` describes.
 """
 
+import functools
 import math
 from collections.abc import Callable, Iterator
 
@@ -19,6 +20,7 @@ Draws = Callable[[np.random.Generator], Iterator[Array]]  # yields snapshots wit
 
 # Up to here the exact n×n matrix is factored, at a cost that grows with n³.
 DENSE_NODES = 1024
+JITTER = 1e-10  # white noise that keeps rounding from making a smooth field's matrix indefinite
 _REACH = 4.5  # widths at which a bell, or its spectrum, has fallen to 4e-5
 # A bell wider than this share of the area's side is broad. A larger share needs a larger torus,
 # and a smaller one needs longer Fourier series.
@@ -37,32 +39,52 @@ def bells(length: float, smoothness: float) -> tuple[Array, Array]:
     return weights[kept] / weights[kept].sum(), length * np.sqrt(np.exp(logs[kept]) / smoothness)
 
 
+@functools.lru_cache(maxsize=16)
+def variogram_table(smoothness: float) -> Array:
+    """One minus the correlation, as `Regressions` takes it."""
+    # Imported here and below, so that no other field waits for the compiler to load.
+    from ensemble_sim.core.regression import tabled
+
+    weights, widths = bells(1.0, smoothness)
+    return tabled(lambda squares: -np.expm1(np.outer(squares, -0.5 / widths**2)) @ weights)
+
+
 def matern_sampler(
-    layout: Layout, extent: tuple[float, ...], weights: Array, widths: Array
+    layout: Layout, extent: tuple[float, ...], length: float, smoothness: float
 ) -> Draws:
-    """Independent snapshots of a mixture of bells, where `extent` is the size of any grid."""
+    """Independent snapshots, where `extent` is the size of any grid."""
     if layout.nodes <= DENSE_NODES:
-        return _dense(layout.positions, weights, widths)
+        return _dense(layout.positions, length, smoothness)
     if layout.shape is None:
-        return _scattered(layout.positions, weights, widths)
+        from ensemble_sim.fields.synthetic.vecchia import vecchia_sampler
+
+        return vecchia_sampler(layout.positions, variogram_table(smoothness), length)
     spacing = (extent[1] / layout.shape[0], extent[0] / layout.shape[1])
-    lattice = _lattice(layout.shape, spacing, weights, widths)
+    lattice = _lattice(layout.shape, spacing, *bells(length, smoothness))
     cells = slice(None) if layout.cells is None else layout.cells
     return lambda random: (grid.ravel()[cells] for grid in lattice(random))
 
 
-def _dense(positions: Array, weights: Array, widths: Array) -> Draws:
+def correlation(squares: Array, length: float, smoothness: float) -> Array:
+    """The correlation at each of these squared distances."""
+    distinct, places = np.unique(squares, return_inverse=True)
+    correlations = np.zeros_like(distinct)
+    for weight, width in zip(*bells(length, smoothness), strict=True):
+        near = np.searchsorted(distinct, 80 * width**2)  # beyond, exp(−40) is lost in rounding
+        correlations[:near] += weight * np.exp(distinct[:near] / (-2 * width**2))
+    return correlations[places].reshape(squares.shape)
+
+
+def correlation_matrix(positions: Array, length: float, smoothness: float) -> Array:
+    from scipy.spatial.distance import pdist, squareform
+
+    pairs = correlation(pdist(positions, "sqeuclidean"), length, smoothness)
+    return squareform(pairs) + (1 + JITTER) * np.eye(len(positions))
+
+
+def _dense(positions: Array, length: float, smoothness: float) -> Draws:
     nodes = len(positions)
-    rows, columns = np.tril_indices(nodes)
-    squares = np.square(positions[rows] - positions[columns]).sum(axis=1)
-    squares, pairs = np.unique(squares, return_inverse=True)
-    correlations = np.zeros_like(squares)
-    for weight, width in zip(weights, widths, strict=True):
-        near = np.searchsorted(squares, 80 * width**2)
-        correlations[:near] += weight * np.exp(squares[:near] / (-2 * width**2))
-    lower = 1e-10 * np.eye(nodes)  # keeps rounding from making a smooth field's matrix indefinite
-    lower[rows, columns] += correlations[pairs]
-    root = np.linalg.cholesky(lower)
+    root = np.linalg.cholesky(correlation_matrix(positions, length, smoothness))
 
     def snapshots(random: np.random.Generator) -> Iterator[Array]:
         while True:
@@ -124,12 +146,3 @@ def _fourier_series(count: int, step: float, width: float) -> Array:
     phases = np.outer(step * np.arange(count), frequencies)
     waves = np.exp(1j * phases) * np.sqrt(variances / variances.sum())
     return np.hstack([waves.real, waves.imag[:, 1:]])
-
-
-def _scattered(positions: Array, weights: Array, widths: Array) -> Draws:
-    # Imported here, so that no other field waits for the compiler to load.
-    from ensemble_sim.fields.synthetic.vecchia import vecchia_sampler
-
-    return vecchia_sampler(
-        positions, lambda squares: -np.expm1(np.outer(squares, -0.5 / widths**2)) @ weights
-    )

@@ -5,6 +5,7 @@ grids only, and nodes may lie anywhere, so they are worked out here.
 """
 
 from abc import abstractmethod
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -13,7 +14,8 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.fields.network import Network
 from ensemble_sim.fields.placement import Site
 from ensemble_sim.fields.synthetic.fixed import FixedField
-from ensemble_sim.model.scene import Deployment
+from ensemble_sim.model.scene import Area, Deployment
+from ensemble_sim.model.streams import Streams
 
 _PLACES = (0.1, 0.13, 0.15, 0.23, 0.25, 0.40, 0.44, 0.65, 0.76, 0.78, 0.81)
 _JUMPS = (4, -5, 3, -4, 5, -4.2, 2.1, 4.3, -3.1, 2.1, -4.2)
@@ -36,6 +38,13 @@ class Signal(FixedField):
         if deployment.shape is None:
             return self.at(np.clip(site.within(deployment)[:, 0] / site.extent[0], 0, 1))
         return self.at(np.arange(1, site.nodes + 1) / site.nodes)
+
+    def area(self, site: Site, deployment: Deployment, streams: Streams) -> Area | None:
+        area = super().area(site, deployment, streams)
+        if area is None or deployment.shape is None:
+            return area
+        # A regular line's nodes stand half a step before the t that they read, as the points must.
+        return replace(area, positions=area.positions - deployment.positions[0])
 
 
 class Blocks(Signal):

@@ -13,8 +13,8 @@ import scipy.linalg
 from cachetools import LRUCache
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.gaussians import LowRankCovariance
-from ensemble_sim.learning.priors.gaussian import GaussianPrior, gaussian_prior
+from ensemble_sim.core.gaussians import LowRankCovariance, stacked_whiteners, whitener
+from ensemble_sim.learning.priors.gaussian import GaussianPrior, gaussian_prior, kept_rank
 from ensemble_sim.learning.priors.transition import (
     LAGGED_MODES,
     Steps,
@@ -28,7 +28,8 @@ MODES = 150  # More follow finer detail, and a round's work grows as their cube.
 _FEWEST_STEPS = 12  # With fewer, a filter mostly follows chance and does worse than none.
 _MOST_VALUES = 2**19  # Steps × modes that are fitted to. More cost time and teach little.
 _STEP_TOLERANCE = 1.5  # A step within this factor of the usual one counts as usual.
-# Correlations between the modes' errors are partly chance, so they are shrunk by this share.
+# Correlations between the modes' errors are partly chance, so they are shrunk by this share. With
+# none, the error on the Intel lab's temperatures is a quarter higher.
 _TOWARD_DIAGONAL = 0.4
 _FLOOR = 1e-10  # Of a node's variance. This much is never tracked, so no covariance is singular.
 
@@ -53,6 +54,20 @@ class Dynamics:
     def modes(self) -> int:
         return len(self.basis)
 
+    def advanced(self, covariance: Array, steps: float = 1.0, factor: float = 1.0) -> Array:
+        """The state's covariance so many steps later, with the process noise times `factor`."""
+        transition, noise = self.over(steps)
+        # In one step the lagged modes are mere copies, which saves work.
+        rule = transition[: self.modes] if steps == 1 else transition
+        moved, size = rule @ covariance, len(rule)
+        later, lagged = factor * noise, len(covariance) - size
+        spread = moved @ rule.T
+        later[:size, :size] += (spread + spread.T) / 2
+        later[:size, size:] += moved[:, :lagged]
+        later[size:, :size] += moved[:, :lagged].T
+        later[size:, size:] += covariance[:lagged, :lagged]
+        return later
+
     def over(self, steps: float) -> tuple[Array, Array]:
         """The transition and the process noise of any number of steps, whole or not."""
         steps = round(steps, 6)
@@ -76,6 +91,20 @@ class Dynamics:
         return self.transition - (1 - steps) * change, noise
 
 
+def kalman_gain(covariance: Array, seen: Array, noise: Array) -> tuple[Array, Array]:
+    """The correction of a Kalman filter, for samples = seen @ state[:modes] + noise.
+
+    `seen` is slots × modes, and `noise` is a covariance. Returns a whitener of the innovation, and
+    the gain on the white innovation: the state gains white innovation @ gain, and its covariance
+    loses gainᵀ·gain. A stack of filters is corrected at once, if their noise is not singular.
+    """
+    modes = seen.shape[-1]
+    crossed = seen @ covariance[..., :modes, :]
+    spread = crossed[..., :modes] @ seen.mT + noise
+    whiten = whitener(spread) if spread.ndim == 2 else stacked_whiteners(spread)
+    return whiten, whiten @ crossed
+
+
 def has_dynamics(training: Training) -> bool:
     """Whether the snapshots are a series that moves, with steps enough to learn how."""
 
@@ -86,18 +115,15 @@ def has_dynamics(training: Training) -> bool:
     return training.sequential and training.remember("has dynamics", check)
 
 
-def dynamics_bytes(modes: int, snapshots: int) -> float:
-    """The most bytes that fitting takes, mostly for the held-out errors of each candidate rule."""
-    return 180.0 * min(modes * snapshots, _MOST_VALUES)
-
-
-def learned_dynamics(training: Training, modes: int = MODES) -> Dynamics:
+def learned_dynamics(training: Training, modes: int = MODES, slots: int = 1) -> Dynamics:
     """Fitted once. Without `has_dynamics`, each step forgets the whole state."""
-    return training.remember(("dynamics", modes), lambda: _fit(training, modes))
+    key = "dynamics", modes, kept_rank(training, max(slots, modes))
+    return training.remember(
+        key, lambda: _fit(training, gaussian_prior(training, max(slots, modes)), modes)
+    )
 
 
-def _fit(training: Training, most: int) -> Dynamics:
-    prior = gaussian_prior(training)
+def _fit(training: Training, prior: GaussianPrior, most: int) -> Dynamics:
     basis, covariance, background = _split(prior, most)
     if not has_dynamics(training):
         forget = np.zeros_like(covariance)
@@ -105,10 +131,6 @@ def _fit(training: Training, most: int) -> Dynamics:
     series = prior.filled @ basis.T - basis @ prior.mean
     steps = _examples(training, series)
     transition, errors = fit_transition(steps)
-    if len(basis) < training.nodes:
-        # New snapshots vary more or less along these modes than the training ones did. That is
-        # partly in how they move and partly in where they lie, so the errors get half the change.
-        errors *= (np.diag(covariance) / series.var(axis=0)) ** 0.25
     lagged = min(len(basis), LAGGED_MODES)
     process_noise = np.pad(_error_covariance(errors, covariance), (0, lagged))
 
@@ -163,6 +185,7 @@ def _error_covariance(errors: Array, field_covariance: Array) -> Array:
     """The covariance of one step's errors, from held-out errors as steps × modes."""
     count, modes = errors.shape
     # The filter learns the errors' size as it runs, so each step counts alike toward their shape.
+    # Where calm and stormy spells alternate, that halves the error.
     sizes = relative_sizes(errors)
     trust = 1 / np.maximum(sizes, 1e-3)
     measured = (errors.T * trust) @ errors / (trust @ sizes or 1.0)

@@ -1,4 +1,4 @@
-"""Filling the gaps in training snapshots, and estimating how often to expect more.
+"""Filling the gaps in training snapshots.
 
 Gaps are filled by iterative imputation under probabilistic PCA (Tipping and Bishop, 1999): fit the
 components to the filled snapshots, refill the gaps from them, and repeat.
@@ -10,25 +10,15 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.gaussians import principal_axes
 
 # The rank in each pass. It grows slowly, because a high rank from the start would only reproduce
-# the first guess. More passes would fill large gaps better, and each costs a PCA.
-_RANKS = (1, 2, 4, 8, 8, 16, 16, 32, 32)
+# the first guess. Nine passes did no better on the real data sets.
+_RANKS = (2, 4, 8, 16, 32)
 # Conjugate-gradient steps in a pass. Few are enough, since the next pass goes on from their result.
+# A round choice.
 _SOLVER_STEPS = 8
 # Where both snapshots and nodes outnumber this, the components are fitted to an even sample of at
-# most this many snapshots. That bounds the time, and makes the components a little noisier.
+# most this many snapshots. That bounds the time, and makes the components a little noisier. A round
+# choice.
 _MOST_SNAPSHOTS = 1024
-
-
-def gap_rates(missing: Array, sequential: bool) -> Array:
-    """Each node's chance of a gap, from the snapshots × nodes mask `missing`.
-
-    Outages tend to last, so in a time series the latest tenth of the snapshots gets half the
-    weight.
-    """
-    overall = missing.mean(axis=0)
-    if not sequential:
-        return overall
-    return (overall + missing[-max(1, len(missing) // 10) :].mean(axis=0)) / 2
 
 
 def fill_gaps(snapshots: Array, missing: Array) -> tuple[Array, Array]:

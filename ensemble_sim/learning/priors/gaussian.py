@@ -6,6 +6,7 @@ the variances along the principal components are measured by cross-validation an
 decreasing, as in Bartz, "Cross-validation based nonlinear shrinkage" (2016).
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,22 +14,29 @@ import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.core.gaussians import LowRankCovariance, principal_axes, principal_mixes
-from ensemble_sim.learning.priors.gaps import fill_gaps, gap_rates
+from ensemble_sim.core.gaussians import (
+    LowRankCovariance,
+    column_forms,
+    principal_axes,
+    principal_mixes,
+)
+from ensemble_sim.learning.priors.gaps import fill_gaps
+from ensemble_sim.model.node_statistics import node_statistics
 from ensemble_sim.model.training import Training
 
-# The most principal components kept. More describe a rich field better, at a cost in memory of one
-# row of nodes each, and in time that grows with their square.
-MAX_RANK = 2048
-# With more folds each fit sees more of the snapshots, and there are more fits to pay for.
+# A large set keeps twice as many principal components as there are slots, in steps of this many so
+# that nearby slots share a fit. The limit bounds the time, which grows with its square.
+_RANK_STEP, _MOST_RANK = 512, 2048
+# With 3 folds the error on the real data sets is 1% higher.
 _FOLDS = 5
 # The multiplications that cross-validation may spend. A large training set runs fewer of its folds,
-# but always the last, so its variances are noisier.
-_FOLD_WORK = 6e9
-# This share of the mean variance is added to every residual, to keep the covariance invertible.
+# but always the last. Six times the work changes the error by 0.1%.
+_FOLD_WORK = 1e9
+# This share of the mean variance is added to every residual, to keep the covariance invertible. A
+# round choice.
 _RESIDUAL_FLOOR = 1e-10
 # The share of a node's residual variance that is taken from the mean over all nodes. More steadies
-# a noisy estimate, but blurs real differences between nodes.
+# a noisy estimate, but blurs real differences between nodes. A round choice.
 _POOLED_SHARE = 0.2
 
 
@@ -40,14 +48,15 @@ class GaussianPrior(LowRankCovariance):
     ----------
     mean : (nodes,)
     components : (rank, nodes)
-        The orthonormal principal components, as many as the data has, up to MAX_RANK.
+        The orthonormal principal components, as many as the data has or the fit keeps.
     variances : (rank,)
         The variances of held-out snapshots along the components, descending.
     loadings, residual
         The covariance. The loadings are the components whose variance exceeds the mean residual,
         each times the root of that excess.
     filled : (snapshots, nodes)
-        The training snapshots, with their gaps filled.
+        The training snapshots, with their gaps filled. A node that was stuck or absent gets random
+        readings, so that whatever learns from these leaves room for it.
     gap_rates : (nodes,)
         Each node's chance of having no reading.
     """
@@ -66,36 +75,49 @@ class GaussianPrior(LowRankCovariance):
         """
         present = 1 - self.gap_rates
         overlap = (self.loadings * present) @ self.loadings.T
-        shared = np.einsum("ij,ij->j", overlap @ self.loadings, self.loadings)
+        shared = column_forms(overlap, self.loadings)
         return shared + present * self.residual * (2 * self.node_variances - self.residual)
 
 
-def gaussian_prior(training: Training) -> GaussianPrior:
-    """The prior of a training set, which is fitted once and then remembered."""
-    return training.remember(
-        "gaussian prior", lambda: fit_gaussian(training.snapshots, training.sequential)
-    )
+def gaussian_prior(training: Training, slots: int = 1) -> GaussianPrior:
+    """The prior of a training set, in enough detail for so many slots. It is fitted only once."""
+    rank = kept_rank(training, slots)
+
+    def fit() -> GaussianPrior:
+        unseen = node_statistics(training).unseen_variances
+        return fit_gaussian(training.snapshots, rank, unseen)
+
+    return training.remember(("gaussian prior", rank), fit)
 
 
-def prior_bytes(nodes: int, snapshots: int) -> float:
-    """The most bytes that fitting a prior takes: copies of the snapshots, and of the components."""
-    return 24.0 * nodes * (snapshots + min(snapshots, nodes, MAX_RANK))
+def kept_rank(training: Training, slots: int) -> int:
+    """The most principal components to keep. Finding over half of them is no faster than all."""
+    whole = min(training.count, training.nodes)
+    wanted = _RANK_STEP * math.ceil(2 * max(slots, 1) / _RANK_STEP)
+    return min(whole if whole <= 2 * wanted else wanted, _MOST_RANK)
 
 
-def fit_gaussian(snapshots: Array, sequential: bool = True) -> GaussianPrior:
-    """Fit to snapshots × nodes, with NaN for gaps."""
+def fit_gaussian(
+    snapshots: Array,
+    rank: int = _MOST_RANK,
+    unseen_variances: Array | float = 0.0,
+) -> GaussianPrior:
+    """Fit to snapshots × nodes, with NaN for gaps. The nodes also get `unseen_variances`."""
     snapshots = np.asarray(snapshots, dtype=np.float64)
     missing = np.isnan(snapshots)
-    _check(snapshots, missing)
+    _check(missing)
     filled, lost_variance = fill_gaps(snapshots, missing) if missing.any() else (snapshots, 0.0)
+    if np.any(unseen_variances):
+        draws = np.random.default_rng(0).normal(0.0, np.sqrt(unseen_variances), filled.shape)
+        filled = filled + draws - draws.mean(axis=0)
     centered = filled - filled[0]  # Starting from a snapshot keeps a constant node exact.
     shift = centered.mean(axis=0)
     mean = filled[0] + shift
     centered -= shift
     # The folds come first, so that their work and the components are never in memory together.
-    held_out = _cross_validate(centered)
+    held_out = _cross_validate(centered, rank)
     floor = _RESIDUAL_FLOOR * np.vdot(centered, centered) / centered.size
-    components = _leading_axes(centered)
+    components = _leading_axes(centered, rank)
     del centered
     variances, residual = _smoothed(*held_out, len(components), floor)
     if not len(components):
@@ -110,13 +132,11 @@ def fit_gaussian(snapshots: Array, sequential: bool = True) -> GaussianPrior:
         components=components,
         variances=variances,
         filled=filled,
-        gap_rates=gap_rates(missing, sequential),
+        gap_rates=missing.mean(axis=0),
     )
 
 
-def _check(snapshots: Array, missing: Array) -> None:
-    if np.isinf(snapshots).any():
-        raise InputError("the training snapshots hold an infinite value; mark gaps with NaN")
+def _check(missing: Array) -> None:
     usable = np.count_nonzero(~missing.all(axis=1))
     if usable < 2:
         raise InputError(
@@ -125,17 +145,15 @@ def _check(snapshots: Array, missing: Array) -> None:
         )
 
 
-def _leading_axes(centered: Array) -> Array:
-    if min(centered.shape) <= MAX_RANK:
-        return principal_axes(centered, MAX_RANK)[1]
-    # One step of subspace iteration from evenly spread snapshots keeps the cost linear in size.
-    picked = np.linspace(0, len(centered) - 1, MAX_RANK).astype(int)
-    span = principal_axes(centered @ centered[picked].T, MAX_RANK)[1] @ centered[picked]
-    score_basis = np.linalg.qr(centered @ span.T)[0]
-    return principal_axes(score_basis.T @ centered, MAX_RANK)[1]
+def _leading_axes(centered: Array, rank: int) -> Array:
+    if min(centered.shape) > rank:
+        # One step of subspace iteration from evenly spread snapshots keeps the cost linear in size.
+        picked = np.linspace(0, len(centered) - 1, rank).astype(int)
+        centered = np.linalg.qr(centered @ centered[picked].T)[0].T @ centered
+    return principal_axes(centered, rank)[1]
 
 
-def _cross_validate(centered: Array) -> tuple[Array, Array]:
+def _cross_validate(centered: Array, rank: int) -> tuple[Array, Array]:
     """The variance along the first, second, … component, and each node's variance beyond them.
 
     Training snapshots overstate the first components and show nothing outside their own span. So
@@ -150,17 +168,17 @@ def _cross_validate(centered: Array) -> tuple[Array, Array]:
         others = np.delete(centered, block, axis=0)
         middle = others.mean(axis=0)
         others -= middle
-        scores, explained = _project(centered[block] - middle, others)
+        scores, explained = _project(centered[block] - middle, others, rank)
         sums_of_squares[: scores.shape[1]] += np.square(scores).sum(axis=0)
         counts[: scores.shape[1]] += len(block)
         unexplained += np.square(centered[block] - middle - explained).sum(axis=0)
     return sums_of_squares[counts > 0] / counts[counts > 0], unexplained / sum(map(len, blocks))
 
 
-def _project(held_out: Array, others: Array) -> tuple[Array, Array]:
+def _project(held_out: Array, others: Array, rank: int) -> tuple[Array, Array]:
     """Held-out snapshots along the components of the others, and the part that those explain."""
-    if len(others) > min(others.shape[1], MAX_RANK):
-        axes = _leading_axes(others)
+    if len(others) > min(others.shape[1], rank):
+        axes = _leading_axes(others, rank)
         scores = held_out @ axes.T
         return scores, scores @ axes
     # Each component is a mix of the snapshots, which is cheaper to use than to write out.

@@ -14,29 +14,22 @@ from ensemble_sim.core.gaussians import LowRankCovariance, principal_axes
 from ensemble_sim.learning.priors.gaussian import fit_gaussian, gaussian_prior
 from ensemble_sim.model.training import Training
 
-# The planes lie within this many leading principal components, and are fitted to at most this many
-# snapshots. Higher limits capture more detail and rarer patterns, and slow the fit in proportion.
+# The figures below are changes in the error, in geometric mean over spikes and hot spots.
+# The planes lie within this many leading principal components. With 64 the error is 15% higher.
 _MOST_DIMENSIONS = 256
-_MOST_SNAPSHOTS = 8000
-# The residuals that the background is fitted to. More raise its rank, and with it the decoder's
-# time.
-_MOST_RESIDUALS = 600
-# The axes of a plane. More follow a cluster more closely, but need more members to estimate.
-_RANK = 8
-# The blocks of time that are held out in turn to measure the residuals. Each costs one more fit.
+# The snapshots a cluster that the planes are fitted to: 16 for each axis, which bounds the time.
+_RANK, _MOST_MEMBERS = 8, 128
+_MOST_RESIDUALS = 300  # that the background is fitted to; twice as many do no better
+# The blocks of time that are held out in turn to measure the residuals. With none held out, the
+# error is 14% higher on a small training set.
 _FOLDS = 4
-# The steps of k-means, and then of reassigning snapshots to planes. More would tighten the
-# clusters, and each step costs a pass over all snapshots.
-_MEAN_STEPS, _PLANE_STEPS = 3, 2
-# The background holds at least this share of a whole field, in amplitude. More makes the prior
-# forgive unfamiliar snapshots, and blurs familiar ones.
-_BACKGROUND_FLOOR = 0.01
-# The borders between clusters are arbitrary, so the mixture pools this many clusterings. More hide
-# the borders better, and multiply the components that the decoder must weigh.
-PARTITIONS = 3
-# The prior probability of each broad component. More lets an unfamiliar snapshot escape the
-# clusters sooner, at the risk that a noisy familiar one does too.
-_CATCH_ALL_WEIGHT = 1e-3
+_STEPS = 2  # of reassigning snapshots to planes; with none the error is 5% higher
+# The borders between clusters are arbitrary, so the mixture pools this many clusterings. One alone
+# has a 5% higher error, and three do no better.
+_PARTITIONS = 2
+# The background holds at least this share of a whole field, in amplitude, and each broad component
+# has this probability. Both are small enough to leave a familiar snapshot as it is.
+_BACKGROUND_FLOOR, _CATCH_ALL_WEIGHT = 0.01, 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,27 +95,22 @@ def mixture_prior(training: Training, clusters: int) -> MixturePrior:
 def _fit(training: Training, clusters: int) -> MixturePrior:
     prior = gaussian_prior(training)
     basis = prior.components[:_MOST_DIMENSIONS]
-    snapshots = prior.filled[:: -(-training.count // _MOST_SNAPSHOTS)]
+    snapshots = prior.filled[:: -(-training.count // (_MOST_MEMBERS * clusters))]
     residuals = snapshots - prior.mean
     points = residuals @ basis.T
     rank = min(_RANK, len(basis), -(-len(points) // clusters))
 
-    partitions = [_partition(points, clusters, rank, seed) for seed in range(PARTITIONS)]
+    partitions = [_partition(points, clusters, rank, seed) for seed in range(_PARTITIONS)]
     fits = [_planes(points, labels, rank) for labels in partitions]
     residuals -= (points - _held_out_residuals(points, partitions[0], rank)) @ basis
     random = np.random.default_rng(0)
     picked = np.sort(random.permutation(len(residuals))[:_MOST_RESIDUALS])
     whole_fields = snapshots[random.permutation(len(snapshots))[: len(picked)]] - prior.mean
     background = fit_gaussian(residuals[picked] + _BACKGROUND_FLOOR * whole_fields)
-    sizes = np.einsum("ij,ij->i", residuals, residuals)
-    sizes += _BACKGROUND_FLOOR**2 * prior.node_variances.sum()
-    sizes /= background.node_variances.sum()
 
     planes = [_stacked(fit.axes * np.sqrt(fit.variances)[:, :, None], fit.centers) for fit in fits]
     weights = [fit.counts / (len(points) * len(fits)) for fit in fits]
-    # Each cluster's mean residual size. Counting one extra member of average size keeps a small
-    # cluster from seeming more exact than it is.
-    spreads = [(np.bincount(at, sizes) + sizes.mean()) / (np.bincount(at) + 1) for at in partitions]
+    spreads = [np.ones(len(fit.counts)) for fit in fits]
 
     # Broad components catch a snapshot that is like none seen before.
     whole = _planes(points, np.zeros(len(points), dtype=int), rank)
@@ -146,13 +134,13 @@ def _stacked(loadings: Array, centers: Array) -> Array:
 
 
 def _partition(points: Array, clusters: int, rank: int, seed: int) -> Array:
-    """Labels 0, 1, … from k-means, then from hard expectation-maximization over the planes."""
+    """Labels 0, 1, … by hard expectation-maximization over planes, from seeds by k-means++."""
     from sklearn.cluster import kmeans_plusplus  # It is slow to import, and seldom needed.
 
     centers = kmeans_plusplus(points, min(clusters, len(points)), random_state=seed)[0]
     labels = np.argmin(np.square(centers).sum(axis=1) - 2 * points @ centers.T, axis=1)
-    for step_rank in [0] * _MEAN_STEPS + [min(rank, 3)] * _PLANE_STEPS:
-        labels = _planes(points, labels, step_rank).nearest(points)
+    for _ in range(_STEPS):
+        labels = _planes(points, labels, min(rank, 3)).nearest(points)
     return np.unique(labels, return_inverse=True)[1]
 
 
@@ -164,7 +152,7 @@ def _planes(points: Array, labels: Array, rank: int) -> _Planes:
     deviations = points[order] - np.repeat(centers, counts, axis=0)
     axes = np.zeros((len(counts), rank, points.shape[1]))
     energies = np.zeros((len(counts), rank))
-    for cluster, members in enumerate(np.split(deviations, starts[1:]) if rank else ()):
+    for cluster, members in enumerate(np.split(deviations, starts[1:])):
         found, directions = principal_axes(members, rank)
         energies[cluster, : len(found)], axes[cluster, : len(found)] = found, directions
     # A small cluster's center is uncertain too, which adds to the variance of a new member.

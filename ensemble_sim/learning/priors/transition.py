@@ -11,14 +11,15 @@ import numpy as np
 
 from ensemble_sim.core.arrays import Array
 
-# This many leading modes also follow their value one step earlier, which gives them momentum. More
-# make every round of the filter slower.
-LAGGED_MODES = 64
-_FOLDS = 5
-# Of the leading mode's variance. The last penalty allows no ties at all.
+# The figures below are changes in the filter's error, in geometric mean over real and drawn series.
+# This many leading modes also follow their value one step earlier, which gives them momentum. With
+# 16 the error is 1% higher. With 64 it is hardly lower, and a round takes longer.
+LAGGED_MODES = 32
+_FOLDS = 5  # with 3, a filter that learns from a dozen snapshots does worse
+# Of the leading mode's variance. The last allows no ties at all. Every other one alone loses 3%.
 _PENALTIES = np.append(np.geomspace(1e-4, 1e2, 7), np.inf)
-# Errors are correlated in time, so this many count as one when candidates are weighed. More would
-# average in worse candidates, and fewer would follow chance.
+# Errors are correlated in time, so this many count as one when candidates are weighed. With 1, the
+# weights follow chance on a short series, and its error moves by up to a third.
 _ERRORS_AS_ONE = 3.0
 _TINY = 1e-6  # of the mean squared change: keeps a mode that never moved from dividing by zero
 

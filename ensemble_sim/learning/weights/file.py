@@ -1,6 +1,6 @@
 """Saving and loading projection weights, as a NumPy .npz archive with a format version.
 
-docs/learning.md lists the archive's members. Every later release must open version 1.
+`UCA.save` lists the archive's members. Every later release must open version 1.
 """
 
 import json

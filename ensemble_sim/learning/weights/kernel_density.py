@@ -9,11 +9,13 @@ import numpy as np
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.compiled.pairs import posterior_blocks
 from ensemble_sim.core.gaussians import whitener
-from ensemble_sim.learning.holdout import MOST_HELD, held_out
+from ensemble_sim.learning.holdout import MOST_HELD, ONE_IN
 
-# More snapshots, directions or blurs would score weights more exactly, and more slowly.
+# More snapshots, directions or blurs would score weights more exactly, and more slowly. These are
+# round choices.
 _MOST_KNOWN = 1600
 _SKETCH = 64  # errors over more nodes than this are measured along so many random directions
+_RUNS = 50
 _BLURS = (1.0, 0.5, 0.25, 0.12, 0.05)
 
 
@@ -27,7 +29,8 @@ class KernelDensityScore:
 
     def __init__(self, snapshots: Array, random: np.random.Generator) -> None:
         count, nodes = snapshots.shape
-        is_held = held_out(count, in_time_order=False)
+        # The set may be sorted, so that its end is unlike the rest. So short runs are held out.
+        is_held = np.arange(count) * _RUNS // count % ONE_IN == ONE_IN // 2
         self.fit = random.permutation(np.flatnonzero(~is_held))[:_MOST_KNOWN]
         held = random.permutation(np.flatnonzero(is_held))[:MOST_HELD]
         mean = snapshots[self.fit].mean(axis=0)

@@ -12,13 +12,10 @@ import scipy.linalg
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.learning.priors.gaussian import GaussianPrior
 
-# The most passes of exchanges from one start, and the random starts tried. More of either may find
-# a better set, and take time in proportion.
+# The most passes of exchanges. They lower the greedy set's error by up to a fifth.
 _PASSES = 6
-_RANDOM_STARTS = 4
-# The multiplications that all passes together may spend. A pass takes sensors × nodes × (rank +
-# sensors), so a large problem gets fewer starts, then fewer passes, and at last only the greedy
-# set.
+# The multiplications that all passes together may spend, in a fraction of a second. A pass takes
+# sensors × nodes × (rank + sensors), so a large problem gets fewer, and at last the greedy set.
 _EXCHANGE_WORK = 5e8
 
 
@@ -42,7 +39,7 @@ def least_error(
     """The `count` sensors that make the Wiener decoder's expected error small. Nodes may repeat.
 
     Sensors are added greedily, and then each in turn is exchanged for the best available. A small
-    problem also starts from the QR pivots and from random sets.
+    problem also starts from the QR pivots.
 
     `costs` (nodes,) are the readings' mean squares, and `snr` is a linear ratio. At a fixed power,
     louder sensors must send with less gain, so a slot's noise variance is their mean cost over
@@ -76,10 +73,8 @@ def least_error(
             chosen = sensors.chosen
         return best
 
-    random = np.random.default_rng(0)
-    starts = [greedy, pivoted_qr(prior, count).tolist()]
-    starts += [np.resize(random.permutation(nodes), count).tolist() for _ in range(_RANDOM_STARTS)]
-    return np.array(max(map(exchanged, starts[: 1 + passes // _PASSES]))[1])
+    starts = [greedy, pivoted_qr(prior, count).tolist()] if passes >= _PASSES else [greedy]
+    return np.array(max(map(exchanged, starts))[1])
 
 
 def _greedy(

@@ -21,9 +21,11 @@ from ensemble_sim.learning.weights.uca_search import UcaOptions, UcaSearch
 from ensemble_sim.model.messages import explained
 from ensemble_sim.model.settings import REQUIRED, setting
 from ensemble_sim.model.training import Training
+from ensemble_sim.model.wild_readings import without_wild_readings
 
 # The search leaves out the trailing principal components that together hold this share of the
-# variance. A larger share would make it faster, but could hide what tells two snapshots apart.
+# variance. A larger share would make it faster, but could hide what tells two snapshots apart. A
+# round choice.
 _IGNORED_VARIANCE = 1e-8
 
 
@@ -79,6 +81,25 @@ class UCA:
     ------
     InputError
         If a parameter is unknown or out of range.
+
+    Notes
+    -----
+    Unless you state it, the width is halved step by step, down to `noise_std`. Each width is scored
+    by decoding held-out snapshots through noise, because a narrow kernel separates the training
+    snapshots but may not carry over to new ones. If the best does not beat PCA by two standard
+    errors, PCA's weights are returned. With under 50 snapshots none is held out, and the width is
+    2·`noise_std`, or without noise a sixteenth of the snapshots' spread.
+
+    The minibatches make the time linear in N. For the exact objective, set `batch_size` to N. The
+    paper's fixed point is slower than L-BFGS, and a step of it can lower L, so the best weights
+    seen are kept.
+
+    L is a mean log probability, and not a count of correct decodings. With only one or two
+    projections of a sparse signal, UCA may therefore decode no more often than PCA or random rows.
+
+    Gaps and wild readings are treated as `Training` describes. A duplicate makes its snapshot more
+    probable, and a constant node gets no weight. If the snapshots' rank is at most `components`,
+    the rows are the principal components, and then arbitrary orthonormal rows.
 
     References
     ----------
@@ -165,7 +186,7 @@ class UCA:
                 "fewer, or check that each row is a snapshot"
             )
         scale = _checked_scale(node_scale, training.nodes)
-        prior = gaussian_prior(training)
+        prior = gaussian_prior(training, components)
         self.kernel_width, self.objective = math.inf, None
         # Projections that span the data lose nothing, so there is nothing to search for.
         rows = self._search(prior, scale) if components < len(prior.components) else None
@@ -211,6 +232,17 @@ class UCA:
         ------
         InputError
             If nothing is fitted yet, or the file cannot be written.
+
+        Notes
+        -----
+        The archive holds no pickle. Every later release opens version 1 of its format, and a file
+        of a newer version is refused. Its members are:
+
+        - `format`: the text "ensemble-sim weights".
+        - `version`: 1.
+        - `weights`: float64, slots × nodes, with the nodes of a grid in row-major order.
+        - `notes`: JSON text with `uca` (the settings), `kernel_width` and `objective`. The last two
+          are null for PCA's weights.
 
         Examples
         --------
@@ -282,9 +314,9 @@ def _as_training(snapshots: ArrayLike) -> Training:
             f"snapshots must be a snapshots × nodes array of real numbers, not {values.dtype} of "
             f"shape {values.shape}"
         )
-    return Training.of(
-        values.astype(np.float64, copy=False).filled(np.nan).reshape(len(values), -1)
-    )
+    rows = values.astype(np.float64, copy=False).filled(np.nan).reshape(len(values), -1)
+    # These weights serve the snapshots as they are given, so a constant node stays constant.
+    return Training(lambda: without_wild_readings(rows), len(rows), rows.shape[1], faultless=True)
 
 
 def _checked_scale(node_scale: ArrayLike | None, nodes: int) -> Array:

@@ -1,16 +1,12 @@
-"""Which axes of an array are snapshots and nodes, and which named arrays go with the values."""
+"""Which axes of an array are snapshots and nodes."""
 
 import math
-from collections.abc import Callable, Mapping
-
-import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.readers.geography import axis_order
-from ensemble_sim.readers.headings import plain, role_of
-from ensemble_sim.readers.keys import ReadKeys, choose_variable
-from ensemble_sim.readers.recording import Places, Recording, as_float, check_size, in_meters
+from ensemble_sim.readers.keys import ReadKeys
+from ensemble_sim.readers.places import Places
+from ensemble_sim.readers.recording import Recording, as_float, check_size
 
 IMAGE_NOTE = "read as one snapshot on a grid; if its rows are snapshots, give positions or shape"
 
@@ -42,73 +38,3 @@ def from_array(array: Array, places: Places | None, keys: ReadKeys) -> Recording
         recording.rows_may_be_snapshots = keys.max_gaps == 1
         notes.append(IMAGE_NOTE)
     return recording
-
-
-def from_named_arrays(
-    is_numeric: Mapping[str, bool],
-    load: Callable[[str], Array],
-    places: Places | None,
-    keys: ReadKeys,
-) -> tuple[Recording, Array | None]:
-    """Arrays named positions, x and y, lon and lat, times or names go with the values.
-
-    `is_numeric` lists a file's arrays, and `load` reads one. The times are returned undecoded.
-    """
-    roles = {
-        "positions"
-        if plain(name) in ("positions", "position", "pos", "xy")
-        else role_of(name): name
-        for name in is_numeric
-        if name != keys.variable
-    }
-    roles.pop("", None)
-    candidates = [name for name in is_numeric if is_numeric[name] and name not in roles.values()]
-    if not candidates and "x" in roles and "y" not in roles:  # a matrix is often called X
-        candidates = [roles.pop("x")]
-    variable = choose_variable(keys, candidates, list(is_numeric))
-    beside = {role: load(name) for role, name in roles.items() if name != variable}
-    if places is None and "positions" in beside:
-        places = in_meters(beside["positions"])
-    if places:
-        recording = from_array(load(variable), places, keys)
-    else:
-        recording = _with_coordinates(load(variable), beside, keys)
-    recording.variable = variable
-    if "station" in beside and beside["station"].shape == recording.values.shape[1:]:
-        recording.names = [name.strip() for name in beside["station"].astype(str).tolist()]
-    return recording, beside.get("time")
-
-
-def _with_coordinates(array: Array, beside: dict[str, Array], keys: ReadKeys) -> Recording:
-    in_degrees = "longitude" in beside and "latitude" in beside
-    axes = ("longitude", "latitude") if in_degrees else ("x", "y")
-    if axes[0] not in beside:
-        return from_array(array, None, keys)
-    if axes[1] not in beside:
-        return from_array(array, in_meters(beside["x"]), keys)
-    x, y = (as_float(beside[axis]) for axis in axes)
-    grid = (*y.shape, *x.shape)
-    if array.ndim == 2 and x.shape == y.shape and array.shape == grid:
-        # A square array may be an image or snapshots × stations. It is an image only if x and y are
-        # in order, as the axes of a grid are.
-        in_order = all((np.diff(axis) > 0).all() or (np.diff(axis) < 0).all() for axis in (x, y))
-        grid = grid if in_order and "time" not in beside else ()
-    if array.ndim <= 3 and len(grid) == 2 and grid in (array.shape[-2:], array.shape[:-3:-1]):
-        array = array if array.shape[-2:] == grid else array.swapaxes(-1, -2)
-        return _on_grid(array.reshape(-1, *grid), x, y, in_degrees)
-    if x.shape != y.shape:
-        raise InputError(
-            f"has {axes[0]} {x.shape} and {axes[1]} {y.shape}, which do not fit values of the "
-            f"shape {array.shape}"
-        )
-    points = np.c_[x.ravel(), y.ravel()]
-    return from_array(array, Places(degrees=points) if in_degrees else Places(meters=points), keys)
-
-
-def _on_grid(values: Array, x: Array, y: Array, in_degrees: bool) -> Recording:
-    """From snapshots × len(y) × len(x). Rows run northward and columns eastward."""
-    rows, columns = axis_order(y, False), axis_order(x, in_degrees)
-    values = as_float(values[:, rows][:, :, columns])
-    points = np.stack(np.meshgrid(x[columns], y[rows]), axis=-1).reshape(-1, 2)
-    places = Places(degrees=points) if in_degrees else Places(meters=points)
-    return Recording(values.reshape(len(values), -1), places, values.shape[1:])

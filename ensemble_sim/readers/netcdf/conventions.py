@@ -47,10 +47,8 @@ def unragged(dataset: xr.Dataset, name: str) -> xr.Dataset:
 
 
 def texts(labels: Array) -> list[str]:
-    return [
-        (label.decode(errors="replace") if isinstance(label, bytes) else str(label)).strip()
-        for label in labels.tolist()
-    ]
+    words = (w.decode(errors="replace") if isinstance(w, bytes) else w for w in labels.tolist())
+    return [str(word).strip() for word in words]
 
 
 def decoded_times(values: Array, time: xr.DataArray, keys: ReadKeys) -> Array:

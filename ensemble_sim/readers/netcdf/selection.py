@@ -5,17 +5,9 @@ import pandas as pd
 import xarray as xr
 
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.model.catalog import suggest
 from ensemble_sim.readers.keys import ReadKeys
-from ensemble_sim.readers.netcdf.axes import Roles
+from ensemble_sim.readers.netcdf.axes import Roles, look_up
 from ensemble_sim.readers.recording import check_size
-
-
-def look_up(dataset: xr.Dataset, name: str, key: str) -> xr.DataArray:
-    names = dict.fromkeys(map(str, (*dataset.dims, *dataset.variables)))
-    if name not in names:
-        raise InputError(f'has no "{name}" for the key {key}; {suggest(name, names)}')
-    return dataset[name]
 
 
 def selected(dataset: xr.Dataset, variable: str, roles: Roles, keys: ReadKeys) -> xr.Dataset:
@@ -23,20 +15,15 @@ def selected(dataset: xr.Dataset, variable: str, roles: Roles, keys: ReadKeys) -
     masks = {}
     for name, wanted in (keys.select or {}).items():
         labels = look_up(dataset, name, "select")
-        if labels.ndim == 1 and (name in dataset.dims or roles[labels.dims[0]] == "level"):
+        if labels.ndim == 1 and (labels.name in dataset.dims or roles[labels.dims[0]] == "level"):
             dataset = dataset.isel({labels.dims[0]: _matches(labels, wanted).values.argmax()})
         else:
-            masks[name] = wanted
-    array = dataset[variable]
-    check_size(array.shape)
-    for name, wanted in masks.items():
-        mask = _matches(dataset[name], wanted)
-        array = array.where(mask.any([dim for dim in mask.dims if dim not in array.dims]))
-    return (
-        dataset.assign({variable: array.assign_attrs(dataset[variable].attrs)})
-        if masks
-        else dataset
-    )
+            masks[labels.name] = wanted
+    check_size((array := dataset[variable]).shape)
+    for mask in (_matches(dataset[name], wanted) for name, wanted in masks.items()):
+        kept = mask.any([dim for dim in mask.dims if dim not in array.dims])
+        array = array.copy(data=array.where(kept))  # which keeps how it was packed
+    return dataset.assign({variable: array})
 
 
 def _matches(labels: xr.DataArray, wanted: float | str) -> xr.DataArray:

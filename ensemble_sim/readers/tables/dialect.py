@@ -4,10 +4,9 @@ import itertools
 import re
 from collections import Counter
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.readers.headings import CLOCK, NUMBER, Kind, kind_of, role_of
+from ensemble_sim.readers.headings import CLOCK, NUMBER, Kind, kind_of, role_of, station_key
 
 HEAD_LINES = 64  # titles and headings must lie within these, comments aside
 _SAMPLE_ROWS = 16
@@ -18,10 +17,9 @@ class NoRowsError(InputError):
     """The file has no readings. In a folder, such a file is passed over."""
 
 
-class Row(NamedTuple):
-    line: int  # counted from 1
-    cells: list[str]
-    is_comment: bool = False
+# A line's number counted from 1, its cells, and whether it is a comment. There is one for each
+# line of a file, and a plain tuple is made several times faster than a named one.
+Row = tuple[int, list[str], bool]
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,10 @@ class Dialect:
     first: int  # the index of the first row of data
     sample: list[str]  # a typical row
     kinds: list[Kind]  # of the first columns
+
+
+def is_comment(line: str) -> bool:
+    return line.lstrip().startswith("#") and not line.startswith("#N/A")
 
 
 def typical(lines: list[str]) -> list[int]:
@@ -43,7 +45,7 @@ def typical(lines: list[str]) -> list[int]:
 
 def find_delimiter(lines: list[str]) -> str:
     """ " " stands for any run of blanks."""
-    bare = [re.sub(r'"[^"]*"', "q", lines[index]) for index in typical(lines)]
+    bare = [re.sub(r'"[^"]*"|(?<=POINT).*?\)', "q", lines[index]) for index in typical(lines)]
     words = [text.split(maxsplit=_JUDGED_COLUMNS)[:_JUDGED_COLUMNS] for text in bare]
     mark = next((m for m in "\t;|," if 2 * sum(m in text for text in bare) >= len(bare)), " ")
     if mark == "\t":
@@ -58,48 +60,50 @@ def find_delimiter(lines: list[str]) -> str:
     return " " if mark == "," and are_decimal_commas else mark
 
 
-def sniff(head: list[Row], header: int | None, missing: frozenset[str]) -> Dialect:
-    """Learn from the last rows of the file's head what a row looks like, then find the first."""
+def sniff(head: list[Row], header: int | None, missing: frozenset[str], names: set[str]) -> Dialect:
+    """Learn from the last rows of the file's head what a row looks like, then find the first.
+
+    `names` are the stations that have positions, as `station_key` spells them.
+    """
     head = _first_file(head)
-    body = [row.cells for row in head[bool(header) :] if not row.is_comment]
+    body = [cells for _, cells, commented in head[bool(header) :] if not commented]
     if not body:
-        raise NoRowsError("holds no rows of data")
+        raise NoRowsError("is empty, or holds no rows of data")
     rows = [body[index] for index in typical(list(map(",".join, body)))]
+    rows = [row for row in rows if {"number", "time"} & set(map(kind_of, row))] or rows
     widths = Counter(map(len, rows))
     width = max(widths, key=lambda width: (widths[width], width))
     sample = [row for row in rows if len(row) == width]
     kinds = [_column_kind(sample, column) for column in range(min(width, _JUDGED_COLUMNS))]
-    if header is not None:
-        heading, first = (0, 1) if header else (None, 0)
-    else:
-        heading, first = _find_header(head, width, kinds, missing)
-        _check_titles(head[: first if heading is None else heading + 1])
+    if header == 0:
+        return Dialect(None, 0, sample[0], kinds)
+    heading, first = (0, len(head)) if header else _find_header(head, width, kinds, missing, names)
+    below = range(0 if heading is None else heading + 1, first)
+    first = next((i for i in below if not _describes_data(head[i], kinds, heading is None)), first)
+    _check_titles(head[: first if heading is None else heading + 1])
     headings = None if heading is None else fitted(head[heading], sample[0])
+    if headings and not header:
+        headings = _with_station_names(headings, head[:first], names)
     return Dialect(headings, first, sample[0], kinds)
 
 
 def _first_file(head: list[Row]) -> list[Row]:
     """Where short files were joined, the head ends where the time's heading comes again."""
-    rows = [index for index, row in enumerate(head) if not row.is_comment]
+    rows = {index: cells for index, (_, cells, commented) in enumerate(head) if not commented}
     for index, below in itertools.pairwise(rows):
-        pairs = zip(head[index].cells, head[below].cells, strict=False)
-        for heading, cell in pairs:
+        for heading, cell in zip(rows[index], rows[below], strict=False):
             if role_of(heading) == "time" and kind_of(cell) in ("number", "time"):
-                return head[
-                    : next((i for i in rows if i > below and heading in head[i].cells), None)
-                ]
+                return head[: next((i for i in rows if i > below and heading in rows[i]), None)]
     return head
 
 
 def _check_titles(titles: list[Row]) -> None:
     """Rows of another width than the later ones must not be lost as titles."""
-    rows = [row for row in titles if not row.is_comment and len(set(row.cells) - {""}) > 1]
-    for row, below in itertools.pairwise(rows):
-        if len(row.cells) == len(below.cells) and "word" not in map(
-            kind_of, row.cells + below.cells
-        ):
+    rows = [row for row in titles if not row[2] and len(set(row[1]) - {""}) > 1]
+    for (line, cells, _), (_, below, _) in itertools.pairwise(rows):
+        if len(cells) == len(below) and "word" not in map(kind_of, cells + below):
             raise InputError(
-                f"has rows of numbers from line {row.line}, above a table that is laid out "
+                f"has rows of numbers from line {line}, above a table that is laid out "
                 "differently; split the file or, if they are no readings, set header"
             )
 
@@ -107,20 +111,42 @@ def _check_titles(titles: list[Row]) -> None:
 def _column_kind(sample: list[list[str]], column: int) -> Kind:
     counts = Counter(kind_of(row[column]) for row in sample)
     counts.pop("empty", None)
-    return max(counts, key=lambda kind: (counts[kind], kind == "number"), default="empty")
+    return max(counts, key=lambda k: (counts[k], k == "number", k == "time"), default="empty")
+
+
+def _describes_data(row: Row, kinds: list[Kind], may_be_title: bool) -> bool:
+    """Whether a row above the data says more about it, as one of units does. It has only words, or
+    a word for a time, as in "height, 2, 10, 2". A title may have numbers among its words."""
+    _, cells, commented = row
+    found = list(map(kind_of, cells))
+    if commented or not {"number", "time"} & set(found):
+        return True
+    if may_be_title:
+        return "word" in found and not _is_like_data(cells, found, kinds)
+    for_times = "".join(cell for cell, kind in zip(cells, kinds, strict=False) if kind == "time")
+    return bool(for_times) and not re.search(r"\d", for_times)
+
+
+def _with_station_names(headings: list[str], block: list[Row], names: set[str]) -> list[str]:
+    """Of several rows of headings, one may name the stations and another the times."""
+    if names.intersection(map(station_key, headings)) or "station" in map(role_of, headings[1:]):
+        return headings
+    rows = (cells for _, cells, _ in block if len(cells) == len(headings))
+    named = [cells for cells in rows if len(names.intersection(map(station_key, cells))) > 1]
+    # Numbers may only count the columns, so a row of words is preferred.
+    best = min(named, key=lambda cells: cells[-1].isdigit(), default=headings)
+    return [own if role_of(own) else name for own, name in zip(headings, best, strict=True)]
 
 
 def _find_header(
-    head: list[Row], width: int, kinds: list[Kind], missing: frozenset[str]
+    head: list[Row], width: int, kinds: list[Kind], missing: frozenset[str], names: set[str]
 ) -> tuple[int | None, int]:
-    """Indices into `head` of the header, if there is one, and of the first row of data."""
+    """Indices into `head` of the header, if there is one, and of a row that is surely data."""
     data_like = []
-    opening = next(index for index, row in enumerate(head) if not row.is_comment)
-    for index, (_, cells, is_comment) in enumerate(head):
-        found: list[Kind] = [
-            "empty" if cell.casefold() in missing else kind_of(cell) for cell in cells[: len(kinds)]
-        ]
-        if is_comment or (index == opening and _is_pandas_header(cells)):
+    opening = next((i for i, row in enumerate(head) if not row[2] and _may_head(row, width)), -1)
+    for index, (_, cells, commented) in enumerate(head):
+        found = [kind_of("" if c.casefold() in missing else c) for c in cells[: len(kinds)]]
+        if commented or (index == opening < len(head) - 1 and _is_header_of_numbers(cells, names)):
             continue
         if len(cells) == width and _is_like_data(cells, found, kinds):
             data_like.append(index)
@@ -129,7 +155,7 @@ def _find_header(
                 break
     if not data_like:
         # Only a file with no numbers at all is surely without readings.
-        has_numbers = any(kind_of(row.cells[-1]) == "number" for row in head[1:])
+        has_numbers = any(kind_of(cells[-1]) == "number" for _, cells, _ in head[1:])
         raise (InputError if has_numbers else NoRowsError)(
             "holds no rows of numbers; if it is a table that has some, set delimiter and header"
         )
@@ -138,24 +164,18 @@ def _find_header(
 
     def merit(index: int) -> tuple[bool, int, int]:
         """A header with familiar headings is best, then one with many, then a late one."""
-        cells = above[index].cells[:_JUDGED_COLUMNS]
-        is_wordy = index == fitting[-1] or "number" not in map(kind_of, cells)
-        return is_wordy and any(map(role_of, cells)), len(set(above[index].cells) - {""}), index
+        cells = above[index][1]
+        is_wordy = index == fitting[-1] or "number" not in map(kind_of, cells[:_JUDGED_COLUMNS])
+        is_familiar = is_wordy and any(map(role_of, cells[:_JUDGED_COLUMNS]))
+        return is_familiar, len(set(cells) - {""}), index
 
-    heading = max(fitting, key=merit, default=None)
-    # Only titles, comments and a row of units are passed over, and never a row of numbers.
-    for index in range(0 if heading is None else heading + 1, len(above)):
-        present = set(map(kind_of, above[index].cells)) - {"empty"}
-        is_title = heading is None and "word" in present and index not in data_like
-        if present - {"word"} and not is_title and not above[index].is_comment:
-            return heading, index
-    return heading, len(above)
+    return max(fitting, key=merit, default=None), len(above)
 
 
 def _is_like_data(cells: list[str], found: list[Kind], kinds: list[Kind]) -> bool:
     """`found` holds the kinds of these cells, and `kinds` those of a typical row."""
-    pairs = list(zip(found, kinds, strict=True))
-    if cells[0].endswith(":"):  # as in "Exported:,2024-01-01"
+    pairs = list(zip(found, kinds, strict=False))
+    if min(len(cells), _JUDGED_COLUMNS) != len(kinds) or cells[0].endswith(":"):  # as "Exported:"
         return False
     if ("time", "time") in pairs or set(found) == {"empty"}:
         return True
@@ -165,17 +185,19 @@ def _is_like_data(cells: list[str], found: list[Kind], kinds: list[Kind]) -> boo
     return not any(role == "station" or (role and kind != "word") for role, kind in roles)
 
 
-def _is_pandas_header(cells: list[str]) -> bool:
-    """pandas writes ",0,1,2" above an index and numbered columns."""
-    return not cells[0] and all(map(str.isdigit, cells[1:])) and len(set(cells)) == len(cells) > 2
+def _is_header_of_numbers(cells: list[str], names: set[str]) -> bool:
+    """The stations' names, or ",0,1,2" as pandas writes above an index and numbered columns."""
+    keys = set(map(station_key, cells))
+    is_numbered = not cells[0] and all(map(str.isdigit, cells[1:])) and len(cells) > 2
+    return len(keys) == len(cells) > 1 and (is_numbered or len(keys & names) > 0.9 * len(keys))
 
 
 def _may_head(row: Row, width: int) -> bool:
-    cells = row.cells
+    _, cells, commented = row
     named = [cell for cell in cells if cell]
     if not named or named[0].endswith(":") or max(len(cells), 2) < width - 1 or len(named) > width:
         return False
-    if len(cells) != width or row.is_comment:
+    if len(cells) != width or commented:
         # A title or a comment may have about as many words by chance.
         return any(map(role_of, named)) or all(re.search(r"\d", cell) for cell in named)
     return 2 * len(named) >= width and (len(named) > 1 or width == 1 or not cells[0])
@@ -183,7 +205,7 @@ def _may_head(row: Row, width: int) -> bool:
 
 def fitted(header: Row, row: list[str]) -> list[str]:
     """One heading for each cell of a row."""
-    headings, mend = list(header.cells), "mend the file, or set header or delimiter"
+    headings, mend = list(header[1]), "mend the file, or set header or delimiter"
     while len(headings) > len(row) and not headings[-1]:
         headings.pop()
     if len(headings) == len(row) - 1:
@@ -198,7 +220,7 @@ def fitted(header: Row, row: list[str]) -> list[str]:
             headings.insert(0, "")
     if len(headings) != len(row):
         raise InputError(
-            f"has {len(headings)} headings on line {header.line}, but rows of {len(row)} cells; "
+            f"has {len(headings)} headings on line {header[0]}, but rows of {len(row)} cells; "
             f"{mend}"
         )
     return headings

@@ -8,86 +8,75 @@ import io
 import itertools
 import lzma
 import zipfile
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
 import pandas as pd
 
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.readers.formats import READ, opening
-from ensemble_sim.readers.headings import COORDINATES, kind_of, role_of
+from ensemble_sim.readers.formats import READ, check_table_size, opening
 from ensemble_sim.readers.keys import ReadKeys
-from ensemble_sim.readers.recording import check_size
-from ensemble_sim.readers.tables.dialect import HEAD_LINES, NoRowsError, Row, find_delimiter
-from ensemble_sim.readers.tables.rows import tables_from
+from ensemble_sim.readers.recording import check_size, numbered
+from ensemble_sim.readers.tables.dialect import (
+    HEAD_LINES,
+    Row,
+    find_delimiter,
+    is_comment,
+)
+from ensemble_sim.readers.tables.rows import Reading, tables_from
 from ensemble_sim.readers.tables.table import Table
+from ensemble_sim.readers.tables.workbooks import read_sheets, sheet_of_readings
 
-MAX_TABLE_BYTES = 2**31
+_UNPACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_PIECE = 2**26  # bytes unpacked between checks of the size, which takes a fraction of a second
 _FILLER = ' \t\r\n,;|"'
 _END = "\0"  # follows the last line, so that a cell whose quote is never closed will hold it
 
 
-def read_tables(
-    path: Path,
-    format_name: str,
-    keys: ReadKeys,
-    skipped: Counter[str],
-    suffix: str = "",
-    of_positions: bool = False,
-) -> list[Table]:
-    """`skipped` counts the lines passed over, and `suffix` follows a line's number in messages."""
+def read_tables(path: Path, format_name: str, reading: Reading) -> list[Table]:
+    keys = reading.keys
     if format_name == "Excel":
-        return tables_from(_sheet_rows(path, keys, of_positions), keys, ",", suffix, skipped)
+        return tables_from(iter(sheet_of_readings(read_sheets(path), keys)), ",", reading)
     if format_name == "Parquet":
         with opening("Parquet"):
             import pyarrow.parquet
 
-            file = pyarrow.parquet.read_metadata(path)
-            check_size((file.num_rows, file.num_columns))
-            table = Table.of(pd.read_parquet(path), keys)
-        table.where = lambda row: f"row {row + 1}{suffix}"
-        return [table]
+            with pyarrow.parquet.ParquetFile(path) as file:
+                check_size((file.metadata.num_rows, file.metadata.num_columns))
+                return [Table.of(file.read().to_pandas(), keys, numbered("row", reading.suffix))]
     data = _unpacked(path)
     try:
-        delimiter = keys.delimiter or _delimiter(_lines(data, keys))
-        rows = _text_rows(_lines(data, keys), delimiter)
-        tables = tables_from(rows, keys, delimiter, suffix, skipped)
+        lines = (line for _, line in _lines(data, keys) if not is_comment(line))
+        delimiter = keys.delimiter or find_delimiter(list(itertools.islice(lines, HEAD_LINES)))
+        tables = tables_from(_text_rows(_lines(data, keys), delimiter), delimiter, reading)
     except UnicodeError:
         raise InputError(
-            f"is not {keys.encoding} text, nor in one of the formats {', '.join(READ[1:])}; if it "
-            'is text, name its encoding, as in encoding = "utf-16" or "cp1252"'
+            f"is not {keys.encoding} text, nor in one of the formats {', '.join(READ[1:])}; "
+            'convert it or, if it is text, name its encoding, as in encoding = "utf-16" or "cp1252"'
         ) from None
-    if tables and not data.rstrip(b"\0").endswith((b"\n", b"\r")):
+    if not data.rstrip(b"\0").endswith((b"\n", b"\r")):
         _refuse_cut_number(tables[-1])
     return tables
 
 
-def _zip_member(path: Path, _mode: str) -> IO[bytes]:
-    with zipfile.ZipFile(path) as archive:
-        names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
-        if len(names) != 1:
-            raise InputError(f"holds {len(names)} files; unpack it, and name the folder in path")
-        return archive.open(names[0])
-
-
-_UNPACKERS: dict[str, Callable[[Path, str], Any]]
-_UNPACKERS = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zip": _zip_member}
+def _zip_member(packed: IO[bytes]) -> IO[bytes]:
+    archive = zipfile.ZipFile(packed)
+    names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
+    if len(names) != 1:
+        raise InputError(f"holds {len(names)} files; unpack it, and name the folder in path")
+    return archive.open(names[0])
 
 
 def _unpacked(path: Path) -> bytes:
-    data, size = io.BytesIO(), path.stat().st_size
-    with opening(path.suffix), _UNPACKERS.get(path.suffix.lower(), open)(path, "rb") as file:
-        while size <= MAX_TABLE_BYTES and data.write(file.read(2**20)):
-            size = max(size, data.tell())
-    if size > MAX_TABLE_BYTES:
-        raise InputError(
-            f"is past the limit of {MAX_TABLE_BYTES >> 30} GB for a table; cut it to a shorter "
-            "period, or save it as NetCDF"
-        )
-    if not data.tell():
-        raise NoRowsError("is empty")
+    size, ending = path.stat().st_size, path.suffix.lower()
+    if not (unpack := _zip_member if ending == ".zip" else _UNPACKERS.get(ending)):
+        return path.read_bytes()
+    data = io.BytesIO()
+    with opening(ending), path.open("rb") as packed, unpack(packed) as file:
+        while data.write(file.read(_PIECE)):
+            # The rest is expected to unpack as this much did, so a huge table is refused early.
+            check_table_size(data.tell() * size / packed.tell())
     return data.getvalue()
 
 
@@ -102,20 +91,11 @@ def _lines(data: bytes, keys: ReadKeys) -> Iterator[tuple[int, str]]:
             yield number, line
 
 
-def _is_comment(line: str) -> bool:
-    return line.lstrip().startswith("#") and not line.startswith("#N/A")
-
-
-def _delimiter(lines: Iterator[tuple[int, str]]) -> str:
-    data = (line for _, line in lines if not _is_comment(line))
-    return find_delimiter(list(itertools.islice(data, HEAD_LINES)))
-
-
 def _text_rows(lines: Iterator[tuple[int, str]], delimiter: str) -> Iterator[Row]:
     # Through this cache equal cells share one string, which saves most of a table's memory.
     stripped = functools.lru_cache(maxsize=2**16)(str.strip)
     for number, line in lines:
-        if is_comment := _is_comment(line):
+        if commented := "#" in line and is_comment(line):
             line = line.lstrip().removeprefix("#").replace('"', "")
         if '"' in line:
             # A quoted cell may run on into the lines that follow.
@@ -131,29 +111,7 @@ def _text_rows(lines: Iterator[tuple[int, str]], delimiter: str) -> Iterator[Row
                 )
         else:
             cells = line.split(None if delimiter == " " else delimiter)
-        yield Row(number, list(map(stripped, cells)), is_comment)
-
-
-def _sheet_rows(path: Path, keys: ReadKeys, of_positions: bool) -> Iterator[Row]:
-    with opening("Excel"):
-        book = pd.read_excel(
-            path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="calamine"
-        )
-    chosen = [name for place, name in enumerate(book, 1) if keys.sheet in (place, name)]
-    if keys.sheet is None:
-        # Sheets of notes have no numbers, and a sheet of positions has headings for coordinates.
-        filled = [name for name in book if book[name].size]
-        heads = {name: book[name].head(HEAD_LINES).to_numpy().ravel().tolist() for name in filled}
-        numeric = [n for n in filled if any(kind_of(str(cell)) == "number" for cell in heads[n])]
-        placed = [n for n in numeric if any(role_of(str(c)) in COORDINATES for c in heads[n])]
-        chosen = (placed or numeric or filled)[:1] if of_positions else numeric or filled
-    if len(chosen) != 1:
-        raise InputError(f"has the sheets {', '.join(book)}; choose one with sheet, by its name")
-    for number, values in enumerate(book[chosen[0]].to_numpy().tolist(), 1):
-        cells = [str(value).strip() for value in values]
-        if any(cells) and number >= (keys.header or 0):
-            is_comment = _is_comment(cells[0])
-            yield Row(number, [cells[0][is_comment:].strip(), *cells[1:]], is_comment)
+        yield number, list(map(stripped, cells)), commented
 
 
 def _refuse_cut_number(table: Table) -> None:

@@ -8,15 +8,14 @@ from ensemble_sim.core.errors import InputError
 from ensemble_sim.readers.headings import ANGLE, NUMBER, kind_of
 
 GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may be a thousand or about one
-_FLAGGED = re.compile(r"([-+]\d{4,}|\d{5,}|0\d+),\w|\d+(,\w+)*,[A-Z](,\w+)*")  # as in +0056,1
-_FLAGGED_FOR_SURE = re.compile(r"[-+]0\d{3},\w")
+_FLAGGED = re.compile(r"[-+]0\d{3},\w")  # a value and its flag, as in NOAA's +0056,1
 
 
 def evident_decimal(cells: Iterable[str], delimiter: str) -> str | None:
     """The decimal mark of the first number in which a mark cannot be grouping thousands."""
     for cell in cells:
         if ("." in cell or "," in cell) and NUMBER.fullmatch(cell):
-            if delimiter == "," and _FLAGGED_FOR_SURE.fullmatch(cell):
+            if delimiter == "," and _FLAGGED.fullmatch(cell):
                 return "."
             if kind_of(cell) == "number" and not GROUPED.fullmatch(cell):
                 last = max(",.", key=cell.rfind)
@@ -24,14 +23,13 @@ def evident_decimal(cells: Iterable[str], delimiter: str) -> str | None:
     return None
 
 
-def usual_decimal(cells: set[str], delimiter: str) -> str:
+def usual_decimal(spellings: Iterable[str], delimiter: str) -> str:
     """The decimal mark where none is evident: the one that goes with the delimiter."""
-    grouped = sorted(cell for cell in cells if GROUPED.fullmatch(cell))
+    grouped = sorted(filter(GROUPED.fullmatch, cells := set(spellings)))
     mark = "," if grouped and "," in grouped[0] else "."
     # 998 beside 1.013 suggests grouping, but 280 beside 280.125 does not.
-    is_beside_hundreds = any(len(cell.lstrip("-")) < 7 for cell in grouped) and any(
-        re.fullmatch(r"[-+−]?\d{3}", cell) for cell in cells
-    )
+    is_short = any(len(cell.lstrip("-")) < 7 for cell in grouped)
+    is_beside_hundreds = is_short and any(re.fullmatch(r"[-+−]?\d{3}", cell) for cell in cells)
     if (mark == "," and delimiter != ";") or (is_beside_hundreds and delimiter != ","):
         raise InputError(
             f'has numbers such as {grouped[0]}, where "{mark}" may be a decimal mark or may group '

@@ -5,17 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.readers.headings import (
-    COORDINATES,
-    is_index,
-    kind_of,
-    plain,
-    split_unit,
-    station_key,
-)
+from ensemble_sim.readers.headings import COORDINATES, is_index, kind_of, plain, split_unit
+from ensemble_sim.readers.tables.paths import PATH_PARTS, station_from_paths
 from ensemble_sim.readers.tables.stations import Stations
 from ensemble_sim.readers.tables.table import Table
-from ensemble_sim.readers.tables.times import find_time, guess_time, is_stamped
+from ensemble_sim.readers.tables.times import find_time, guess_time, has_date, is_stamped
+from ensemble_sim.readers.tables.zones import holds_zones
 
 _MOST_LONG_COLUMNS = 8  # beyond these, a column of stations must be known by its heading
 
@@ -23,6 +18,7 @@ _MOST_LONG_COLUMNS = 8  # beyond these, a column of stations must be known by it
 @dataclass(frozen=True)
 class Roles:
     time: list[int]
+    zone: int | None
     station: int | None
     values: list[int]
     is_wide: bool
@@ -34,14 +30,12 @@ def assign_roles(table: Table, stations: Stations | None, used: list[int]) -> Ro
     `used` lists the columns that `select` has taken.
     """
     keys = table.keys
-    if table.headings is None and stations and keys.header != 0:
-        _promote_names(table, stations)
     time = [table.find(name, "time") for name in keys.time]
-    station = table.find(keys.station, "station") if keys.station else None
+    is_in_path = keys.station in PATH_PARTS and keys.station not in map(plain, table.headings or ())
+    station = table.find(keys.station, "station") if keys.station and not is_in_path else None
     value = None if keys.variable is None else table.find(keys.variable, "variable")
-    used = [column for column in used if table.role(column) != "station"]
-    taken = {*used, *time, station, value}
-    free = [column for column in table.columns if column not in taken]
+    taken = {*(c for c in used if table.role(c) != "station"), *time, station, value}
+    free = [column for column in table.columns if column not in {*taken, *table.from_path}]
 
     # Columns that a station heads are readings, even if it is called "T" or "Day".
     names = {column: split_unit(table.heading(column))[0] for column in free}
@@ -52,62 +46,48 @@ def assign_roles(table: Table, stations: Stations | None, used: list[int]) -> Ro
     placed = [] if len(headed) > 1 else _find_coordinates(table, free)
     if keys.station is None and len(headed) <= 1:
         station = _find_station(table, free, stations)
-    if station is not None or placed:
-        headed = set()
-    elif keys.station is None and not known:
-        station = _station_from_file_names(table, free, stations)
+    if station is None and stations and not placed and not known:
+        station = station_from_paths(table, stations)
+    headed = headed if station is None and not placed else set()
     is_wide = station is None and (not placed or stations is not None)
     free = [column for column in free if column != station and column not in placed]
 
     if not time:
         candidates = [column for column in free if column not in headed]
         time = find_time(table, candidates)
+        if table.from_path and not has_date(table, time):
+            time = find_time(table, [*(c for c in table.from_path if c != station), *candidates])
         if not time and len(free) > (value is None):
             time = guess_time(table, candidates, is_wide)
     free = [column for column in free if column not in time]
+    zone = next((c for c in free if time and c not in headed and holds_zones(table, c)), None)
     # pandas and R write an index in front, and another each time that a table is saved again.
-    indices = [c for c in free[:3] if table.headings and c not in headed and _is_index(table, c)]
+    indices = [c for c in free[:3] if c not in headed and _is_index(table, c)]
     if indices and is_wide and not time:
         # An index that starts again shows files that were joined, and does not tell the time.
         time = [c for c in indices[-1:] if len(table.distinct(c)[1]) == len(table)]
-    free = [column for column in free if column not in indices]
+    free = [column for column in free if column not in (*indices, zone)]
+    if is_wide and value is not None:
+        raise InputError(
+            "has no column that names the station, so variable has nothing to choose from; "
+            "name that column with station, or remove variable"
+        )
     if is_wide:
-        if value is not None:
-            raise InputError(
-                "has no column that names the station, so variable has nothing to choose from; "
-                "name that column with station, or remove variable"
-            )
-        if table.headings:
-            free = [column for column in free if not _is_remark(table, column, stations)]
-        if not free:
-            raise InputError("has no column of readings")
-        return Roles(time, None, free, True)
-    values = _find_values(table, free, time) if value is None else [value]
-    return Roles(time, station, values, False)
+        free = [column for column in free if not _is_remark(table, column, stations)]
+    else:
+        free = _find_values(table, free, time) if value is None else [value]
+    if not free:
+        raise InputError("has no column of readings")
+    return Roles(time, zone, station, free, is_wide)
 
 
 def _is_index(table: Table, column: int) -> bool:
     heading = table.heading(column)
-    if column == 0 and not heading:
-        return True
+    if not table.headings or (column == 0 and not heading):
+        return bool(table.headings)
     # A column called "N" or "NO" may be a measurement, so it must also count upward.
     counts = table.labels(column)[1] if is_index(heading) and table.is_whole(column) else []
     return bool(counts) and (len(plain(heading)) > 2 or set(np.diff(list(map(int, counts)))) <= {1})
-
-
-def _station_from_file_names(
-    table: Table, free: list[int], stations: Stations | None
-) -> int | None:
-    """Where each station has a file with no column that names it, the file's name becomes one."""
-    if table.file_names is None or not stations or not stations.known(list(set(table.file_names))):
-        return None
-    readings = [c for c in free if not table.role(c) and table.kind(c) == "number"]
-    if table.keys.variable is None and len(readings) == stations.count > 1:
-        return None  # a column for each position makes it wide
-    table.cells.append(table.file_names)
-    table.headings = table.headings and [*table.headings, ""]
-    table.notes.append("the files' names are taken for the stations' names")
-    return table.columns[-1]
 
 
 def _find_coordinates(table: Table, free: list[int]) -> list[int]:
@@ -119,72 +99,50 @@ def _find_coordinates(table: Table, free: list[int]) -> list[int]:
 def _is_remark(table: Table, column: int, stations: Stations | None) -> bool:
     """Whether a column of a wide table is no station's: it has no heading and no cells, or only
     words and no position."""
-    if not table.heading(column):
-        return table.kind(column) == "empty"
-    if table.kind(column) != "word" or not (stations and stations.labels):
-        return False
-    return not stations.known([table.heading(column)])
-
-
-def _promote_names(table: Table, stations: Stations) -> None:
-    """A first row of numbers is a header after all, if they are the stations' names."""
-    names = [str(column[0]).removesuffix(".0") for column in table.cells]
-    is_distinct = len(set(map(station_key, names))) == len(names) > 1
-    if len(table) > 1 and is_distinct and stations.share_known(names) > 0.9:
-        table.headings = names
-        # Drop that row, and its repeats in files that were joined end to end.
-        table.keep_rows(np.any([column != column[0] for column in table.cells], axis=0))
-        table.notes.append("the first row is taken for the stations' names")
+    if not (heading := table.heading(column)):
+        return table.headings is not None and table.kind(column) == "empty"
+    is_unknown = bool(stations and stations.labels and not stations.known([heading]))
+    return is_unknown and table.kind(column) == "word"
 
 
 def _find_station(table: Table, free: list[int], stations: Stations | None) -> int | None:
     """By its heading, by holding the names that have positions, or by being made of words."""
-    # With no headings, a column for each position, and perhaps one of times, makes it wide.
-    spare = len(free) - stations.count if stations and not table.headings else None
-    fits_positions = spare == 0 or (spare == 1 and len(free) > 3)
-    readings = free[spare or 0 : _MOST_LONG_COLUMNS] if fits_positions else []
-    if stations and readings and not any(_is_label(table, column) for column in readings):
-        for column in free if len(free) <= _MOST_LONG_COLUMNS else []:
-            names = table.labels(column)[1]
-            if len(names) > 1 and stations.share_known(names) == 1:
-                raise InputError(
-                    f"has no headings, and column {column + 1} may name the stations or hold "
-                    "readings; for a long table give the columns' numbers in station, time and "
-                    "variable, and for a wide one set station = 0"
-                )
-        return None
-    known = {plain(column.heading) for column in stations.labels} if stations else set()
-    known = {heading for heading in known if not is_index(heading)}
-    headed = [
-        column
-        for column in free
-        if table.role(column) == "station" or plain(table.heading(column)) in known
-    ]
+    labels = stations.labels if stations else []
+    theirs = {plain(column.heading) for column in labels if not is_index(column.heading)}
+    alike = [column for column in free if plain(table.heading(column)) in theirs]
+    headed = [c for c in free if table.role(c) == "station" or c in alike]
+    headed = [column for column in headed if table.kind(column) != "time"]
+    # A plain "id" may only count the rows.
+    headed.sort(key=lambda column: plain(table.heading(column)) == "id")
     unnamed = [
         column
         for column in (free if len(free) <= _MOST_LONG_COLUMNS else [])
-        if not table.role(column)
-        and table.kind(column) != "time"
-        and not (table.headings and _is_index(table, column))
+        if not (table.role(column) or table.kind(column) == "time" or _is_index(table, column))
     ]
-    if len(headed) == 1 and plain(table.heading(headed[0])) in known:
-        return headed[0]
-    if stations and stations.labels:
-        for candidates in (headed, unnamed):
-            shares = {c: stations.share_known(table.labels(c)[1][:1000]) for c in candidates}
-            best = [column for column in shares if shares[column] == max(shares.values()) > 0]
-            if best and (candidates is headed or (len(best) == 1 and shares[best[0]] > 0.5)):
-                return best[0]
-    headed = [column for column in headed if table.role(column) == "station"]
-    # A plain "id" may only count the rows.
-    headed.sort(key=lambda column: plain(table.heading(column)) == "id")
-    words = [column for column in unnamed if table.kind(column) == "word"]
-    repeating = [column for column in words if len(table.distinct(column)[1]) > 1]
-    return next(iter(headed + repeating), None)
+    words = [c for c in unnamed if table.kind(c) == "word" and len(table.distinct(c)[1]) > 1]
+    # Words that vary may also be flags, so the files' paths are trusted more.
+    words = [c for c in words if not holds_zones(table, c) and (not labels or table.paths is None)]
+    if not stations:
+        return next(iter(headed + words), None)
 
-
-def _is_label(table: Table, column: int) -> bool:
-    return table.kind(column) in ("word", "time") or is_stamped(table, column)
+    shares = {c: stations.share_known(table.labels(c, 1000)[1]) for c in headed + unnamed}
+    holding = [column for column in unnamed if shares[column] == max(shares.values()) > 0.5]
+    # With no headings, a column for each position, and perhaps one of times, may make it wide.
+    spare = len(free) - stations.count
+    if not table.headings and (spare == 0 or (spare == 1 and len(free) > 3)):
+        readings = free[spare:_MOST_LONG_COLUMNS]
+        if not any(table.kind(c) in ("word", "time") or is_stamped(table, c) for c in readings):
+            if doubtful := [c for c in holding if shares[c] == 1 < len(table.distinct(c)[1])]:
+                raise InputError(
+                    f"has no headings, and column {doubtful[0] + 1} may name the stations or hold "
+                    "readings; for a long table give the columns' numbers in station, time and "
+                    "variable, and for a wide one set station = 0"
+                )
+            return None
+    leaves_readings = table.keys.variable is not None or len(unnamed) > 1
+    if len(holding) == 1 and leaves_readings and not any(map(shares.get, headed)):
+        return holding[0]
+    return max(headed, key=shares.__getitem__, default=next(iter(words), None))
 
 
 def _find_values(table: Table, free: list[int], time: list[int]) -> list[int]:
@@ -192,16 +150,10 @@ def _find_values(table: Table, free: list[int], time: list[int]) -> list[int]:
     if dated and not time:
         return dated
     free = [column for column in free if table.role(column) != "station"]
-    if len(free) == 1:
+    if len(free) < 2 or len(free := [c for c in free if table.kind(c) == "number"] or free) == 1:
         return free
-    numeric = [c for c in free if table.kind(c) == "number"]
-    found = numeric or free
-    if len(found) == 1:
-        return found
-    if not found:
-        raise InputError("has no column of readings")
     raise InputError(
-        f"has several variables, in columns {', '.join(map(table.label, found[:12]))}; choose "
-        f"with variable = {table.label(found[-1])}"
+        f"has several variables, in columns {', '.join(map(table.label, free[:12]))}; choose "
+        f"with variable = {table.label(free[-1])}"
         + ("" if time else ", and name any column of times with time")
     )

@@ -12,13 +12,22 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.readers.headings import kind_of, role_of
+from ensemble_sim.readers.headings import SUMMARIES, kind_of, role_of
 from ensemble_sim.readers.keys import ReadKeys
 from ensemble_sim.readers.tables.dialect import HEAD_LINES, Dialect, NoRowsError, Row, fitted, sniff
-from ensemble_sim.readers.tables.table import Table, missing_words
+from ensemble_sim.readers.tables.table import Table
 
 _NOT_DATA = "titles, comments, closing lines and repeated headers"
-_SUMMARIES = {"total", "totals", "sum", "mean", "average", "minimum", "maximum"}
+
+
+@dataclass
+class Reading:
+    """What the reader of one file is told, and where it counts the lines that it passes over."""
+
+    keys: ReadKeys
+    names: set[str] = field(default_factory=set)  # of the stations, as `station_key` spells them
+    suffix: str = ""  # follows a line's number in messages
+    skipped: Counter[str] = field(default_factory=Counter)
 
 
 @dataclass
@@ -39,28 +48,25 @@ class _Block:
         return Table(columns, headings, lambda row: f"line {lines[row]}{suffix}", keys, delimiter)
 
 
-def tables_from(
-    rows: Iterator[Row], keys: ReadKeys, delimiter: str, suffix: str, skipped: Counter[str]
-) -> list[Table]:
-    """`suffix` follows a line's number in messages. `skipped` counts what is passed over."""
-    missing = missing_words(keys)
+def tables_from(rows: Iterator[Row], delimiter: str, reading: Reading) -> list[Table]:
+    keys, skipped, missing = reading.keys, reading.skipped, reading.keys.missing_words
     head: list[Row] = []
     data_lines = itertools.count(1)
     for row in rows:
         head.append(row)
-        if not row.is_comment and next(data_lines) == HEAD_LINES:
+        if not row[2] and next(data_lines) == HEAD_LINES:
             break
-    dialect = sniff(head, keys.header, missing)
+    dialect = sniff(head, keys.header, missing, reading.names)
     skipped[_NOT_DATA] += dialect.first - (dialect.headings is not None)
-    above = [row.cells for row in head[: dialect.first] if not row.is_comment]
+    above = [cells for _, cells, commented in head[: dialect.first] if not commented]
     is_header = _header_test(dialect)
     # Where rows have a time or a station, one with only marks such as "-" is no snapshot.
     roles = set(map(role_of, dialect.headings or ()))
     is_labeled = "time" in dialect.kinds or bool(roles & {"time", "station", "year"})
     blocks = [block := _Block(dialect.headings, len(dialect.sample))]
     for row in itertools.chain(head[dialect.first :], rows):
-        line, cells, is_comment = row
-        if is_comment or (cells in above and block.headings == dialect.headings):
+        line, cells, commented = row
+        if commented or (cells in above and block.headings == dialect.headings):
             skipped[_NOT_DATA] += 1
         elif is_header(cells):
             skipped[_NOT_DATA] += 1
@@ -69,20 +75,20 @@ def tables_from(
             blocks.append(block := _Block(fitting, len(fitting)))
         elif (is_labeled and missing.issuperset(cells)) or _is_text(cells, block, dialect, missing):
             skipped[_NOT_DATA] += 1
+        elif len(cells) >= block.width and not any(cells[block.width :]):
+            block.cells += cells[: block.width]
+            block.lines.append(line)
         elif len(cells) < block.width and keys.short_rows == "skip":
             skipped["short rows"] += 1
-        elif len(cells) < block.width or any(cells[block.width :]):
+        else:
             raise InputError(
                 f"has {len(cells)} cells on line {line}, where other rows have {block.width} "
                 f'("{delimiter.join(cells)[:40]}"); if the file is cut short, copy it again, or '
                 "else mend that line" + ' or set short_rows = "skip"' * (len(cells) < block.width)
             )
-        else:
-            block.cells += cells[: block.width]
-            block.lines.append(line)
     if not any(block.lines for block in blocks):
         raise NoRowsError("holds no rows of data")
-    return [block.table(keys, delimiter, suffix) for block in blocks if block.lines]
+    return [block.table(keys, delimiter, reading.suffix) for block in blocks if block.lines]
 
 
 def _header_test(dialect: Dialect) -> Callable[[list[str]], bool]:
@@ -91,20 +97,18 @@ def _header_test(dialect: Dialect) -> Callable[[list[str]], bool]:
     headings = dialect.headings or []
     words = [column for column, heading in enumerate(headings) if kind_of(heading) == "word"]
     columns = [c for c in words if role_of(headings[c]) in ("time", "station")] or words
-    if not columns:
-        return lambda cells: False
-    first, needed = headings[columns[0]], {headings[column] for column in columns}
-    known = set(headings)
+    needed = [headings[column] for column in columns]
     return lambda cells: (
-        first in cells
-        and needed <= set(cells)
-        and (len(cells) != len(headings) or all(cells[column] in known for column in columns))
+        bool(needed)
+        and needed[0] in cells
+        and set(needed) <= set(cells)
+        and (len(cells) != len(headings) or all(cells[column] in headings for column in columns))
     )
 
 
 def _is_text(cells: list[str], block: _Block, dialect: Dialect, missing: frozenset[str]) -> bool:
     """Whether a row is a remark such as "EOF", or a spreadsheet's total, and not data."""
-    if cells[0].casefold() in _SUMMARIES and (dialect.kinds[0] != "word" or "" in cells):
+    if cells[0].casefold() in SUMMARIES and (dialect.kinds[0] != "word" or "" in cells):
         return True
     if len(cells) == block.width and any(cells[1:]):
         return False

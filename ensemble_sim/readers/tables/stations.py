@@ -1,28 +1,19 @@
-"""The table of positions, and matching its rows to the stations that have readings."""
+"""Matching the rows of `positions` to the stations that have readings."""
 
 import functools
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.readers.arrays.files import load_npy
-from ensemble_sim.readers.files import about, existing
-from ensemble_sim.readers.formats import TABLES, file_format
-from ensemble_sim.readers.geography import check_degrees
-from ensemble_sim.readers.headings import COORDINATES, is_index, plain, role_of, station_key
-from ensemble_sim.readers.keys import ReadKeys
-from ensemble_sim.readers.recording import Places, Recording, Where, in_meters
-from ensemble_sim.readers.tables.coordinates import places_in
-from ensemble_sim.readers.tables.files import read_tables
+from ensemble_sim.readers.files import about
+from ensemble_sim.readers.headings import is_index, plain, role_of, station_key
+from ensemble_sim.readers.places import Places
+from ensemble_sim.readers.recording import Recording
 from ensemble_sim.readers.tables.table import Table
-
-_EXAMPLE = 'position_columns = ["station", "latitude", "longitude"] or ["station", "x", "y"]'
+from ensemble_sim.readers.tables.zones import holds_zones
 
 
 @dataclass(eq=False)
@@ -47,25 +38,19 @@ class Labels:
 
     def merit(self, station_heading: str) -> tuple[bool, ...]:
         """Ranks columns that all hold the stations' names; `station_heading` is the readings'."""
-        counts_up = self.keys in ([str(n + k) for n in range(len(self.keys))] for k in (0, 1))
-        return (
-            not self.is_row_counter,
-            plain(self.heading) == plain(station_heading) != "",
-            not (plain(self.heading) == "id" and counts_up),
-            role_of(self.heading) == "station",
-        )
+        name, is_named = plain(self.heading), role_of(self.heading) == "station"
+        # Of two columns of names, a plain "id" is the likelier to count only the rows.
+        return not self.is_row_counter, name == plain(station_heading) != "", is_named, name != "id"
 
 
 @dataclass
 class Stations:
-    """The rows of `positions`. `source` and `where` name the table and its rows in messages."""
+    """The rows of `positions`. `source` names their table in messages."""
 
     places: Places
-    labels: list[Labels] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    labels: list[Labels]
+    table: Table
     source: str = "positions"
-    where: Where = lambda row: f"row {row}"
-    table: Table | None = None  # with all its columns, where the positions came as one
 
     @property
     def count(self) -> int:
@@ -98,26 +83,29 @@ class Stations:
                 "positions; give one for each, in order, and name any column of times with time"
             )
         recording.places = self.places.take(rows)
-        recording.notes += self.notes
-        if recording.places.degrees is not None:
-            with about(self.source):
-                check_degrees(recording.places.degrees, lambda node: self.where(rows[node]))
+        zones = (self.table.cells[c] for c in self.table.columns if holds_zones(self.table, c))
+        # A wide table has one clock. In a long one, each station may keep to its own.
+        may_differ = recording.station_heading is not None and recording.lacks_zone
+        if may_differ and any(len(set(cells[rows[rows >= 0]])) > 1 for cells in zones):
+            mend = 'add the zones to the readings or, if they share a clock, set time_zone = "UTC"'
+            raise InputError(f"has times in no zone, but positions lists several zones; {mend}")
+        recording.notes += self.table.notes
+        with about(self.source):
+            recording.places.check(lambda node: self.table.where(rows[node]))
 
     def _rows_of(self, names: list[str], station_heading: str) -> Array:
         """The row of each name, or −1 where the table lacks it."""
         wanted = list(map(station_key, names))
         counts = {column: len(column.held.intersection(wanted)) for column in self.labels}
-        # A column of heights or floors can hold a few of the names by chance.
-        rivals = [column for column in counts if 2 * counts[column] >= max(counts.values()) > 0]
-        if not rivals:
-            theirs = next((column.names[0] for column in self.labels), None)
-            mend = f'its names are like "{theirs}"' if theirs else "it needs a column of names"
+        if not (most := max(counts.values(), default=0)):
+            theirs = next((f'has "{c.names[0]}"' for c in self.labels), "needs a column of names")
             raise InputError(
-                f'has stations like "{names[0]}", none of them in positions ({mend}); if a column '
-                "of the readings names the stations, give its heading with station"
+                f'has stations like "{names[0]}", none of them in positions, which {theirs}; if a '
+                "column of the readings names the stations, give its heading with station"
             )
-        merits = {column: column.merit(station_heading) for column in rivals}
-        best = [column for column in rivals if merits[column] == max(merits.values())]
+        # A column of heights or floors can hold a few of the names by chance.
+        merits = {c: c.merit(station_heading) for c in counts if 2 * counts[c] >= most}
+        best = [column for column in merits if merits[column] == max(merits.values())]
         best.sort(key=lambda column: -counts[column])
         rows, *others = (self._rows_in(column, wanted) for column in best)
         if any(((other != rows) & (other >= 0)).any() for other in others):
@@ -134,66 +122,8 @@ class Stations:
         return rows
 
     def _rows_in(self, column: Labels, wanted: list[str]) -> Array:
-        rows = dict.fromkeys(wanted, -1)
-        coordinates = self.places.coordinates
-        for row in np.flatnonzero(self.places.located).tolist():
-            if (first := rows.get(key := column.keys[row])) == -1:
-                rows[key] = row
-            elif first is not None and (coordinates[first] != coordinates[row]).any():
-                raise InputError(
-                    f'has a station "{column.names[row]}" with two positions ({self.where(first)} '
-                    f"and {self.where(row)} of {self.source}); delete one"
-                )
-        return np.array([rows[key] for key in wanted])
-
-
-def read_stations(keys: ReadKeys) -> Stations | None:
-    """From a file, a frame, a dictionary of names, or an array in meters."""
-    source = keys.positions
-    if source is None:
-        return None
-    # The readings' delimiter, header and decimal mark say nothing of this table.
-    own = ReadKeys(
-        missing=keys.missing, encoding=keys.encoding, position_columns=keys.position_columns
-    )
-    if isinstance(source, pd.DataFrame):
-        with about("positions"):
-            return _from_table(Table.of(source, own), "positions")
-    if isinstance(source, Mapping):
-        labels = Labels("station", list(map(str, source)))
-        return Stations(in_meters(list(source.values())), [labels])
-    if not isinstance(source, str):
-        return Stations(in_meters(source))
-    path = existing(Path(source))
-    with about(path.name):
-        if (found := file_format(path)) == ".npy":
-            return Stations(in_meters(load_npy(path)))
-        if found not in TABLES:
-            raise InputError(f"is in the {found} format, but positions takes a table or .npy")
-        table, *others = Table.stacked(read_tables(path, found, own, Counter(), of_positions=True))
-        if others:
-            raise InputError(f"changes its headings ({others[0].where(0)}); keep one table")
-        if keys.decimal and not table.decimal:
-            table.keys, table.decimal = keys, keys.decimal
-        return _from_table(table, path.name)
-
-
-def _from_table(table: Table, source: str) -> Stations:
-    if table.keys.position_columns:
-        table.name_columns(table.keys.position_columns)
-    elif table.headings is None:
-        raise InputError(f"has no headings; name its columns in order, as in {_EXAMPLE}")
-    if (places := places_in(table)) is None:
-        headings = ", ".join(map(table.label, table.columns[:12]))
-        raise InputError(
-            f"has no columns longitude and latitude, or x and y, among {headings}; "
-            f"name all its columns in order, as in {_EXAMPLE}"
-        )
-    labels = []
-    for column in (column for column in table.columns if table.role(column) not in COORDINATES):
-        codes, cells = table.labels(column)
-        labels.append(Labels(table.heading(column), np.array([*cells, ""], object)[codes].tolist()))
-    if any(role_of(column.heading) == "station" for column in labels):
-        labels = [column for column in labels if not column.is_row_counter]
-    labels.sort(key=lambda column: (role_of(column.heading) != "station", column.is_row_counter))
-    return Stations(places, labels, table.notes, source, table.where, table)
+        nodes = {key: node for node, key in enumerate(wanted)}
+        with about(self.source):
+            node_of = np.array([nodes.get(key, -1) for key in column.keys])
+            rows = self.places.row_of_each(node_of, self.table.where)
+        return np.append(rows, [-1] * len(wanted))[[nodes[key] for key in wanted]]

@@ -8,29 +8,30 @@ import pandas as pd
 
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.readers.arrays.layouts import from_array
-from ensemble_sim.readers.fills import same
-from ensemble_sim.readers.geography import check_degrees
-from ensemble_sim.readers.headings import ranked, split_unit, station_key
-from ensemble_sim.readers.recording import NO_POSITIONS, Recording
-from ensemble_sim.readers.tables.coordinates import places_in
+from ensemble_sim.readers.fills import missing_numbers, same
+from ensemble_sim.readers.headings import plain, ranked, split_unit, station_key
+from ensemble_sim.readers.keys import ReadKeys
+from ensemble_sim.readers.recording import Recording
+from ensemble_sim.readers.tables.positions import name_coordinates, places_in
 from ensemble_sim.readers.tables.roles import Roles, assign_roles
 from ensemble_sim.readers.tables.stations import Stations
 from ensemble_sim.readers.tables.table import Table
-from ensemble_sim.readers.tables.times import row_times, unit_of
+from ensemble_sim.readers.tables.times import row_times, time_unit_of
 
 
 def from_table(table: Table, stations: Stations | None) -> Recording:
-    keys = table.keys
     if not len(table):
         raise InputError("holds no readings")
-    if keys.position_columns and stations is None:
-        table.name_columns(keys.position_columns)
-    selectors = [_select_rows(table, name, value) for name, value in (keys.select or {}).items()]
+    if stations is None:
+        name_coordinates(table)
+    selectors = [_select_rows(table, *choice) for choice in (table.keys.select or {}).items()]
     roles = assign_roles(table, stations, selectors)
+    _drop_blank_rows(table, roles)
     recording = (_read_wide if roles.is_wide else _read_long)(table, roles, stations)
     if roles.time:
-        recording.times, rows = row_times(table, roles.time)
-        recording.snapshot_of, recording.time_unit = rows[:, None], unit_of(table, roles.time)
+        nodes = None if roles.is_wide else np.ravel(recording.indices[1])
+        recording.times, rows, recording.offsets = row_times(table, roles.time, roles.zone, nodes)
+        recording.snapshot_of, recording.time_unit = rows[:, None], time_unit_of(table, roles.time)
     recording.notes[:0] = table.notes
     return recording
 
@@ -49,10 +50,18 @@ def _select_rows(table: Table, name: str, wanted: float | str) -> int:
     return column
 
 
+def _drop_blank_rows(table: Table, roles: Roles) -> None:
+    """A row with no reading needs neither a station nor a time."""
+    needed = roles.time if roles.station is None else [*roles.time, roles.station]
+    lacks_one = np.any([table.distinct(column)[0] < 0 for column in needed], axis=0)
+    if lacks_one.any():
+        values = table.numbers(roles.values)
+        is_gap = np.isnan(values) | np.isin(values, missing_numbers(table.keys))
+        table.keep_rows(~(lacks_one & is_gap.all(axis=1)) | lacks_one.all())
+
+
 def _read_wide(table: Table, roles: Roles, stations: Stations | None) -> Recording:
     keys = table.keys
-    if stations is None and keys.shape is None and len(roles.values) > 1:
-        raise InputError(NO_POSITIONS)
     recording = Recording(table.numbers(roles.values), where=table.where)
     headings = [table.heading(column) for column in roles.values]
     if not table.headings or _are_automatic(headings, stations):
@@ -67,11 +76,20 @@ def _read_wide(table: Table, roles: Roles, stations: Stations | None) -> Recordi
     has_units = any(heading.endswith((")", "]")) for heading in headings)
     if has_units and not (stations and stations.known(headings)):
         headings, units = map(list, zip(*map(split_unit, headings), strict=True))
-        recording.units = units[0] if len(set(units)) == 1 else ""
+        # A column that is no station's, such as a battery's voltage, may have any unit.
+        placed = (stations.known(headings) if stations else None) or set(headings)
+        recording.units = _one_unit([units[c] for c, h in enumerate(headings) if h in placed], keys)
     recording.names = headings
     if stations and stations.matches_by_name(headings):
         recording.names, recording.node_of = ranked(headings)
     return recording
+
+
+def _one_unit(units: list[str], keys: ReadKeys) -> str:
+    """Of those that the stations state. With the key `units`, the user says that they agree."""
+    if len(stated := sorted(set(units) - {""})) > 1 and not keys.units:
+        raise InputError(f"mixes the units {stated[:2]}; convert them or, if they agree, set units")
+    return "".join(stated[:1])
 
 
 def _are_automatic(headings: list[str], stations: Stations | None) -> bool:
@@ -85,8 +103,8 @@ def _are_automatic(headings: list[str], stations: Stations | None) -> bool:
 def _read_long(table: Table, roles: Roles, stations: Stations | None) -> Recording:
     recording = Recording(table.numbers(roles.values), where=table.where)
     own = None if stations else places_in(table)
-    if own and own.degrees is not None:
-        check_degrees(own.degrees, table.where)
+    if own:
+        own.check(table.where)
     if roles.station is None:
         assert own is not None
         nodes = own.numbered()
@@ -97,18 +115,21 @@ def _read_long(table: Table, roles: Roles, stations: Stations | None) -> Recordi
         recording.names, ranks = ranked(labels)
         nodes, recording.station_heading = ranks[codes], table.heading(roles.station)
     recording.node_of = nodes[:, None]
-    recording.places = own.one_for_each(nodes, table.where) if own else None
+    recording.places = own and own.take(own.row_of_each(nodes, table.where))
 
     headings = [table.heading(column) for column in roles.values]
     if len(headings) > 1:
         dates = Table([np.array(headings, object)], None, lambda _: "a heading", table.keys)
-        recording.times, recording.snapshot_of = row_times(dates, [0])
+        recording.times, recording.snapshot_of, recording.offsets = row_times(dates, [0])
         return recording
-    recording.variable, recording.units = split_unit(headings[0])
+    recording.variable, unit = split_unit(headings[0])
+    headed = {c for c in table.columns if plain(table.heading(c)) in ("unit", "units")}
+    stated = [cell for column in headed - {roles.station} for cell in table.labels(column)[1]]
+    recording.units = _one_unit(stated or [unit], table.keys)
     recording.snapshot_of = np.zeros((len(table), 1), np.intp)
-    if not roles.time and table.file_names is not None:
+    if not roles.time and table.paths is not None:
         # With no times, a file is either one station's series or one snapshot of the network.
-        files = pd.factorize(table.file_names)[0]
+        files = pd.factorize(table.paths)[0]
         counted = pd.Series(files).groupby(files).cumcount().to_numpy()
         is_series = len(np.unique(files * len(table) + nodes)) == files.max() + 1 == nodes.max() + 1
         recording.snapshot_of = (counted if is_series else files)[:, None]

@@ -10,7 +10,6 @@ from ensemble_sim.core.bases.named import BasisName, check_basis, make_basis
 from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.protocols import Briefing, Sampling
 from ensemble_sim.model.settings import setting
-from ensemble_sim.recovery.amp.balancing import Decode, decode_either_way
 from ensemble_sim.recovery.amp.denoisers.blend import uncentered
 from ensemble_sim.recovery.amp.denoisers.in_basis import InBasis
 from ensemble_sim.recovery.amp.denoisers.sparse import Sparse
@@ -18,13 +17,15 @@ from ensemble_sim.recovery.amp.noise_estimate import estimate_sensor_noise
 from ensemble_sim.recovery.amp.passing import Denoiser, MessagePassing
 from ensemble_sim.recovery.amp.problem import Problem
 from ensemble_sim.recovery.base import DecoderSettings
-from ensemble_sim.recovery.cells import through_cells
-from ensemble_sim.recovery.credibility import credible
-from ensemble_sim.recovery.few_slots import from_few_slots
+from ensemble_sim.recovery.steps import reduce_solve_lift
 
 
 class Amp(DecoderSettings):
-    """Shrinks each band of a basis under a prior that it learns from the samples."""
+    """Shrinks each band of a basis under a prior that it learns from the samples.
+
+    It assumes that each slot mixes many nodes. On point samples and smooth rows, `auto` does
+    better.
+    """
 
     kind: Literal["amp"] = "amp"
     basis: BasisName | None = setting(
@@ -36,13 +37,8 @@ class Amp(DecoderSettings):
     )
 
     def __call__(self, observation: Observation, /) -> Estimate:
-        if observation.projections.shared_by_cells is not None:
-            return through_cells(self, observation)
         basis = self.basis or ("dct" if observation.layout.positions.shape[1] == 2 else "haar")
-        decode: Decode = partial(self.decode_in, basis=basis)
-        if basis == "pixel":
-            return credible(observation, decode_either_way(observation, decode, decode))
-        return from_few_slots(observation) or credible(observation, decode(observation))
+        return reduce_solve_lift(observation, partial(self.decode_in, basis=basis))
 
     def decode_in(self, observation: Observation, basis: str) -> Estimate:
         """Decode, and go on under the sensor noise that this reveals, if any was not stated."""

@@ -14,22 +14,26 @@ from ensemble_sim.core.operators.walsh import Walsh
 from ensemble_sim.recovery.amp.passing import Iterate
 from ensemble_sim.recovery.amp.problem import Problem
 
-_FEWEST_NODES = 64  # with fewer, the finest band is too small for a quantile
+_FEWEST_NODES = 64  # with fewer, the finest band is too small for a quantile; a round choice
 # With fewer slots than this, noise too weak to pass for texture drowns in the decoder's own error.
+# A round choice.
 _FEWEST_SLOTS_A_NODE = 1 / 3
 # Nothing tells white noise from white texture, so a floor is noise only up to this share of the
-# readings' variance. It may be more where the rest of the field is known to be level.
+# readings' variance. It may be more where the rest of the field is known to be level. These are
+# round choices.
 _LARGEST_SHARE, _LARGEST_SHARE_IF_FLAT = 0.15, 0.6
 
 
 def estimate_sensor_noise(problem: Problem, iterate: Iterate, flat: bool) -> float:
     """The variance of white noise in `iterate.noisy` beyond what is accounted for, or 0."""
-    observation = problem.observation
+    rows = problem.observation.projections
     # On orthogonal rows channel noise looks just like sensor noise.
-    hidden = not problem.noise.slot_is_known and isinstance(observation.projections, Walsh)
+    hidden = not problem.noise.slot_is_known and (
+        isinstance(rows, Walsh) or rows.sampled_nodes is not None
+    )
     if (problem.noise.node_is_known and not hidden) or problem.nodes < _FEWEST_NODES:
         return 0.0
-    if not flat and observation.projections.slots < _FEWEST_SLOTS_A_NODE * problem.nodes:
+    if not flat and rows.slots < _FEWEST_SLOTS_A_NODE * problem.nodes:
         return 0.0
     accounted = iterate.variance + float(np.mean(problem.noise.by_node))
     # Noise is everywhere and texture is not, so the quiet third of the wavelets bounds it.
@@ -43,9 +47,9 @@ def estimate_sensor_noise(problem: Problem, iterate: Iterate, flat: bool) -> flo
     floor -= accounted
     least = accounted * (3 * problem.nodes**-0.5 if flat else 0.2 + 5 * problem.nodes**-0.5)
     share = _LARGEST_SHARE_IF_FLAT if flat else _LARGEST_SHARE
-    if observation.projections.slots < problem.nodes:
+    if rows.slots < problem.nodes:
         # Noise of this variance would alone account for all the error in the view.
-        floor = min(floor, iterate.variance / (problem.nodes / observation.projections.slots - 1))
+        floor = min(floor, iterate.variance / (problem.nodes / rows.slots - 1))
     most = share * (float(iterate.noisy.var()) - iterate.variance)
     return floor if least < floor <= most else 0.0
 

@@ -9,11 +9,11 @@ independent signs AMP (Donoho, Maleki and Montanari, 2009). They differ only in 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
+from ensemble_sim.model.noise import Variance
 from ensemble_sim.model.observation import Estimate
 from ensemble_sim.recovery.amp.problem import Problem
 
@@ -22,14 +22,10 @@ Denoiser = Callable[[Array, float], tuple[Array, float]]
 
 # All variances here are shares of the field's, which `Problem` has scaled to about 1.
 _EXACT = 1e-12  # the smallest error variance that float32 can resolve
-# The damped step is at least this long. A longer one stalls less often, and overshoots more.
-_SHORT_STEP = 0.3
-# A decoder's usual error. Held-back slots with less channel noise than this all count fully.
-_USUAL_ERROR = 0.01
-# Sensors whose noise exceeds the others' by less than this are denoised as if they were alike.
-_POOR_SENSOR = 0.05
-# An iterate is kept up to this many times as noisy as the best one. More gets past a low residual
-# that was chance, and keeps more of a run that is diverging.
+# One minus a divergence is divided by, so it is kept above zero. A round choice.
+_LEAST_FREEDOM = 1e-3
+# A low residual can be chance, so an iterate is kept up to this many times as noisy as the best
+# one. That gains 0.6% on pictures over a factor of 1.
 _SETBACK = 1.15
 
 
@@ -43,10 +39,11 @@ class Iterate:
     variance: float  # of `noisy` about the readings
     guess: Array
     residual: Array
+    from_others: tuple[Array, float] | None  # see `_denoise_unequal`
 
 
 class MessagePassing:
-    """One denoiser's iteration. Rows marked in `held` take no part in it, and score it.
+    """One denoiser's iteration.
 
     `learned_noise` is sensor noise that was learned, on top of any that the problem states.
     """
@@ -55,18 +52,16 @@ class MessagePassing:
         self,
         problem: Problem,
         denoise: Denoiser,
-        held: Array | None = None,
         start: Iterate | None = None,
         learned_noise: float = 0.0,
     ) -> None:
-        self.problem, self.rows, self.denoise, self._held = problem, problem.rows, denoise, held
+        self.problem, self.rows, self.denoise = problem, problem.rows, denoise
         self.sensor_noise = learned_noise + problem.noise.by_node
         self.converged = False
-        self._used = len(self.rows.samples) - (0 if held is None else np.count_nonzero(held))
-        self._active = None if held is None else (~held).astype(np.float32)
         self._guess = np.zeros(self.rows.size, np.float32) if start is None else start.guess
         self._residual = self.rows.samples if start is None else start.residual
         self._best = start
+        self._from_others = start.from_others if start else None
         self._best_variance, self._stalls = np.inf, 0
 
     @property
@@ -97,6 +92,11 @@ class MessagePassing:
     def result(self, chosen: str) -> Estimate:
         """The best iterate as a field, unless it explains the samples worse than nothing would."""
         problem, rows, estimate = self.problem, self.rows, self.best.estimate
+        variance = self.best.variance
+        if problem.observation.mean_square is None:
+            # Nobody says that the field lies near its offset, so only noise can discredit a level.
+            quietest = float(np.min(rows.noise)) * rows.noise_is_known
+            variance = quietest * rows.size / len(rows.samples)
         # Chips keep the field's energy, so an estimate of about that size has not run away.
         in_bounds = float(estimate @ estimate) <= 1.2 * problem.nodes
         if not (in_bounds and problem.observation.projections.chip_size):
@@ -106,21 +106,13 @@ class MessagePassing:
             if not trust @ self._unexplained() ** 2 <= 1.05 * (trust @ rows.samples**2):
                 trust *= 1 if rows.orthonormal else rows.size / (rows.size + len(trust))
                 linear = rows.backward(rows.samples * trust)[: problem.nodes]
-                return Estimate(problem.field(linear), chosen="linear", converged=False)
-        return Estimate(problem.field(estimate), chosen=chosen, converged=self.converged)
-
-    @cached_property
-    def held_back_errors(self) -> Array:
-        """What the best estimate leaves of the held-back rows; the noisier ones count for less."""
-        errors, noise = self._unexplained(), self.rows.noise
-        if isinstance(noise, np.ndarray):
-            usual = np.quantile(noise, 0.25) + (_USUAL_ERROR if self.rows.noise_is_known else 0)
-            errors *= np.sqrt(usual / np.maximum(noise, usual))
-        return errors[self._held]
+                return Estimate(problem.field(linear, variance), chosen="linear", converged=False)
+        return Estimate(problem.field(estimate, variance), chosen=chosen, converged=self.converged)
 
     def _unexplained(self) -> Array:
-        padded = np.pad(self.best.estimate, (0, self.rows.size - self.problem.nodes))
-        return self.rows.samples - self.rows.forward(padded)
+        rows = self.rows
+        padded = np.pad(self.best.estimate * rows.gains, (0, rows.size - self.problem.nodes))
+        return rows.samples - rows.forward(padded)
 
     def _step(self, weights: float | Array, variance: float, advance: bool) -> None:
         rows, nodes = self.rows, self.problem.nodes
@@ -128,10 +120,24 @@ class MessagePassing:
         view = rows.backward(spread)
         view += self._guess
         noisy = view[:nodes]
-        estimate, divergence, change, freedom = self._denoise_readings(noisy, variance)
+        by_node: Variance = variance
+        if isinstance(rows.gains, np.ndarray):
+            # The view is of each reading times its gain, so a weak node is a noisy one.
+            noisy, by_node = noisy / rows.gains, variance / np.square(rows.gains, dtype=float)
+        estimate, divergence, change, freedom = self._denoise_readings(noisy, by_node)
+        if isinstance(rows.gains, np.ndarray):
+            change *= rows.gains
         self._best_variance = min(variance, self._best_variance)
         if variance <= _SETBACK * self._best_variance:
-            self._best = Iterate(estimate, divergence, noisy, variance, self._guess, self._residual)
+            self._best = Iterate(
+                estimate,
+                divergence,
+                noisy,
+                variance,
+                self._guess,
+                self._residual,
+                self._from_others,
+            )
         if not advance:
             return
 
@@ -148,50 +154,54 @@ class MessagePassing:
             residual = rows.samples - rows.forward(guess) + np.float32(1 - freedom) * spread
         self._move_toward(guess, residual, weights)
 
-    def _denoise_readings(self, noisy: Array, variance: float) -> tuple[Array, float, Array, float]:
+    def _denoise_readings(
+        self, noisy: Array, variance: Variance
+    ) -> tuple[Array, float, Array, float]:
         """The field's estimate and divergence; then the readings' change, and one minus its
         divergence.
 
         The rows measured readings, sensor noise included, so that is what the next guess needs.
         """
         total = variance + self.sensor_noise
-        if not isinstance(total, np.ndarray):
+        if isinstance(total, np.ndarray):
+            estimate, divergence, removed = self._denoise_unequal(noisy, total)
+        else:
             estimate, divergence = self.denoise(noisy, total)
-            change = estimate - noisy
-            if self.sensor_noise:
-                change *= np.float32(variance / total)
-            return estimate, divergence, change, max(1 - divergence, 1e-3) * variance / total
+            removed = max(1 - divergence, _LEAST_FREEDOM)
+        change, share = estimate - noisy, variance / total
+        if np.any(self.sensor_noise):
+            change *= np.asarray(share, np.float32)
+        return estimate, divergence, change, float(np.mean(removed * share))
 
-        # A denoiser takes a single noise level. So a poor sensor's value is first mixed with the
-        # last estimate until it is about that noisy, and a good one keeps more of its own value.
-        trust = np.minimum((2 * np.quantile(total, 0.25) + _POOR_SENSOR) / total, 1)
-        level = float(np.mean(trust**2 * total))
-        estimate = np.zeros_like(noisy) if self._best is None else self._best.estimate
-        for _ in range(12 if self._best is None and trust.min() < 0.5 else 1):
-            leaning = estimate + trust * (noisy - estimate)
-            estimate, divergence = self.denoise(leaning.astype(np.float32), level)
-        doubt = np.minimum(total / level, 1)
-        change, kept = doubt * (estimate - noisy), variance / total
-        freedom = float(np.mean(kept * doubt * (1 - min(divergence, 0.999) * trust)))
-        return (
-            (noisy + change).astype(np.float32),
-            divergence,
-            (kept * change).astype(np.float32),
-            freedom,
-        )
+    def _denoise_unequal(self, noisy: Array, variances: Array) -> tuple[Array, float, Variance]:
+        """The estimate, the denoiser's divergence, and the share of each node's noise it removes.
+
+        A denoiser takes a single noise level. So, as in expectation propagation (Minka, 2001), each
+        value is first mixed with `mean`, which the last call inferred of it from the other nodes,
+        and which has the error variance `spread`.
+        """
+        mean, spread = self._from_others or (np.zeros_like(noisy), 1.0)
+        weights = (spread + variances) ** -2.0
+        spread = max(spread, float(weights @ ((noisy - mean) ** 2 - variances) / weights.sum()))
+        # The root leaves about the same noise on every node. Without it, the noise on the most
+        # trusted nodes would pass for spikes.
+        trust = np.sqrt(spread / (spread + variances))
+        trust /= trust.mean()
+        level = float(np.mean(trust**2 * variances + (1 - trust) ** 2 * spread))
+        evened = (mean + trust * (noisy - mean)).astype(np.float32)
+        estimate, divergence = self.denoise(evened, level)
+        freedom = max(1 - divergence, _LEAST_FREEDOM)
+        mean = evened + (estimate - evened) / freedom
+        spread = max(level * divergence / freedom, _EXACT)
+        self._from_others, removed = (mean, spread), variances / (spread + variances)
+        return (noisy + removed * (mean - noisy)).astype(np.float32), divergence, removed
 
     def _move_toward(self, guess: Array, residual: Array, weights: float | Array) -> None:
         """Damping: of all mixes of the old state and the new, take the one of least residual."""
         shift = residual - self._residual
         weighted = shift * weights
         slope, curvature = float(weighted @ self._residual), float(weighted @ shift)
-        length = -slope / (curvature or 1.0)
-        if length < _SHORT_STEP:
-            # A low residual can be chance, so take at least a short step, unless that raises the
-            # residual too far.
-            growth = _SHORT_STEP * (2 * slope + _SHORT_STEP * curvature)
-            allowed = (_SETBACK - 1) * float(self._residual * weights @ self._residual)
-            length = _SHORT_STEP if growth <= allowed else max(length, 0.0)
+        length = max(-slope / (curvature or 1.0), 0.0)
         if length < 1:
             step = np.float32(length)
             guess -= self._guess
@@ -202,19 +212,16 @@ class MessagePassing:
 
     def _weigh(self) -> tuple[float | Array, float]:
         """Each row's weight in the next view, and that view's noise variance."""
-        rows, residual, active = self.rows, self._residual, self._active
-        unseen = rows.size - self._used if rows.orthonormal else rows.size
+        rows, residual, slots = self.rows, self._residual, len(self._residual)
+        unseen = rows.size - slots if rows.orthonormal else rows.size
         if not isinstance(rows.noise, np.ndarray):
-            used = residual if active is None else residual * active
-            noise, stretch = float(rows.noise), rows.size / self._used
-            error = max(float(used @ used) / self._used - noise, 0.0)
-            weights = stretch if active is None else active * np.float32(stretch)
-            return weights, error * unseen / self._used + noise * stretch
+            noise, stretch = float(rows.noise), rows.size / slots
+            error = max(float(residual @ residual) / slots - noise, 0.0)
+            return stretch, error * unseen / slots + noise * stretch
 
-        kept = slice(None) if self._held is None else ~self._held
-        error, factor = _error_and_noise(residual[kept], rows.noise[kept], rows.noise_is_known)
+        error, factor = _error_and_noise(residual, rows.noise, rows.noise_is_known)
         noises = factor * rows.noise
-        precisions = (1 if active is None else active) / (error + noises)
+        precisions = 1 / (error + noises)
         total = precisions.sum()
         weights = (precisions * (rows.size / total)).astype(np.float32)
         if rows.orthonormal:

@@ -1,75 +1,64 @@
-"""The priors that `auto` tries on each layout of nodes. The methods are in `denoisers`."""
+"""The table of the priors that `auto` tries. The methods are in `denoisers`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import NamedTuple
 
+from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.bases.named import make_basis
+from ensemble_sim.core.layout import Layout
 from ensemble_sim.recovery.amp.denoisers.blend import uncentered
 from ensemble_sim.recovery.amp.denoisers.in_basis import InBasis
 from ensemble_sim.recovery.amp.denoisers.irregular import Embedding, Polynomials
 from ensemble_sim.recovery.amp.denoisers.local import HAAR, SYMLET, Segments, Undecimated
-from ensemble_sim.recovery.amp.denoisers.network import (
-    CoarseNetwork,
-    NetworkDenoiser,
-    ProbedNetwork,
-)
+from ensemble_sim.recovery.amp.denoisers.network import network
 from ensemble_sim.recovery.amp.denoisers.sparse import Sparse
 from ensemble_sim.recovery.amp.denoisers.spectrum import Spectrum
-from ensemble_sim.recovery.amp.denoisers.tiles import TILE_CELLS
 from ensemble_sim.recovery.amp.passing import Denoiser
 from ensemble_sim.recovery.amp.problem import Problem
 
-Makers = dict[str, Callable[[], Denoiser]]
 
-# With more than twice this many nodes a slot, the network works on a coarser grid that has this
-# many cells a slot. More place an edge better. They are slower, and the network sees less far.
-# A grid of several tiles gets fewer, since there the network would take most of the time.
-_CELLS_A_SLOT, _CELLS_A_SLOT_IF_TILED = 10, 4
+class Setting(NamedTuple):
+    """What a prior is made for. Without `divergences`, it may return NaN for its divergence."""
+
+    layout: Layout
+    grid: Embedding
+    offset: Array | None
+    slots: int
+    divergences: bool
 
 
 @dataclass(frozen=True)
-class PriorFamily:
-    """Priors for one kind of field. The `quick` ones race, and the `costly` only join the blend.
+class Prior:
+    """A denoiser, and the layouts that it suits.
 
-    A `flat` family has the field exactly level in most places.
+    A layout is a "line", a full "grid", any other "plane", or a "volume". A `flat` prior has the
+    field exactly level in most places.
     """
 
-    quick: Makers
-    costly: Makers = field(default_factory=dict)
+    name: str
+    layouts: str
+    make: Callable[[Setting], Denoiser]
     flat: bool = False
 
 
-def families(problem: Problem, divergences: bool = True) -> list[PriorFamily]:
-    """The families that suit the problem. The very first prior is the quickest for smooth fields.
-
-    Without `divergences`, a denoiser may save time by returning NaN in place of its divergence.
-    """
-    layout, offset, embedding = problem.layout, problem.uneven_offset, Embedding(problem.layout)
-    shape, adapt = embedding.shape, embedding.adapt
-    smooth = PriorFamily({})
-    sparse = PriorFamily({"pixel": lambda: uncentered(Sparse(), offset)}, flat=True)
-    if len(shape) == 2 and layout.is_full_grid:
-        smooth.quick["spectrum"] = lambda: Spectrum(shape)
-    if layout.positions.shape[1] <= 2:
-        smooth.quick["dct"] = lambda: InBasis(make_basis("dct", layout))
-    if shape:
-        smooth.quick["haar"] = lambda: adapt(Undecimated(shape, HAAR))
-    if len(shape) == 1:
-        smooth.costly["symlets"] = lambda: adapt(Undecimated(shape, SYMLET))
-        steps = PriorFamily({"steps": lambda: uncentered(adapt(Segments()), offset)}, flat=True)
-        return [smooth, steps, sparse]
-    if not layout.is_full_grid:
-        smooth.quick["polynomials"] = lambda: Polynomials(layout)
-    if len(shape) == 2:
-        smooth.costly["network"] = lambda: _network(problem, embedding, divergences)
-    return [smooth, sparse]
+# On each layout the first is the quickest for smooth fields, and the network is the slowest by far.
+PRIORS = (
+    Prior("spectrum", "grid", lambda on: Spectrum(on.grid.shape)),
+    Prior("dct", "line grid plane", lambda on: InBasis(make_basis("dct", on.layout))),
+    Prior("haar", "line grid plane", lambda on: on.grid.adapt(Undecimated(on.grid.shape, HAAR))),
+    Prior("polynomials", "plane volume", lambda on: Polynomials(on.layout)),
+    Prior("symlets", "line", lambda on: on.grid.adapt(Undecimated(on.grid.shape, SYMLET))),
+    Prior("network", "grid plane", lambda on: network(on.grid, on.slots, on.divergences)),
+    Prior("steps", "line", lambda on: uncentered(on.grid.adapt(Segments()), on.offset), flat=True),
+    Prior("pixel", "line grid plane volume", lambda on: uncentered(Sparse(), on.offset), flat=True),
+)
 
 
-def _network(problem: Problem, embedding: Embedding, divergences: bool) -> Denoiser:
-    if not divergences:
-        return NetworkDenoiser(embedding)
-    cells_a_slot = _CELLS_A_SLOT_IF_TILED if problem.nodes > TILE_CELLS else _CELLS_A_SLOT
-    share = cells_a_slot * problem.observation.projections.slots / problem.nodes
-    if share < 0.5:
-        return embedding.adapt(CoarseNetwork(embedding.shape, share))
-    return ProbedNetwork(embedding)
+def priors_for(problem: Problem, divergences: bool = True) -> tuple[list[Prior], Setting]:
+    """The priors that suit the problem's layout, in order, and what to make them for."""
+    layout, grid = problem.layout, Embedding(problem.layout)
+    kind = ("volume", "line", "grid" if layout.is_full_grid else "plane")[len(grid.shape) % 3]
+    slots = problem.observation.projections.slots
+    setting = Setting(layout, grid, problem.uneven_offset, slots, divergences)
+    return [prior for prior in PRIORS if kind in prior.layouts], setting

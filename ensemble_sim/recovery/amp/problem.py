@@ -7,18 +7,17 @@ import numpy as np
 from scipy.linalg.blas import dnrm2
 
 from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.operators.projection import Dense
 from ensemble_sim.model.noise import Noise
 from ensemble_sim.model.observation import Observation
-from ensemble_sim.recovery.amp.rows import Rows, as_rows, lacks_structure, unit_rows
-from ensemble_sim.recovery.slot_noise import audible
+from ensemble_sim.recovery.amp.rows import Rows, as_rows
+from ensemble_sim.recovery.credibility import shrunk_level
+from ensemble_sim.recovery.slot_noise import audible, squared_lengths
 
 _ROUNDING = 1e-13  # what is left of a constant field, as a share of the samples
-# The mean is fitted as if at least this many slots of average strength heard it. A higher value
-# magnifies less noise where the rows nearly sum to zero, and biases the mean toward the offset.
+# The mean is fitted as if at least this many slots of average strength heard it. That only guards
+# rows that nearly sum to zero, since a single random slot passes it half of the time.
 _FAINTEST_MEAN = 0.5
-# Chips are factored up to the first number of slots or nodes, or up to the second if the matrix is
-# nearly square, and never past the third of entries. Factoring is more exact, and slower.
-_ALWAYS_FACTORED, _MOST_FACTORED, _MOST_FACTORED_ENTRIES = 64, 1536, 2**22
 
 
 class Problem:
@@ -30,49 +29,50 @@ class Problem:
 
     def __init__(self, observation: Observation, scale: float | None = None) -> None:
         self.observation, self.layout = observation, observation.layout
-        self.nodes = observation.layout.nodes
+        self.nodes, self._rows_mix = observation.layout.nodes, scale is None
         projections, noise = observation.projections, observation.noise.simplified()
         samples, slots = observation.centered, projections.slots
 
         # What a field of ones gives, and the energy that a white one of unit variance would.
+        kept = audible(observation) if isinstance(noise.by_slot, np.ndarray) else slice(None)
         response = projections.forward(np.ones(self.nodes))
-        energy = np.mean(projections.row_variance(np.ones(self.nodes))) * slots
-        ones, heard, weights, useful_slots = response, samples, np.ones(1), float(slots)
-        if isinstance(noise.by_slot, np.ndarray):
-            weights = _slot_weights(noise.by_slot, samples, audible(observation))
-            ones, heard = response * weights, samples * weights
-            energy = energy * np.mean(weights**2)
-            useful_slots = float(np.sum(weights**2))
+        energies = squared_lengths(projections)[kept]
+        ones, heard, energy = response[kept], samples[kept], float(energies.sum())
 
         # Where the rows nearly sum to zero, least squares would mistake the rest for a large mean.
-        # The slots that drown in noise must not lower the strength of an average one.
-        strength = max(float(ones @ ones), _FAINTEST_MEAN * energy / max(useful_slots, 1)) or 1.0
+        strength = max(float(ones @ ones), _FAINTEST_MEAN * energy / max(len(ones), 1)) or 1.0
         self.mean = float(ones @ heard) / strength
         # BLAS's norm neither overflows nor underflows.
         rest = dnrm2(heard - self.mean * ones) if slots > 1 and energy else 0.0
         self.is_flat = rest == 0 or rest <= _ROUNDING * dnrm2(heard)
-        self.scale = scale or (1.0 if self.is_flat else rest / float(energy) ** 0.5)
+        self.scale = scale or (1.0 if self.is_flat else rest / energy**0.5)
 
-        self._samples = (samples - self.mean * response) / self.scale
+        self.samples = (samples - self.mean * response) / self.scale
         by_node, by_slot = (
             np.minimum(variance / self.scale / self.scale, 1e20)
             for variance in (noise.by_node, noise.by_slot)
         )
         self.noise: Noise = replace(noise, by_node=by_node, by_slot=by_slot)
-        self._mean_variance = float(np.sum(noise.by_slot * (weights * ones / strength) ** 2))
 
     @cached_property
     def rows(self) -> Rows:
+        """The rows. If they mix the nodes, how well each node is heard is held apart as its gain.
+
+        Message passing takes all nodes to be heard alike, and chips keep their fast products.
+        """
         projections = self.observation.projections
-        slots, nodes = projections.shape
-        if lacks_structure(projections) and min(slots, nodes) > _ALWAYS_FACTORED:
-            return unit_rows(projections, self._samples, self.noise)
-        # Independent signs need many of them to average out, and near a square matrix they
-        # approach an exact answer only slowly. Sensor noise makes that last stretch pointless.
-        nearly_square = 0.7 * nodes < slots < 3 * nodes and not np.any(self.noise.by_node)
-        factor = min(slots, nodes) <= (_MOST_FACTORED if nearly_square else _ALWAYS_FACTORED)
-        factor &= slots * nodes <= _MOST_FACTORED_ENTRIES
-        return as_rows(projections, self._samples, self.noise, factor)
+        if not self._rows_mix:
+            return as_rows(projections, self.samples, self.noise)
+        weights, gains = projections.before_gains or (projections, None)
+        if (matrix := projections.matrix) is not None and not projections.has_independent_entries:
+            gains = np.linalg.norm(matrix, axis=0)
+            weights = Dense(matrix / np.where(gains > 0, gains, 1))
+        if gains is None:
+            return as_rows(projections, self.samples, self.noise)
+        usual = float(np.sqrt(np.mean(gains**2)))
+        noise = replace(self.noise, by_slot=self.noise.by_slot / usual**2)
+        gains = np.maximum(gains / usual, 1e-4).astype(np.float32)
+        return replace(as_rows(weights, self.samples / usual, noise), gains=gains)
 
     def unknown(self, field: Array) -> Array:
         """A field in the unknown's units, as float32."""
@@ -86,22 +86,12 @@ class Problem:
             return None
         return ((offset - offset.mean()) / self.scale).astype(np.float32)
 
-    def field(self, unknown: Array | None = None) -> Array:
-        """In the field's units. A mean that drowns in channel noise gives way to the offset."""
+    def field(self, unknown: Array | None = None, variance: float = 0.0) -> Array:
+        """In the field's units, if the samples show the unknown through noise of `variance`."""
         values = np.zeros(self.nodes) if unknown is None else unknown.astype(np.float64)
         values *= self.scale
         values += self.mean
-        if self._mean_variance:
-            mean = values.mean()
-            values -= mean * 2 * self._mean_variance / max(mean**2, 2 * self._mean_variance)
+        level = values.mean()
+        values += shrunk_level(level, self.scale * (variance / self.nodes) ** 0.5) - level
         values += self.observation.offset
         return values
-
-
-def _slot_weights(noise: Array, samples: Array, usable: Array) -> Array:
-    """Turns down the slots whose noise is far above the samples of the quietest ones."""
-    deviations = np.sqrt(noise)
-    by_noise = np.argsort(noise, kind="stable")
-    quiet = by_noise[usable[by_noise]][: max(len(noise) // 10, 5)]
-    typical = np.median(deviations[quiet] + np.abs(samples[quiet]))
-    return typical / np.maximum(deviations, typical) if typical else (noise == 0).astype(float)

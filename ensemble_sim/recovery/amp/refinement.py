@@ -1,11 +1,10 @@
-"""Improving a linear estimate with the denoisers, as far as held-back slots bear them out.
+"""Improving a first, linear estimate with the denoisers, as far as held-back slots bear them out.
 
 Each prior decodes most of the slots and predicts the rest. The weights that mix those predictions
 best then mix the estimates from all slots (Breiman, "Stacked regressions", 1996). The linear
 estimate is one of the candidates, so it stays where it is the best.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -13,145 +12,81 @@ from scipy.optimize import nnls
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.model.observation import Estimate, Observation
+from ensemble_sim.recovery.amp.blending import named_by_weight
 from ensemble_sim.recovery.amp.candidates import Candidates
-from ensemble_sim.recovery.amp.held_back import (
-    folds,
-    split_noise,
-    usable_slots,
-    weighted_misses,
-)
-from ensemble_sim.recovery.amp.race import named_by_weight
+from ensemble_sim.recovery.amp.held_back import folds, weighted_misses
+from ensemble_sim.recovery.steps import Solve
 
-Decode = Callable[[Observation], Estimate]
-
-# With fewer slots, those held back cannot tell a better prior from a lucky one.
+# With fewer slots, those held back cannot tell a better prior from a lucky one: 20 gains nothing
+# on the scorecard.
 _FEWEST_SLOTS = 40
-# How firmly the weights keep to their default, as one over their prior variance. Firmer weights
-# are less often misled by chance, and take less of a real gain.
-_FIRM, _LOOSE = 12.0, 3.0
-# A prior is dropped if it cannot hope to bring the linear estimate's held-back error down to this
-# share, or if its own is more than a margin above the least: a wide one after each fold, and a
-# narrow one at the end. Higher values miss fewer gains, and take longer.
-_WORTH, _EARLY_MARGIN, _MARGIN = 0.93, 1.6, 1.15
+# How firmly the weights keep to their default, as one over their prior variance. The scorecard is
+# level from 3 to 12.
+_FIRMNESS = 3.0
+# A prior is dropped once its held-back error is this far above the least. On the scorecard, 1.6
+# gives the same error in more time.
+_MARGIN = 1.15
 # The priors are not tried on point samples whose noise exceeds this share of the field's variance,
-# or where fewer coefficients than this stand three standard deviations out of the noise. Trying
-# them there takes many times as long as the linear estimate, and seldom gains anything.
+# or where fewer slots than this stand three standard deviations out of the noise. Trying them there
+# would gain 3% on the scorecard's refined cases, and double their time.
 _NOISIEST_POINTS, _FEWEST_CLEAR = 0.25, 20
-# Predicting the next few functions says little about all the finer ones. So the strongest priors
-# fill those in, unless another leaves under this share of their error on the held-back ones. A
-# flat prior must do better still, as it would sharpen a narrow bump into a lone spike.
-_DECISIVE, _DECISIVE_IF_FLAT = 0.6, 0.3
 
 
-def refine(observation: Observation, linear: Decode) -> Estimate:
-    """The estimate of the decoder `linear`, mixed with those of the priors that improve on it."""
-    estimate = linear(observation)
+def refine(observation: Observation, solve: Solve, *rivals: Solve) -> Estimate:
+    """The estimate of `solve`, mixed with those of the rivals and priors that improve on it."""
+    estimate, rows = solve(observation), observation.projections
     first = estimate.field - observation.offset
-    if observation.projections.slots < _FEWEST_SLOTS or first.std() <= 1e-12 * np.abs(first).max():
+    if rows.slots < _FEWEST_SLOTS or first.std() <= 1e-12 * np.abs(first).max():
         return estimate
-    usable = usable_slots(observation, first)
-    projections = usable.projections
-    if projections.slots < _FEWEST_SLOTS or _too_noisy(usable, first):
+    stated = observation
+    if not (observation.noise.node_is_known or observation.noise.slot_is_known):
+        # What the first estimate leaves of the samples stands in for noise that nobody stated.
+        unexplained = float(np.mean((observation.centered - rows.forward(first)) ** 2))
+        stated = replace(observation, channel_noise_variance=unexplained, sensor_noise_variance=0.0)
+    if _too_noisy(stated, first):
         return estimate
 
-    candidates = Candidates(usable, first)
-    weigh = _weigh_by_fold if projections.basis_functions is None else _weigh_functions
-    weights = weigh(usable, candidates, lambda seen: linear(seen).field - seen.offset)
-    used = np.max(weights[:, 1:], axis=0) > 0
-    if not used.any():
+    candidates = Candidates(stated, first, rivals)
+    weights = _weights(stated, candidates, solve)
+    if not (used := weights[1:] > 0).any():
         return estimate
-    names = [name for name, is_used in zip(candidates.names, used, strict=True) if is_used]
-    nothing = np.zeros(projections.slots, bool)
-    fields = np.vstack([first, candidates.estimates(names, usable, nothing, first)])
-    change, *measured = weights[:, np.append(True, used)] @ fields
-    if measured:
-        change += projections.backward(projections.forward(measured[0] - change))
-    shares = zip([estimate.chosen, *candidates.names], weights.mean(axis=0), strict=True)
+    fields = np.vstack([first, candidates.estimates(used, np.zeros(rows.slots, bool), first)])
+    change = weights[np.append(True, used)] @ fields
+    shares = zip([estimate.chosen, *candidates.names], weights, strict=True)
     return replace(estimate, field=observation.offset + change, chosen=named_by_weight(shares))
 
 
 def _too_noisy(observation: Observation, first: Array) -> bool:
     """Whether noise hides the edges and peaks, which are all that the priors can add."""
-    projections, noise = observation.projections, observation.noise.by_slot
+    projections = observation.projections
+    noise = observation.noise.by_sample(projections)
     if projections.sampled_nodes is not None:
         return bool(np.median(noise) > _NOISIEST_POINTS * first.var())
-    clear = np.count_nonzero(observation.centered**2 > 9 * noise)
-    return projections.basis_functions is not None and bool(clear < _FEWEST_CLEAR)
+    return bool(np.count_nonzero(observation.centered**2 > 9 * noise) < _FEWEST_CLEAR)
 
 
-def _weigh_by_fold(
-    observation: Observation, candidates: Candidates, linear: Callable[[Observation], Array]
-) -> Array:
-    """One row of weights, the linear estimate's first, by cross-validation."""
-    names, running = np.array(candidates.names), np.ones(1 + len(candidates.names), bool)
+def _weights(observation: Observation, candidates: Candidates, solve: Solve) -> Array:
+    """The weights of the first estimate and of each prior, by cross-validation."""
+    running = np.ones(1 + len(candidates.names), bool)
     misses = np.empty((len(running), 0))
     for held in folds(observation):
-        start = linear(observation.subset(~held))
-        fields = candidates.estimates(names[running[1:]].tolist(), observation, held, start)
+        start = solve(observation.subset(~held)).field - observation.offset
+        fields = candidates.estimates(running[1:], held, start)
         found = np.full((len(running), np.count_nonzero(held)), np.nan)
-        found[running] = weighted_misses(observation, held, np.vstack([start, fields]))
+        found[running] = weighted_misses(observation.subset(held), np.vstack([start, fields]))
         misses = np.hstack([misses, found])
         errors = np.sum(misses**2, axis=1)
-        # The hope is one standard error of a prior's difference from the linear estimate.
-        hopes = errors - np.linalg.norm(misses**2 - misses[0] ** 2, axis=1)
-        running[1:] &= hopes[1:] <= _WORTH * errors[0]
-        running[1:] &= errors[1:] <= _EARLY_MARGIN * np.nanmin(errors)
+        running[1:] &= errors[1:] <= _MARGIN * np.nanmin(errors)
         if not running[1:].any():
             break
-    running[1:] &= errors[1:] <= _MARGIN * np.nanmin(errors)
-    weights = np.zeros((1, len(running)))
-    if observation.projections.sampled_nodes is not None:
-        default, firmness = np.eye(int(running.sum()))[0], _FIRM
-    else:
-        default, firmness = np.ones(np.count_nonzero(running)), _LOOSE
-    weights[0, running] = _stacked(misses[running], default / default.sum(), firmness)
+    # Kriging is hard to beat, so on point samples the priors have to earn all of their weight.
+    default, weights = np.ones(np.count_nonzero(running)), np.zeros(len(running))
+    default[1:] = observation.projections.sampled_nodes is None
+    weights[running] = _stacked(misses[running], default / default.sum())
     return weights
 
 
-def _weigh_functions(
-    observation: Observation, candidates: Candidates, linear: Callable[[Observation], Array]
-) -> Array:
-    """Two rows of weights: for the functions that were not sent, and for those that were.
-
-    The first are judged by the finest functions, held back. The others cannot be predicted from one
-    another, so they are judged by a second copy of their own samples with independent noise.
-    """
-    (held,), (seen, copy) = folds(observation), split_noise(observation)
-    start = linear(seen.subset(~held))
-    fields = np.vstack([start, candidates.estimates(candidates.names, seen, held, start)])
-    only_linear = np.eye(len(fields))[0]
-    unsent = np.append(0, candidates.strongest) if candidates.strongest.any() else only_linear
-    unsent = unsent / unsent.sum()
-    sent = only_linear
-    if np.any(observation.noise.by_slot):
-        sent = _stacked(weighted_misses(copy, ~held, fields), (only_linear + unsent) / 2, _FIRM)
-    misses = weighted_misses(observation, held, fields)
-    bars = np.where(np.append(False, candidates.flat), _DECISIVE_IF_FLAT, _DECISIVE)
-    # No prior can predict the noise on the held-back slots, so only the error beyond it counts.
-    noise = _least_noise_energy(observation.subset(held))
-
-    def error(missed: Array) -> Array:
-        return np.maximum(np.sum(missed**2, axis=-1) - noise, 0.0)
-
-    better = error(misses) < bars * error(unsent @ misses)
-    if (better & (unsent == 0)).any():
-        running = better | (unsent > 0)
-        unsent[running] = _stacked(misses[running], unsent[running], _LOOSE)
-    # Where the priors predict hardly better than nothing, much of their detail is made up. The
-    # linear estimate, which adds none, then gets up to half of the weight.
-    left = float(error(unsent @ misses) / error(misses[0])) if error(misses[0]) else 1.0
-    unsent += min(left, 1.0) ** 2 / 2 * (only_linear - unsent)
-    return np.array([unsent, sent])
-
-
-def _least_noise_energy(held: Observation) -> float:
-    """What noise surely adds to the squared misses: its mean, less two standard deviations."""
-    variances = np.broadcast_to(held.noise.by_slot, held.projections.slots)
-    variances = np.minimum(variances, np.median(variances))  # the noisier slots count for less
-    return max(float(variances.sum() - 2 * np.sqrt(2 * variances @ variances)), 0.0)
-
-
-def _stacked(misses: Array, default: Array, firmness: float) -> Array:
+def _stacked(misses: Array, default: Array) -> Array:
     """The weights ≥ 0, of sum 1, that are most likely given the misses (candidates × slots)."""
     weights, identity = default, np.eye(len(default))
     misses = misses / (np.abs(misses).max() or 1.0)
@@ -164,7 +99,7 @@ def _stacked(misses: Array, default: Array, firmness: float) -> Array:
         # Least squares on the misses and on the default, with one heavy row for the sum.
         fit = misses.T / noise**0.5
         heavy = 1e3 * max(1.0, float(np.linalg.norm(fit)))
-        system = np.vstack([fit, firmness**0.5 * identity, np.full(len(default), heavy)])
-        weights = nnls(system, np.r_[np.zeros(len(fit)), firmness**0.5 * default, heavy])[0]
+        system = np.vstack([fit, _FIRMNESS**0.5 * identity, np.full(len(default), heavy)])
+        weights = nnls(system, np.r_[np.zeros(len(fit)), _FIRMNESS**0.5 * default, heavy])[0]
         weights /= weights.sum()
     return weights

@@ -7,7 +7,7 @@ a grid of cells, and the estimate on that grid is interpolated back to the nodes
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.fft import dctn, idctn, next_fast_len
@@ -20,25 +20,18 @@ from ensemble_sim.core.layout import Layout, grid_positions
 from ensemble_sim.core.operators.points import Points
 from ensemble_sim.core.operators.projection import BasisFunctions, Dense, Projection
 from ensemble_sim.core.partition import Partition
+from ensemble_sim.model.noise import one_if_alike
 from ensemble_sim.model.observation import Observation
+from ensemble_sim.recovery.steps import Reduced
 
 # The cells' sums of chips are held as a matrix of at most this many entries. A larger one would be
-# slower to multiply by than the chips themselves.
+# slower to multiply by than the chips themselves. A round choice.
 _MOST_SUMS = 2**23
 # Chips that are unpacked at once. More take fewer calls, and no longer fit the processor's cache.
 _CHIPS_AT_ONCE = 2**20
 
 
-@dataclass(frozen=True, eq=False)
-class Coarse:
-    """An observation of cells, and the maps between changes from the offset on nodes and cells."""
-
-    observation: Observation
-    to_cells: Callable[[Array], Array] = np.asarray
-    to_nodes: Callable[[Array], Array] = np.asarray
-
-
-def coarsened(observation: Observation, cells: float) -> Coarse | None:
+def coarsened(observation: Observation, cells: float) -> Reduced | None:
     """The observation on the widest cells that number `cells` or more.
 
     None if those are single nodes, if the nodes do not fill a line or a grid, or if the rows are
@@ -63,25 +56,19 @@ def coarsened(observation: Observation, cells: float) -> Coarse | None:
     if rows is None:
         return None
     # There are far more nodes than slots, so each slot has sensor noise of its own.
-    sensor_noise = projections.row_variance(np.broadcast_to(noise.by_node, layout.nodes))
     on_cells = replace(
         observation,
         projections=rows,
         layout=partition.cell_layout,
         offset=partition.means(observation.offset),
         sensor_noise_variance=0.0,
-        channel_noise_variance=noise.by_slot + sensor_noise if noise.slot_is_known else None,
+        channel_noise_variance=one_if_alike(noise.by_sample(projections))
+        if noise.slot_is_known
+        else None,
         training=None,
         mean_square=None,
     )
-    return Coarse(on_cells, partition.means, to_nodes)
-
-
-def detail_within_cells(values: Array, layout: Layout) -> float:
-    """The variance within a cell, if the field keeps the slopes that it has between cells."""
-    grid = values.reshape(layout.shape)
-    steps = sum(np.sum(np.diff(grid, axis=axis) ** 2) for axis in range(grid.ndim))
-    return float(steps) / grid.size / 12
+    return Reduced(on_cells, to_nodes, partition.means)
 
 
 @functools.lru_cache(maxsize=4)

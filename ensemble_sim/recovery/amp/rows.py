@@ -11,16 +11,22 @@ import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.core.operators.projection import Projection
+from ensemble_sim.core.operators.projection import Projection, Scaled
 from ensemble_sim.core.operators.walsh import Walsh
 from ensemble_sim.model.noise import Noise, Variance, one_if_alike
-from ensemble_sim.recovery.sampled_nodes import distinct_rows
+from ensemble_sim.recovery.sampled_nodes import SPARE_SLOTS
+from ensemble_sim.recovery.slot_noise import squared_lengths
 
 _LEAST_NOISE = 1e-12  # what rounding adds to samples of about unit variance
-_LOW_NOISE = 1e-3  # slots whose noise variances differ by less than this count as equally good
-_SPARE_SLOTS = 8  # slots beyond the rank that suffice to measure the channel noise
-# Factoring more entries would take gigabytes, and more multiplications would take minutes.
-_MOST_ENTRIES, _MOST_WORK = 2**29, 2**42
+# Slots whose noise variances differ by less than this count as equally good. A round choice.
+_LOW_NOISE = 1e-3
+# Limits on the entries and the multiplications of factoring. Any operator is factored within the
+# first, which takes about a second. A matrix is refused past the second: gigabytes, and minutes.
+_QUICKLY_FACTORED, _FACTORED_AT_ALL = (2**25, 2**34), (2**29, 2**42)
+# Chips are factored up to the first number of slots or nodes, or up to the second if the matrix is
+# nearly square, and never past the third of entries. Only factored chips recover any field exactly
+# from as many slots as nodes, and at these sizes that takes under a second.
+_ALWAYS_FACTORED, _MOST_FACTORED, _MOST_FACTORED_ENTRIES = 64, 1536, 2**22
 _GRAM_CONDITION = 1e9  # past this the Gram matrix has lost the weak directions
 
 
@@ -29,7 +35,7 @@ class Rows:
     """samples = forward(readings, padded with zeros to `size`) + noise, all in float32.
 
     `noise` is the variance of every sample, or of each. Unless `noise_is_known`, it is right only
-    up to a common factor.
+    up to a common factor. Each reading is first multiplied by its entry of `gains`.
     """
 
     forward: Callable[[Array], Array]
@@ -39,57 +45,47 @@ class Rows:
     noise: Variance
     orthonormal: bool = True
     noise_is_known: bool = True
+    gains: Array | float = 1.0
 
 
-def as_rows(projections: Projection, samples: Array, noise: Noise, factor: bool) -> Rows:
-    """With `factor`, even Rademacher rows are made orthonormal: slower, but exact at any size."""
+def as_rows(projections: Projection, samples: Array, noise: Noise) -> Rows:
+    """Orthonormal rows wherever those come cheaply, since they are exact at any size."""
+    slots, nodes = projections.shape
     if isinstance(projections, Walsh):
         return _walsh_rows(projections, samples, noise)
-    if projections.has_independent_entries and not factor:
-        return Rows(
-            projections.forward,
-            projections.backward,
-            samples.astype(np.float32),
-            projections.nodes,
-            noise.by_slot,
-            orthonormal=False,
-        )
-    if (distinct := distinct_rows(projections, samples, noise.by_slot)) is not None:
-        rows, merged, variances = distinct
-        return Rows(
-            rows.forward,
-            rows.backward,
-            merged.astype(np.float32),
-            rows.nodes,
-            one_if_alike(variances),
-        )
-    return _singular_rows(projections, samples, noise)
+    if projections.sampled_nodes is not None or projections.basis_functions is not None:
+        single = samples.astype(np.float32)
+        return Rows(projections.forward, projections.backward, single, nodes, noise.by_slot)
+    if projections.has_independent_entries:
+        # Independent signs need many of them to average out, and near a square matrix they
+        # approach an exact answer only slowly. Sensor noise makes that last stretch pointless.
+        nearly_square = 0.7 * nodes < slots < 3 * nodes and not np.any(noise.by_node)
+        factor = min(slots, nodes) <= (_MOST_FACTORED if nearly_square else _ALWAYS_FACTORED)
+        factor &= slots * nodes <= _MOST_FACTORED_ENTRIES
+    else:
+        factor = projections.matrix is not None or _fits(slots, nodes, *_QUICKLY_FACTORED)
+    return (_singular_rows if factor else _unit_rows)(projections, samples, noise)
 
 
-def lacks_structure(projections: Projection) -> bool:
-    """Whether products are all that is known of these rows, as with a stack."""
-    known = (projections.sampled_nodes, projections.basis_functions, projections.matrix)
-    return not projections.chip_size and all(structure is None for structure in known)
-
-
-def unit_rows(projections: Projection, samples: Array, noise: Noise) -> Rows:
-    """The rows scaled to unit length, and otherwise as they are, so that nothing is factored."""
-    squares = np.broadcast_to(projections.row_variance(np.ones(projections.nodes)), len(samples))
+def _unit_rows(projections: Projection, samples: Array, noise: Noise) -> Rows:
+    """The rows scaled to unit length, and otherwise as they are."""
+    squares = squared_lengths(projections)
     scales = np.divide(1, np.sqrt(squares), out=np.zeros(len(samples)), where=squares > 0)
-    factors = scales.astype(np.float32)
-    return Rows(
-        lambda values: projections.forward(values) * factors,
-        lambda residual: projections.backward(residual * factors),
+    rows = projections if np.allclose(scales, 1) else Scaled(projections, by_slot=scales)
+    single, variances = (
         (samples * scales).astype(np.float32),
-        projections.nodes,
-        noise.by_slot * scales**2,
-        orthonormal=False,
+        one_if_alike(noise.by_slot * scales**2),
     )
+    return Rows(rows.forward, rows.backward, single, rows.nodes, variances, orthonormal=False)
+
+
+def _fits(slots: int, nodes: int, entries: int, multiplications: int) -> bool:
+    return slots * nodes <= entries and slots * nodes * min(slots, nodes) <= multiplications
 
 
 def _check_factorable(slots: int, nodes: int) -> None:
     """Raise InputError if a matrix is too large to decode blindly."""
-    if slots * nodes > _MOST_ENTRIES or slots * nodes * min(slots, nodes) > _MOST_WORK:
+    if not _fits(slots, nodes, *_FACTORED_AT_ALL):
         raise InputError(
             f"a matrix of {slots:,} slots × {nodes:,} nodes is too large to factor; use fewer "
             "slots, or chips, Points, BasisRows or a Stack of them, which need no factoring"
@@ -99,16 +95,11 @@ def _check_factorable(slots: int, nodes: int) -> None:
 def _walsh_rows(chips: Walsh, samples: Array, noise: Noise) -> Rows:
     size, start, variance = chips.size, 0, noise.by_slot
     if chips.slots > size:
+        # Blocks that were not undone beforehand differ widely in noise, so the best one serves.
         variances = np.broadcast_to(variance, chips.slots)
-        # Least squares is safe only where the good slots alone determine every node.
-        ranked = np.sort(variances)[: 2 * chips.nodes]
-        if ranked[-1] <= 30 * ranked[len(ranked) // 10] + _LOW_NOISE:
-            weights = 1 / np.maximum(variances, ranked[-1] / 4 + _LEAST_NOISE)
-            chips, samples, variance = _merged_blocks(chips, samples, weights, noise.slot_is_known)
-        else:
-            worths = np.add.reduceat(1 / (variances + _LOW_NOISE), np.arange(0, chips.slots, size))
-            start = size * int(worths.argmax())
-            samples, variance = samples[start : start + size], variances[start : start + size]
+        worths = np.add.reduceat(1 / (variances + _LOW_NOISE), np.arange(0, chips.slots, size))
+        start = size * int(worths.argmax())
+        samples, variance = samples[start : start + size], variances[start : start + size]
 
     stop, share = start + len(samples), chips.nodes / size
     padded = Walsh(chips.seed, size, stop)
@@ -120,25 +111,6 @@ def _walsh_rows(chips: Walsh, samples: Array, noise: Noise) -> Rows:
         # On orthogonal rows unknown channel noise looks like sensor noise, and is learned as that.
         variance * share,
     )
-
-
-def _merged_blocks(
-    chips: Walsh, samples: Array, weights: Array, noise_is_known: bool
-) -> tuple[Walsh, Array, float]:
-    """Several blocks of slots as a single, less noisy one, by weighted least squares."""
-    from scipy.sparse.linalg import LinearOperator, cg
-
-    normal = LinearOperator(
-        (chips.nodes, chips.nodes),
-        lambda x: chips.backward(weights * chips.forward(x)),
-        dtype=float,
-    )
-    readings = cg(normal, chips.backward(weights * samples), rtol=1e-9, maxiter=100)[0]
-    spare, typical = chips.slots - chips.nodes, 1 / weights.mean()
-    if not noise_is_known and spare >= _SPARE_SLOTS:
-        typical = np.square(samples - chips.forward(readings)).sum() / spare
-    block = Walsh(chips.seed, chips.nodes, chips.size)
-    return block, block.forward(readings), float(typical) * chips.size / chips.slots
 
 
 def _singular_rows(projections: Projection, samples: Array, noise: Noise) -> Rows:
@@ -157,7 +129,7 @@ def _singular_rows(projections: Projection, samples: Array, noise: Noise) -> Row
     left, strengths, right = _thin_svd(matrix)
     along = samples @ left
     spare = np.count_nonzero(matrix.any(axis=1)) - len(strengths)
-    if typical is None and spare >= _SPARE_SLOTS:
+    if typical is None and spare >= SPARE_SLOTS:
         typical = float(np.square(samples - left @ along).sum()) / spare
     vectors = right.astype(np.float32)
     variances = (strengths.max() ** 2 if typical is None else typical) / strengths**2

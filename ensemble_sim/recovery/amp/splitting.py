@@ -12,7 +12,8 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.recovery.amp.passing import Denoiser
 from ensemble_sim.recovery.amp.problem import Problem
 
-# Conjugate gradients start from the last step's answer, so a loose and short solve keeps up.
+# Conjugate gradients start from the last step's answer, so a loose and short solve keeps up. These
+# are round choices.
 _TOLERANCE, _MOST_SOLVER_STEPS = 0.01, 20
 _JITTER = 1e-5  # keeps the solve sound in float32 where noiseless rows repeat
 
@@ -31,21 +32,26 @@ class Splitting:
 
     def step(self, level: float) -> None:
         self._variance = level / self._problem.scale**2
-        noisy = self._toward_samples(self._estimate - self._dual) + self._dual
+        noisy = self._toward_samples(self._estimate - self._dual, self._variance) + self._dual
         self._estimate = self._denoise(noisy, self._variance)[0]
         self._dual = noisy - self._estimate
 
     def field(self) -> Array:
-        """The estimate, after a last data step that puts back what the denoiser took too much."""
-        return self._problem.field(self._toward_samples(self._estimate))
+        """The estimate, with what it leaves of the samples put back as far as that is not noise."""
+        rows, guess = self._rows, self._estimate
+        noise = rows.noise * rows.noise_is_known + self._sensor_noise
+        squares = (rows.samples - rows.forward(guess)) ** 2
+        weights = np.broadcast_to((noise + self._variance) ** -2.0, len(squares))
+        variance = max(float(np.average(squares - noise, weights=weights)), self._variance / 100)
+        return self._problem.field(self._toward_samples(guess, variance))
 
-    def _toward_samples(self, guess: Array) -> Array:
-        """The posterior mean, if the field is `guess` plus white noise of the current variance."""
-        rows, total = self._rows, self._variance + self._sensor_noise
+    def _toward_samples(self, guess: Array, variance: float) -> Array:
+        """The posterior mean, if the field is `guess` plus white noise of this variance."""
+        rows, total = self._rows, variance + self._sensor_noise
         residual = rows.samples - rows.forward(guess)
         noise = np.asarray(rows.noise * rows.noise_is_known / total, np.float32)
         weighted = residual / (1 + noise) if rows.orthonormal else self._solve(residual, noise)
-        return guess + rows.backward(weighted) * np.float32(self._variance / total)
+        return guess + rows.backward(weighted) * np.float32(variance / total)
 
     def _solve(self, residual: Array, noise: Array) -> Array:
         """(A·Aᵀ + diag(noise))⁻¹ times the residual, by conjugate gradients."""

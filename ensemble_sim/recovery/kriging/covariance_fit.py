@@ -4,6 +4,8 @@ The exact likelihood takes time cubic in the samples. So they are cut into compa
 as independent, which is a composite likelihood (Varin, Reid and Firth, "An overview of composite
 likelihood methods", 2011). It is maximized by Fisher scoring (Mardia and Marshall, 1984), over the
 six parameters of `StationaryCovariance.of`.
+
+The priors and margins here were set against radial basis functions, on the benchmark `kriging`.
 """
 
 import math
@@ -45,54 +47,35 @@ _RANGE_POWER_ON_A_LINE, _RANGE_POWER = 0.75, 0.5
 # Where the features are known to be narrow, the prior's precision on the log range is multiplied by
 # this, to hold the range near one spacing.
 _NARROW_PRECISION = 4.0
-# Where a few samples dominate the likelihood, the prior's precision is multiplied by their
-# dispersion to this power. It is higher for anisotropy, which a single bump most easily imitates.
-_TEMPERING = np.array([1, 1, 1, 1, 2, 2])
 
 # Fisher scoring ends after this many steps, or when a step gains less log-likelihood than this.
 # Going on would take time, and move the fit by less than its own uncertainty.
 _MOST_STEPS = 30
-_LEAST_GAIN = 0.1  # a gain in log-likelihood that is not worth another step
+_LEAST_GAIN = 0.1
 # The step of the finite differences: small against the curvature, and large against rounding.
 _DIFFERENCE_STEP = 0.01
-# The steps to try in turn: the share of the full step, and whether the smoothness is held fixed.
-# Holding it helps at a whole number, where the likelihood has a kink.
-_ATTEMPTS = ((1.0, False), (1.0, True), (0.3, False), (0.08, False))
+# The shares of the full step to try in turn. Each is a round choice, about a third of the last.
+_STEP_SHARES = (1.0, 0.3, 0.08)
 
 # The two smoothest families are fitted only if the Matérn fit is smoother or more anisotropic than
 # this (stripes look rough from across). Lower values miss fewer smooth fields, and take more fits.
 _SMOOTH_ENOUGH = 0.85
 _STRIPED = 0.5
-# No field is truly stationary, so likelihoods overstate the evidence for one family. Families
-# within about this log-likelihood per sample share the estimate. A wider margin hedges more, and
-# dilutes the best family.
-_TIE_MARGIN = 0.1
-# A family with less than this share of the best one's weight is dropped, since each one that is
-# kept costs a prediction of the whole field.
-_LEAST_SHARE = 0.3
+# The Gaussian kernel is fitted only if the multiquadric comes within this log-likelihood per sample
+# of the Matérn. It is a round choice, which only saves time.
+_NEAR_TIE = 0.1
 # A gain in log-likelihood per sample of about ln 2, which halves the error in predicting a sample.
 _CLEAR_GAIN = 0.7
 
 
-@dataclass(frozen=True, eq=False)
-class Fit:
-    """A covariance, and the share of the estimate that it earns."""
-
-    covariance: StationaryCovariance
-    weight: float
-    # The median variance of a sample, given the earlier ones of its block.
-    innovation_variance: float
-
-
-def fit_covariances(samples: Samples, family: str | None, narrow: bool) -> list[Fit]:
-    """The likeliest covariances for values of about unit size, the best first.
+def fit_covariance(samples: Samples, family: str | None, narrow: bool) -> StationaryCovariance:
+    """The likeliest covariance for values of about unit size.
 
     `family` is one of FAMILIES, or None to choose. `narrow` says that the field's features are
     known to be about as wide as the samples' spacing.
     """
     likelihood = _Likelihood(samples, narrow)
     found = [likelihood.maximize(family)]
-    tie_margin = 1 + _TIE_MARGIN * likelihood.count
     smoothness, *anisotropy = found[0].parameters[_SMOOTHNESS:]
     if family is None and (smoothness > _SMOOTH_ENOUGH or math.hypot(*anisotropy) > _STRIPED):
         smooth = likelihood.maximize("multiquadric", anisotropy)
@@ -100,17 +83,9 @@ def fit_covariances(samples: Samples, family: str | None, narrow: bool) -> list[
         # On a line the smoothest kernels oscillate near a jump, so there they must win clearly.
         if len(samples.positions) > 1 or gain > _CLEAR_GAIN * likelihood.count:
             found.append(smooth)
-            if gain > -tie_margin:
+            if gain > -1 - _NEAR_TIE * likelihood.count:
                 found.append(likelihood.maximize("gaussian", anisotropy))
-    found.sort(key=lambda point: point.cost)
-    weights = np.exp([(found[0].cost - point.cost) / tie_margin for point in found])
-    weights = weights[weights >= _LEAST_SHARE]
-    return [
-        Fit(
-            likelihood.covariance(point.parameters), weight, float(np.median(point.deviations) ** 2)
-        )
-        for point, weight in zip(found, weights / weights.sum(), strict=False)
-    ]
+    return likelihood.covariance(min(found, key=lambda point: point.cost).parameters)
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,12 +133,7 @@ class _Likelihood:
         )
         self._field_variance = max(np.mean(samples.values**2) - np.median(samples.noise), 0.05)
 
-        # Where a few samples hold most of the prediction error, as around a bump on a flat field,
-        # the likelihood rests on those few, so the prior should count for more. The dispersion
-        # measures this, and is 1 for Gaussian errors.
-        squares = self._innovations(self._starts(None)[0])[0] ** 2
-        dispersion = max(1.0, squares.var() / (2 * squares.mean() ** 2 + 1e-300))
-        self._precision = _PRIOR_PRECISION * dispersion**_TEMPERING
+        self._precision = _PRIOR_PRECISION.copy()
         if narrow:
             self._precision[_RANGE] *= _NARROW_PRECISION
 
@@ -196,15 +166,14 @@ class _Likelihood:
             at_bound = np.where(
                 gradient > 0, (here.parameters <= least)[free], (here.parameters >= most)[free]
             )
-            for share, hold_family in _ATTEMPTS:
-                fixed = at_bound | (free == _SMOOTHNESS) if hold_family else at_bound
-                step = np.zeros(len(favored))
-                step[free] = -np.linalg.solve(information + np.diag(1e15 * fixed), gradient)
-                # Stop if even the linear prediction of the gain, an optimistic one, is small.
-                if share == 1 and not hold_family and -gradient.dot(step[free]) < _LEAST_GAIN:
-                    return best
-                step *= share / max(1.0, np.abs(step / _LONGEST_STEP).max())
-                best = min(best, evaluate(here.parameters + step), key=lambda point: point.cost)
+            step = np.zeros(len(favored))
+            step[free] = -np.linalg.solve(information + np.diag(1e15 * at_bound), gradient)
+            # Stop if even the linear prediction of the gain, an optimistic one, is small.
+            if -gradient.dot(step[free]) < _LEAST_GAIN:
+                break
+            step /= max(1.0, np.abs(step / _LONGEST_STEP).max())
+            for share in _STEP_SHARES:
+                best = min(best, evaluate(here.parameters + share * step), key=lambda at: at.cost)
                 if best.cost < here.cost - _LEAST_GAIN:
                     break
             else:

@@ -16,16 +16,16 @@ from ensemble_sim.recovery.kriging.quadtree import ZCurve
 
 MOST_NEIGHBORS = 1024
 # A neighborhood holds at least this many times the samples inside its tile. A higher ratio serves
-# the tile's edges better, but makes more tiles to factor.
+# the tile's edges better, but makes more tiles to factor. A round choice.
 _NEIGHBORS_PER_TILE_SAMPLE = 4
 # Larger tiles need fewer factorizations, but their work array outgrows the processor's cache.
 _MOST_TILE_NODES = 256
 # The neighborhood's size is chosen on this many tiles, at this many nodes in each. More would make
-# the choice steadier and slower.
+# the choice steadier and slower. These are round choices.
 _PROBED_TILES = 8
 _PROBED_NODES = 16
 # Doubling the neighbors takes about four times as long, so it must lower the error variance to this
-# share.
+# share. A round choice.
 _REQUIRED_ERROR_RATIO = 0.95
 # The neighbors stop doubling where nodes × neighbors² would pass this, which takes about two
 # seconds.

@@ -4,41 +4,26 @@ Both are from the work of Haupt and Nowak on signal reconstruction from noisy ra
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.bases.basis import Basis
 from ensemble_sim.core.operators.projection import Projection
+from ensemble_sim.recovery.slot_noise import squared_lengths
 from ensemble_sim.recovery.thresholding.descent import sweep
 
 # Slots that are transformed at once. More are quicker, and take more memory beside the dictionary.
+# A round choice.
 _BATCH = 64
-# A function whose samples hold less than this share of the usual energy counts as not measured.
+# A function whose samples hold less than this share of the usual energy counts as not measured. A
+# round choice.
 _UNSEEN = 1e-10
 
 
-@dataclass(frozen=True, eq=False)
-class WeightedRows:
-    """The projections with row j multiplied by `weights[j]`, so that noisy slots count for less."""
-
-    projections: Projection
-    weights: Array
-
-    def forward(self, values: Array) -> Array:
-        return self.projections.forward(values) * self.weights.astype(values.dtype)
-
-    def backward(self, samples: Array) -> Array:
-        return self.projections.backward(samples * self.weights.astype(samples.dtype))
-
-    @property
-    def mean_energy(self) -> float:
-        """A column's sum of squares, averaged over the nodes."""
-        nodes = self.projections.nodes
-        return (
-            float(np.sum(self.weights**2 * self.projections.row_variance(np.ones(nodes)))) / nodes
-        )
+def mean_energy(rows: Projection) -> float:
+    """A column's sum of squares, averaged over the nodes."""
+    return float(squared_lengths(rows).sum()) / rows.nodes
 
 
 class Solver(ABC):
@@ -48,15 +33,13 @@ class Solver(ABC):
     `level` along that function, which is fitted with no penalty.
     """
 
-    def __init__(
-        self, rows: WeightedRows, basis: Basis, samples: Array, ones: Array | None
-    ) -> None:
+    def __init__(self, rows: Projection, basis: Basis, samples: Array, ones: Array | None) -> None:
         self.rows, self.basis = rows, basis
         self.ones = None if ones is None else ones.astype(np.float32)
         self.residual = samples.astype(np.float32)
         self.theta: Array = np.zeros(basis.nodes, np.float32)
         self.level = 0.0
-        self.mean_energy = rows.mean_energy
+        self.mean_energy = mean_energy(rows)
 
     @abstractmethod
     def step(self, tau: float) -> float:
@@ -81,11 +64,9 @@ class Solver(ABC):
 class Sweeps(Solver):
     """Coordinate descent: the level, then each coefficient from coarse to fine."""
 
-    def __init__(
-        self, rows: WeightedRows, basis: Basis, samples: Array, ones: Array | None
-    ) -> None:
+    def __init__(self, rows: Projection, basis: Basis, samples: Array, ones: Array | None) -> None:
         super().__init__(rows, basis, samples, ones)
-        self._atoms = _dictionary(rows.projections, basis, rows.weights)
+        self._atoms = _dictionary(rows, basis)
         self._energies = np.einsum("ij,ij->i", self._atoms, self._atoms)
         self._energies[self._energies <= _UNSEEN * self.mean_energy] = np.inf
 
@@ -98,7 +79,7 @@ class Sweeps(Solver):
         )
 
 
-def _dictionary(projections: Projection, basis: Basis, weights: Array) -> Array:
+def _dictionary(projections: Projection, basis: Basis) -> Array:
     """Aᵀ in float32: a row of samples for each basis function."""
     atoms = np.empty((basis.nodes, projections.slots), np.float32)
     # Signs take an eighth of the memory of the weights, and less time to turn on their side.
@@ -107,7 +88,7 @@ def _dictionary(projections: Projection, basis: Basis, weights: Array) -> Array:
         rows, scale = projections.chips, projections.chip_size
     for start in range(0, projections.slots, _BATCH):
         basis.analyze_columns(rows(start, start + _BATCH).T, atoms[:, start : start + _BATCH])
-    atoms *= (scale * weights).astype(np.float32)
+    atoms *= np.float32(scale)
     return atoms
 
 
@@ -120,7 +101,7 @@ class BoundSteps(Solver):
 
     def __init__(
         self,
-        rows: WeightedRows,
+        rows: Projection,
         basis: Basis,
         samples: Array,
         ones: Array | None,

@@ -7,12 +7,12 @@ import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.learning.priors.gaussian import MAX_RANK, gaussian_prior, prior_bytes
+from ensemble_sim.learning.priors.gaussian import gaussian_prior
 from ensemble_sim.model.observation import Observation
 from ensemble_sim.model.protocols import Briefing, Sampling
 from ensemble_sim.model.training import Training
 from ensemble_sim.recovery.base import DecoderSettings
-from ensemble_sim.recovery.trained.measurement import Measurement, View, condensed
+from ensemble_sim.recovery.trained.measurement import Measurement, Whitened, condensed
 from ensemble_sim.recovery.trained.silence import without_silent_nodes
 
 # The log probability of samples, were they taken by a given measurement.
@@ -20,7 +20,8 @@ Evidence = Callable[[Measurement, Array], float]
 
 MAX_ENTRIES = 2**28  # slots × nodes
 _NOISE_LEVELS = np.geomspace(1e-4, 3.0, 10)  # of the signal's variance, where noise is unknown
-_DOUBT = 2.0  # the log odds by which samples must favor an unknown noise over none
+# The log odds by which samples must favor an unknown noise over none. A round choice.
+_LEAST_LOG_ODDS = 2.0
 
 
 class TrainedDecoder(DecoderSettings):
@@ -28,12 +29,6 @@ class TrainedDecoder(DecoderSettings):
 
     def check(self, briefing: Briefing, sampling: Sampling) -> None:
         self.required(briefing.known.training, briefing.slots)
-
-    def learning_bytes(self, nodes: int, snapshots: int) -> float:
-        return prior_bytes(nodes, snapshots)
-
-    def bytes_needed(self, nodes: int, slots: int) -> float:
-        return trained_bytes(nodes, slots)
 
     def required(self, training: Training | None, slots: int) -> Training:
         """The training set, or an InputError that says why this decoder cannot serve."""
@@ -51,12 +46,6 @@ class TrainedDecoder(DecoderSettings):
         return training
 
 
-def trained_bytes(nodes: int, slots: int) -> float:
-    """The most bytes that one decoding takes, besides the prior."""
-    rank, kept = min(nodes, MAX_RANK), min(nodes, slots)
-    return 8.0 * (2 * slots * (nodes + rank) + 4 * kept * (nodes + kept))
-
-
 def measured(
     observation: Observation, training: Training, evidence: Evidence | None = None
 ) -> tuple[Measurement, Array]:
@@ -65,7 +54,7 @@ def measured(
     Noise that the observation does not state is chosen by `evidence`, by default the Gaussian
     prior's.
     """
-    prior, offset = gaussian_prior(training), observation.offset
+    prior, offset = gaussian_prior(training, observation.projections.slots), observation.offset
     observation = condensed(observation)
     centered = np.asarray(observation.centered, dtype=np.float64)
     measurement = Measurement(observation.projections, observation.noise)
@@ -73,13 +62,13 @@ def measured(
     samples = centered + measurement.project(offset)
 
     def gaussian_evidence(candidate: Measurement, samples: Array) -> float:
-        view = View(prior, candidate)
+        view = Whitened(prior, candidate)
         return -np.square(view.innovation(samples, prior.mean)).sum() / 2 - view.log_volume
 
     if noisier := list(_with_unknown_noise(measurement, observation, prior.node_variances)):
         weigh = evidence or gaussian_evidence
         scores = [weigh(candidate, samples) for candidate in noisier]
-        if max(scores) > weigh(measurement, samples) + _DOUBT:
+        if max(scores) > weigh(measurement, samples) + _LEAST_LOG_ODDS:
             measurement = noisier[int(np.argmax(scores))]
     return measurement, samples
 

@@ -20,8 +20,6 @@ from ensemble_sim.recovery.trained.scale import ErrorScale
 from ensemble_sim.recovery.trained.wiener import Wiener
 
 _ROUNDING = 1e-6  # of the samples' RMS: the least noise assumed, so that ties stay ties
-_NEIGHBORS = 8  # stand in for a snapshot that the training set does not hold
-_DENSE_ENTRIES = 2**22  # up to here one matrix product beats a product for each snapshot
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +33,8 @@ class _Candidates:
     @classmethod
     def of(cls, training: Training) -> "_Candidates":
         prior = gaussian_prior(training)
-        rows = np.ascontiguousarray(prior.filled - prior.mean)
+        read = training.snapshots
+        rows = np.ascontiguousarray(np.where(np.isnan(read), prior.filled, read) - prior.mean)
         as_bytes = rows.view(f"V{rows.strides[0]}").ravel()
         _, firsts, counts = np.unique(as_bytes, return_index=True, return_counts=True)
         return cls(rows[firsts], counts, prior.mean)
@@ -44,11 +43,6 @@ class _Candidates:
     def novelty(self) -> float:
         """The chance that a new snapshot is none of these (Good and Turing's estimate)."""
         return np.count_nonzero(self.counts == 1) / self.counts.sum()
-
-    def through(self, projections: Projection) -> Array:
-        if projections.slots * projections.nodes <= _DENSE_ENTRIES:
-            return self.centered @ projections.toarray().T
-        return np.array([projections.forward(snapshot) for snapshot in self.centered])
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +55,12 @@ class _Codebook:
 
 
 class Map(TrainedDecoder):
-    """The most probable training snapshot, by exhaustive search."""
+    """The most probable training snapshot, by exhaustive search.
+
+    That is optimal if the field is always one of them, as the column `posterior_probability`
+    assumes. The error bars do not assume so: they widen with the share of snapshots that occur only
+    once.
+    """
 
     kind: str = "map"
 
@@ -72,15 +71,15 @@ class Map(TrainedDecoder):
         candidates = training.remember("map candidates", lambda: _Candidates.of(training))
         book = before = observation.memory if isinstance(observation.memory, _Codebook) else None
         if book is None or book.projections is not projections:
-            book = _Codebook(projections, candidates.through(projections))
+            book = _Codebook(projections, candidates.centered @ projections.toarray().T)
         received = observation.centered - projections.forward(candidates.mean - observation.offset)
 
         noise = observation.noise.covariance(observation.projections)
         floor = _ROUNDING**2 * (np.square(book.codes).mean() or 1.0)
         if observation.sensor_noise_variance is None and observation.channel_noise_variance is None:
-            floor += _distances(received, book.codes).min() / projections.slots
+            floor += np.square(book.codes - received).sum(axis=1).min() / projections.slots
         whiten = whitener(noise, floor).T
-        misfits = _distances(received @ whiten, book.codes @ whiten)
+        misfits = np.square((book.codes - received) @ whiten).sum(axis=1)
         posterior = candidates.counts * np.exp((misfits.min() - misfits) / 2)
         posterior /= posterior.sum()
         pick = int(posterior.argmax())
@@ -95,17 +94,12 @@ class Map(TrainedDecoder):
             _ROUNDING**2 * np.square(book.codes).mean()
         )
         field, scale = candidates.mean + candidates.centered[pick], None
-        if not matched and training.sequential:
-            # The neighbors in a series are the moments around the pick, which are far more like it
-            # than a new snapshot is. The Gaussian posterior says how far off a new one may lie.
+        if not matched:
+            # The Gaussian posterior says how far from the pick a new snapshot may lie.
             linear = Wiener()(replace(observation, memory=before and before.scale))
             assert linear.std is not None
             spread, scale = linear.std**2 + np.square(linear.field - field), linear.memory
             variance += candidates.novelty * (spread - variance).clip(0)
-        elif not matched and len(misfits) > 1:
-            near = np.argsort(misfits)[: _NEIGHBORS + 1]
-            others = candidates.centered[near[near != pick]] - candidates.centered[pick]
-            variance += candidates.novelty * (np.square(others).mean(axis=0) - variance).clip(0)
         return Estimate(
             field,
             std=np.sqrt(variance),
@@ -175,7 +169,3 @@ def correct_decoding_probability(
     blocks = distance_blocks(received, np.column_stack([codes, handicap]))
     correct = sum(np.count_nonzero(block.argmin(axis=1) == truths[rows]) for rows, block in blocks)
     return float(correct / len(truths))
-
-
-def _distances(received: Array, codes: Array) -> Array:
-    return next(distance_blocks(received[None], codes))[1][0]

@@ -13,11 +13,12 @@ from cachetools import LRUCache
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.gaussians import LowRankCovariance, joint_whitener, whitener
 from ensemble_sim.core.operators.points import Points
-from ensemble_sim.core.operators.projection import Dense, Projection
+from ensemble_sim.core.operators.projection import Dense, Projection, blocks
 from ensemble_sim.learning.priors.gaussian import gaussian_prior
 from ensemble_sim.model.noise import Noise
 from ensemble_sim.model.observation import Observation
 from ensemble_sim.model.training import Training
+from ensemble_sim.recovery.sampled_nodes import merge_repeats
 
 Prepared = TypeVar("Prepared")
 ROUNDING = 1e-12  # of a variance: no error bar claims more than the arithmetic gives
@@ -93,7 +94,7 @@ def reused(
     return kept[key][0]
 
 
-class View:
+class Whitened:
     """A zero-mean Gaussian as a measurement sees it, in coordinates where samples are white.
 
     If `scalable`, the coordinates stay independent when the Gaussian's covariance is multiplied by
@@ -147,11 +148,11 @@ class View:
         return float(np.linalg.slogdet(root @ root.T)[1] / 2)
 
 
-def prior_view(training: Training, measurement: Measurement) -> View:
+def prior_view(training: Training, measurement: Measurement) -> Whitened:
     """The Gaussian prior as this measurement sees it."""
-    prior = gaussian_prior(training)
+    prior = gaussian_prior(training, measurement.projections.slots)
     return reused(
-        training, "prior view", lambda seen: View(prior, seen, training.sequential), measurement
+        training, "prior view", lambda seen: Whitened(prior, seen, training.sequential), measurement
     )
 
 
@@ -160,8 +161,7 @@ def condensed(observation: Observation) -> Observation:
     what the spare slots disagree by."""
     projections, samples = observation.projections, observation.centered
     if projections.sampled_nodes is not None:
-        nodes, owners = np.unique(projections.sampled_nodes, return_inverse=True)
-        if len(nodes) == projections.slots:
+        if len(set(projections.sampled_nodes.tolist())) == projections.slots:
             return observation
     elif projections.slots <= projections.nodes:
         return observation
@@ -169,18 +169,19 @@ def condensed(observation: Observation) -> Observation:
     unit = variances.max()
     trust = unit / np.maximum(variances, 1e-8 * unit) if unit else np.ones(len(samples))
     fewer: Projection
-    merged: Array
     relative: float | Array
-    if projections.sampled_nodes is not None:
-        totals = np.bincount(owners, trust)
-        fewer, merged = Points(nodes, projections.nodes), np.bincount(owners, trust * samples)
-        merged, relative = merged / totals, 1 / totals
-        left = samples - merged[owners]
+    if (senders := projections.sampled_nodes) is not None:
+        nodes, merged, relative = merge_repeats(senders, samples, 1 / trust)
+        fewer = Points(nodes, projections.nodes)
+        left = samples - merged[nodes.searchsorted(senders)]
     else:
-        rows = projections.toarray() * np.sqrt(trust)[:, None]
-        span = whitener(rows.T @ rows) @ rows.T
-        fewer, merged, relative = Dense(span @ rows), span @ (samples * np.sqrt(trust)), 1.0
-        left = samples - merged @ span
+        normal = np.zeros((projections.nodes, projections.nodes))
+        for first, rows in blocks(projections, 0, None):
+            normal += (rows.T * trust[first : first + len(rows)]) @ rows
+        whiten = whitener(normal)
+        fewer, relative = Dense(whiten @ normal), 1.0
+        merged = whiten @ projections.backward(samples * trust)
+        left = samples - projections.forward(merged @ whiten)
     if observation.channel_noise_variance is None:
         unit = left @ left / (projections.slots - fewer.slots)
     return replace(

@@ -5,28 +5,38 @@ from dataclasses import replace
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.gaussians import joint_whitener
+from ensemble_sim.core.gaussians import column_forms, whitener
 from ensemble_sim.learning.holdout import Holdout
 from ensemble_sim.learning.priors.gaussian import gaussian_prior
-from ensemble_sim.learning.priors.mixture import PARTITIONS, MixturePrior, mixture_prior
+from ensemble_sim.learning.priors.mixture import MixturePrior, mixture_prior
 from ensemble_sim.model.observation import Estimate, Observation
 from ensemble_sim.model.settings import setting
 from ensemble_sim.model.training import Training
-from ensemble_sim.recovery.trained.base import TrainedDecoder, measured, trained_bytes
+from ensemble_sim.recovery.trained.base import TrainedDecoder, measured
 from ensemble_sim.recovery.trained.evidence import weigh_components
-from ensemble_sim.recovery.trained.measurement import Measurement, View, reused
+from ensemble_sim.recovery.trained.measurement import Measurement, Whitened, reused
 from ensemble_sim.recovery.trained.scale import ErrorScale
-from ensemble_sim.recovery.trained.validation import Validation, chosen_once, validation_like
+from ensemble_sim.recovery.trained.validation import (
+    WORTHWHILE,
+    Validation,
+    chosen_once,
+    validation_like,
+)
 from ensemble_sim.recovery.trained.wiener import Wiener
 
 _SIZES = (4, 16, 64, 256)
-_FEWEST_MEMBERS = 5
-_WORTHWHILE = 0.97  # a larger mixture must bring the error below this share of the least so far
-_NEGLIGIBLE = 1e-5  # of the most probable component's probability
+_FEWEST_MEMBERS = 5  # of a cluster, on average: fewer span no plane
+_NEGLIGIBLE = 1e-5  # of the most probable component's probability; a round choice
 
 
 class Mixture(TrainedDecoder):
-    """For spikes, hot spots, regimes and other fields that are far from Gaussian."""
+    """For spikes, hot spots, regimes and other fields that are far from Gaussian.
+
+    Each cluster of snapshots is a Gaussian in up to 8 dimensions, within the first 256 principal
+    components, on a shared background. It needs several snapshots of each pattern: it can learn one
+    spike among 64 nodes, but not 12 among 2,500. On spikes and hot spots its 90% bars cover more
+    than that, because most nodes are plainly near zero.
+    """
 
     kind: str = "mixture"
     clusters: int | None = setting(
@@ -64,35 +74,31 @@ class Mixture(TrainedDecoder):
         memory = observed.rescaled(scale, samples, typical) if training.sequential else None
         return Estimate(field, std, details=details, memory=memory)
 
-    def learning_bytes(self, nodes: int, snapshots: int) -> float:
-        # The number of clusters is chosen with a second prior, of the earlier snapshots.
-        return 2 * super().learning_bytes(nodes, snapshots)
-
-    def bytes_needed(self, nodes: int, slots: int) -> float:
-        components = PARTITIONS * (self.clusters or _SIZES[-1])
-        return 2 * trained_bytes(nodes, slots) + 400.0 * components * (min(slots, nodes) + 256)
-
 
 def _size_for(observation: Observation, training: Training) -> int:
     """The best number of clusters for this observation's weights. A study chooses it beforehand."""
     if (holdout := Holdout.of(training)) is None:
         return 1
-    return chosen_once(
-        observation, "mixture size", lambda: best_size(validation_like(observation, holdout))[0]
-    )
+
+    def choose() -> int:
+        validation = validation_like(observation, holdout)
+        return best_size(validation, validation.errors(Wiener()))[0]
+
+    return chosen_once(observation, "mixture size", choose)
 
 
-def best_size(validation: Validation) -> tuple[int, Array]:
-    """The best size and its errors. The search ends once larger sizes only do worse."""
-    best, least = 1, validation.errors(Wiener())
-    for size in _SIZES:
-        if size * _FEWEST_MEMBERS > validation.holdout.earlier.count:
-            break
+def best_size(validation: Validation, rival: Array) -> tuple[int, Array]:
+    """The best size and its errors, or 1 and the `rival` errors if no mixture improves on those.
+
+    The smallest size serves only where there are too few snapshots for the next.
+    """
+    sizes = [size for size in _SIZES if size * _FEWEST_MEMBERS <= validation.holdout.earlier.count]
+    best, least = 1, rival
+    for size in sizes[1:] or sizes:
         errors = validation.errors(Mixture(clusters=size))
-        if errors.mean() < _WORTHWHILE * least.mean():
-            best, least = size, errors
-        elif size >= 16 * best and errors.mean() >= least.mean():
+        if errors.mean() >= WORTHWHILE * least.mean():
             break
+        best, least = size, errors
     return best, least
 
 
@@ -101,7 +107,7 @@ class _ObservedComponents:
 
     def __init__(self, prior: MixturePrior, measurement: Measurement) -> None:
         self.prior = prior
-        self.view = View(prior.background, measurement, scalable=True)
+        self.view = Whitened(prior.background, measurement, scalable=True)
         flat = prior.planes.reshape(-1, len(prior.basis)) @ self.view.see(prior.basis)
         self.seen = flat.reshape(*prior.planes.shape[:2], -1)
 
@@ -137,14 +143,14 @@ class _ObservedComponents:
         means = np.hstack([planes[:, -1] + (coordinates @ planes[:, :-1])[:, 0], left_over * pull])
         mean = chances @ means
         within = roots @ np.concatenate([planes[:, :-1], -seen[:, :-1] * pull[:, None]], axis=2)
-        doubts = np.concatenate([within, (means - mean)[:, None]], axis=1)
-        doubts = (doubts * np.sqrt(chances)[:, None, None]).reshape(-1, len(mean))
+        deviations = np.concatenate([within, (means - mean)[:, None]], axis=1)
+        deviations = (deviations * np.sqrt(chances)[:, None, None]).reshape(-1, len(mean))
         rows = np.concatenate([prior.basis, view.gain])
-        if len(doubts) < len(mean):
-            doubt = np.square(doubts @ rows).sum(axis=0)
+        if len(deviations) < len(mean):
+            variances = np.square(deviations @ rows).sum(axis=0)
         else:
-            doubt = np.einsum("ij,ij->j", doubts.T @ doubts @ rows, rows)
-        std = np.sqrt(doubt.clip(0) + view.posterior_variances(chances, spreads))
+            variances = column_forms(deviations.T @ deviations, rows)
+        std = np.sqrt(variances.clip(0) + view.posterior_variances(chances, spreads))
 
         # The likeliest of many components fits the samples too well, so the median one is typical.
         order = np.argsort(chances)
@@ -156,9 +162,9 @@ class _ObservedComponents:
         view, plane, center = self.view, self.seen[component, :-1], self.seen[component, -1]
         background = np.diag(self.prior.spreads[component] * view.shares)
         signal = scale.factor * (plane.T @ plane + background)
-        whiten, shares = joint_whitener(signal, signal + np.diag(1 - view.shares))
+        whiten = whitener(signal + np.diag(1 - view.shares))
         innovation = whiten @ (view.innovation(samples, self.prior.mean) - center)
-        return scale.updated(whiten @ view.whitener, innovation, shares)
+        return scale.updated(whiten @ view.whitener, innovation, view.measurement.noise_covariance)
 
     def _weigh(self, innovation: Array, seen: Array, spreads: Array) -> tuple[Array, Array]:
         count, side, _ = seen.shape

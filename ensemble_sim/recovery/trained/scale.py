@@ -12,11 +12,14 @@ import numpy as np
 
 from ensemble_sim.core.arrays import Array
 
-# Evidence fades by this factor a round. Closer to 1 gives a steadier scale that follows later.
+# Evidence fades by this factor a round. Closer to 1 gives a steadier scale that follows later. A
+# round choice.
 _DISCOUNT = 0.9
-# The training's own scale always counts as this many samples, so that weak evidence moves little.
+# The training's own scale always counts as this many samples, so that weak evidence moves little. A
+# round choice.
 _TRAINING_WEIGHT = 4.0
 # One round changes the scale by at most this factor, so that one faulty reading is soon forgotten.
+# A round choice.
 _LARGEST_CHANGE = 4.0
 
 
@@ -32,20 +35,21 @@ class ErrorScale:
         """The scale that a decoder left in `memory`, or else the training's own."""
         return memory if isinstance(memory, cls) else cls()
 
-    def updated(self, whitener: Array, innovation: Array, shares: Array) -> "ErrorScale":
+    def updated(self, whitener: Array, innovation: Array, noise: Array) -> "ErrorScale":
         """The scale after one more round, by a step of Fisher scoring.
 
         `whitener` takes the slots to independent coordinates of unit variance, `innovation` is in
-        those coordinates, and `shares` says how much of each one's variance is the field's, the
-        rest being noise.
+        those coordinates, and `noise` is the covariance of the slots' noise.
 
         The strongest patterns fill the samples, but are so well measured that they add little to
         the error. So each slot is judged by how far it lies from what the other slots predict,
         which is an error of the same kind as the decoder's own.
         """
-        precisions = np.maximum(np.square(whitener).sum(axis=0), np.finfo(float).tiny)
+        precision = whitener.T @ whitener
+        precisions = np.maximum(precision.diagonal(), np.finfo(float).tiny)
         squared_misses = np.square(innovation @ whitener) / precisions
-        shares = shares @ np.square(whitener) / precisions  # a miss of mostly noise teaches little
+        # The share of each miss that is the field's. A miss of mostly noise teaches little.
+        shares = (precision.diagonal() - (precision @ noise * precision).sum(axis=1)) / precisions
         information = float(shares @ shares)
         renewed = (1 - _DISCOUNT) * _TRAINING_WEIGHT
         weight = _DISCOUNT * self.weight + renewed + information
@@ -53,5 +57,5 @@ class ErrorScale:
         evidence = shares @ (squared_misses - 1) + 2 * information / (weight - 2)
         # The pull back toward 1 is bounded, so a field far from its training is still followed.
         pull = renewed * (self.factor - 1) / (self.factor + 1)
-        change = np.clip(1 + (evidence - pull) / weight, 1 / _LARGEST_CHANGE, _LARGEST_CHANGE)
+        change = min(max(1 + (evidence - pull) / weight, 1 / _LARGEST_CHANGE), _LARGEST_CHANGE)
         return ErrorScale(self.factor * float(change), weight)

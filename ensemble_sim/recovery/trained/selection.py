@@ -1,21 +1,25 @@
-"""Choosing a decoder, and the scheme's settings with it, by the error on held-out snapshots."""
+"""Choosing a decoder, and the scheme's settings with it, by the error on held-out snapshots.
+
+The default is `kalman` on a series and `wiener` otherwise. It has two rivals: `mixture`, unless the
+snapshots look Gaussian, and the untrained decoder.
+"""
 
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.learning.holdout import Holdout
-from ensemble_sim.learning.priors.gaussian import MAX_RANK
+from ensemble_sim.learning.priors.gaussian import kept_rank
 from ensemble_sim.learning.priors.normality import looks_gaussian
 from ensemble_sim.model.protocols import Decoder
 from ensemble_sim.model.training import Training
 from ensemble_sim.recovery.trained.kalman import Kalman
 from ensemble_sim.recovery.trained.mixture import Mixture, best_size
-from ensemble_sim.recovery.trained.validation import Validation
+from ensemble_sim.recovery.trained.validation import WORTHWHILE, Validation
 from ensemble_sim.recovery.trained.wiener import Wiener
 
 # The keys of a scheme that the user left open, with the values to try for them.
@@ -27,22 +31,18 @@ Play = Callable[[Holdout, Variant], Validation]
 MAX_TRAINING_VALUES = 2**25  # snapshots × nodes
 MAX_WORK = 2**34  # slots × nodes × (slots + rank): the multiplications of one trained decoding
 
-# A fit of more multiplications than this is first tried on a few hundred snapshots. If that leaves
-# several times the error of the untrained decoder, the rest would not close the gap.
-_SCREEN_WORK = 2**30
-_SCREEN_SNAPSHOTS = 300
-_HOPELESS = 4.0
-
-# A later variant costs more, as a longer download does, so it must lower the error to this share.
-# The search ends after a few variants in a row that do not.
-_WORTHWHILE = 0.97
-_PATIENCE = 2
-# A trained decoder wins a near tie with the untrained one, since its final fit has more snapshots
-# and it gives error bars. The filter wins a near tie too, since it adapts when the field changes.
-_HEAD_START = 0.9
-# The untrained decoder is slow, so it is compared after each of these numbers of rounds, and stops
-# as soon as the answer is clear.
-_LOOKS = (4, 8, 16, 32)
+# A rival must lower the filter's error to this share. On a field with a trend, rivals lead by a
+# tenth on one stretch and lose by half on the next. On sparse events they lead by 2 to 2,000 times.
+_AGAINST_THE_FILTER = 0.5
+# The untrained decoder must lower any other's error to this share, since the final fit has a
+# quarter more snapshots than the one that is judged.
+_AGAINST_A_PRIOR = 0.9
+# With N draws of a Gaussian and k slots, `wiener` has about 1/(1 − k/N) times the least possible
+# error. At so many draws a slot that is 1.17, which leaves a rival no room for its margin.
+_AMPLE_DRAWS = 7
+# A set of more values than this is slow to fit, so its last snapshots are tried first. If those
+# leave several times the error of the untrained decoder, the rest would not close the gap.
+_SCREEN_VALUES, _SCREEN_SNAPSHOTS, _HOPELESS = 2**21, 300, 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,28 +51,7 @@ class Scored:
 
     variant: Variant
     decoder: Decoder
-    validation: Validation
     errors: Array
-
-
-def best_variant(
-    variants: Iterable[Variant], holdout: Holdout, play: Play, decoder: Decoder
-) -> Scored:
-    """The best of the variants, cheapest first, for one decoder. A mixture also gets its size."""
-    best, failures = None, 0
-    for variant in variants:
-        validation = play(holdout, variant)
-        if isinstance(decoder, Mixture) and decoder.clusters is None:
-            clusters, errors = best_size(validation)
-            scored = Scored(variant, Mixture(clusters=clusters), validation, errors)
-        else:
-            scored = Scored(variant, decoder, validation, validation.errors(decoder))
-        if best is None or scored.errors.mean() < _WORTHWHILE * best.errors.mean():
-            best, failures = scored, 0
-        elif (failures := failures + 1) == _PATIENCE:
-            break
-    assert best is not None
-    return best
 
 
 def best_decoder(
@@ -81,59 +60,90 @@ def best_decoder(
     play: Play,
     untrained: Decoder,
     variants: Sequence[Variant] = ({},),
-    tracked_variants: Sequence[Variant] = (),
+    tracked_variants: Callable[[], Sequence[Variant]] | None = None,
 ) -> tuple[Variant, Decoder]:
-    """The best pair of a variant and one of `wiener`, `mixture`, `kalman` and `untrained`.
-
-    `kalman` is tried on `tracked_variants`, which is empty where there is nothing to track.
-    """
-    count, nodes = training.count, training.nodes
-    if not (slots and _affordable(nodes, slots, count) and (holdout := Holdout.of(training))):
+    """The best pair of a variant and a decoder. Only a series has `tracked_variants`."""
+    if not (is_affordable(training, slots) and (holdout := Holdout.of(training))):
         return variants[0], untrained
+    default, for_default = (
+        (Kalman(), tracked_variants()) if tracked_variants else (Wiener(), variants)
+    )
+    gaussian = looks_gaussian(training)
+    if gaussian and training.faultless and training.count >= _AMPLE_DRAWS * slots:
+        return for_default[0], default
+    is_large = (
+        training.count * training.nodes > _SCREEN_VALUES and training.nodes > _SCREEN_SNAPSHOTS
+    )
+    if is_large and not tracked_variants and (part := Holdout.of(training, _SCREEN_SNAPSHOTS)):
+        quick = best_variant(variants[:1], part, play, default if gaussian else Mixture())
+        if _beats(untrained, play(part, variants[0]), quick.errors / _HOPELESS):
+            return variants[0], untrained
 
-    trained = Wiener() if looks_gaussian(training) else Mixture()
-    costly = count * nodes * min(count, nodes) > _SCREEN_WORK and count > 2 * _SCREEN_SNAPSHOTS
-    if costly and not tracked_variants and (part := Holdout.of(training, _SCREEN_SNAPSHOTS)):
-        quick = best_variant(variants[:1], part, play, trained)
-        if _beats(untrained, quick.validation, quick.errors / _HOPELESS):
-            return quick.variant, untrained
-
-    best = static = best_variant(variants, holdout, play, trained)
-    if static.decoder == Mixture(clusters=1):
-        best = replace(static, decoder=Wiener())
-    if tracked_variants:
-        tracked = best_variant(tracked_variants, holdout, play, Kalman())
-        if _HEAD_START * tracked.errors.mean() < static.errors.mean():
-            best = tracked
-    if _beats(untrained, static.validation, _HEAD_START * best.errors):
-        return static.variant, untrained
+    best = best_variant(for_default, holdout, play, default)
+    if not gaussian:
+        mixture = best_variant(variants, holdout, play, Mixture(), best.errors)
+        margin = _AGAINST_THE_FILTER if tracked_variants else WORTHWHILE
+        if mixture.errors.mean() < margin * best.errors.mean():
+            best = mixture
+    margin = _AGAINST_THE_FILTER if isinstance(best.decoder, Kalman) else _AGAINST_A_PRIOR
+    variant = best.variant if best.variant in variants else variants[0]
+    if _beats(untrained, play(holdout, variant), margin * best.errors, bool(tracked_variants)):
+        return variant, untrained
     return best.variant, best.decoder
 
 
-def _beats(untrained: Decoder, validation: Validation, rival: Array) -> bool:
-    """Whether the untrained decoder's errors are below the rival's, judged on a few rounds."""
-    # Steps of the golden ratio spread the rounds of every look evenly over the held-out time.
-    order = np.argsort(np.argsort((np.arange(len(rival)) * 0.618034 + 0.5) % 1))
-    coming = (validation.error_of_round(untrained, index) for index in order)
+def best_variant(
+    variants: Iterable[Variant],
+    holdout: Holdout,
+    play: Play,
+    decoder: Decoder,
+    rival: Array | None = None,
+) -> Scored:
+    """The best of the variants for one decoder. The first wins a near tie.
+
+    A mixture also gets its size, and must improve on the `rival` errors, by default Wiener's.
+    """
+
+    def scored(variant: Variant) -> Scored:
+        validation = play(holdout, variant)
+        if decoder != Mixture():
+            return Scored(variant, decoder, validation.errors(decoder))
+        to_beat = validation.errors(Wiener()) if rival is None else rival
+        clusters, errors = best_size(validation, to_beat)
+        return Scored(variant, Mixture(clusters=clusters), errors)
+
+    first, *others = map(scored, variants)
+    best = min([first, *others], key=lambda one: one.errors.mean())
+    return best if best.errors.mean() < WORTHWHILE * first.errors.mean() else first
+
+
+def is_affordable(training: Training, slots: int) -> bool:
+    return is_within_limits(training.count, training.nodes, slots, kept_rank(training, slots))
+
+
+def is_within_limits(snapshots: int, nodes: int, slots: int, rank: int = 0) -> bool:
+    """With no `rank`, whether training of that size may be affordable."""
+    work = slots * nodes * (min(slots, nodes) + rank)
+    return snapshots * nodes <= MAX_TRAINING_VALUES and 0 < work <= MAX_WORK
+
+
+def _beats(untrained: Decoder, validation: Validation, rival: Array, tracks: bool = False) -> bool:
+    """Whether the untrained decoder's errors are below the rival's.
+
+    It is slow, so it decodes twice as many rounds at each look, and stops once the lead is clear:
+    four standard errors, and a quarter of the error. If it `tracks`, it takes the rounds in order.
+    """
+    trials, order = validation.trials, np.arange(len(rival))
+    if not tracks:
+        # Steps of the golden ratio spread the rounds of every look evenly over the held-out time.
+        rounds = list(itertools.chain(*trials))
+        order = np.argsort(np.argsort((order * 0.618034 + 0.5) % 1))
+        trials = [[rounds[index]] for index in order]
+    decoded = itertools.chain.from_iterable(validation.along(untrained, one) for one in trials)
     errors: list[float] = []
-    for look in _LOOKS:
-        errors.extend(itertools.islice(coming, look - len(errors)))
-        lead = rival[order[: len(errors)]] - errors
+    for look in (8, 16, 32) if tracks else (4, 8, 16, 32):
+        errors.extend(itertools.islice(decoded, look - len(errors)))
+        lead = rival[order[:look]] - errors
         if abs(lead.mean()) >= max(4 * lead.std() / np.sqrt(len(lead)), np.mean(errors) / 4):
             break
     return bool(lead.mean() > 0)
-
-
-def selection_bytes(nodes: int, slots: int) -> float:
-    """Roughly the bytes that choosing and decoding need, besides the untrained decoder's."""
-    return Mixture().bytes_needed(nodes, slots) if _affordable(nodes, slots, 2) else 0.0
-
-
-def selection_learning_bytes(nodes: int, count: int) -> float:
-    """The most bytes that the candidates take to learn from `count` snapshots."""
-    return Mixture().learning_bytes(nodes, count) if _affordable(nodes, 1, count) else 0.0
-
-
-def _affordable(nodes: int, slots: int, count: int) -> bool:
-    work = slots * nodes * (min(slots, nodes) + min(count, nodes, MAX_RANK))
-    return count * nodes <= MAX_TRAINING_VALUES and work <= MAX_WORK

@@ -14,10 +14,11 @@ from ensemble_sim.learning.priors.gaussian import GaussianPrior, gaussian_prior
 from ensemble_sim.model.training import Training
 from ensemble_sim.recovery.trained.measurement import Measurement, prior_view
 
-# Any node may fail for the first time. A higher rate would discard more true readings.
+# Any node may fail for the first time. A higher rate would discard more true readings. A round
+# choice.
 _LEAST_GAP_RATE = 2e-3
-_SUSPECT = 4.0  # standard deviations of channel noise within which a slot may be empty
-_PASSES = 3  # over the suspect point samples
+# Standard deviations of channel noise within which a slot may be empty. A round choice.
+_SUSPECT = 4.0
 
 
 def without_silent_nodes(
@@ -38,7 +39,7 @@ def _empty_slots(
     measurement: Measurement, senders: Array, centered: Array, offset: Array, training: Training
 ) -> Array:
     """The point samples that are more likely noise alone than a reading near the offset."""
-    prior = gaussian_prior(training)
+    prior = gaussian_prior(training, len(senders))
     rounding = 1e-20 * prior.node_variances.mean()
     noise = np.broadcast_to(measurement.noise.by_slot + rounding, len(senders))
     slots = np.flatnonzero(centered**2 <= _SUSPECT**2 * noise)
@@ -57,18 +58,17 @@ def _empty_slots(
     # Each suspect is predicted from the slots that are not, or no longer, in doubt.
     view = prior_view(training, measurement)
     innovation = view.innovation(centered, prior.mean - offset)
-    for _ in range(_PASSES):
+    while True:
         columns = view.whitener[:, slots]
         root = whitener(columns.T @ columns)
         misses = innovation @ columns @ root.T @ root
-        doubts = np.maximum(np.square(root).sum(axis=0), noise)
+        miss_variances = np.maximum(np.square(root).sum(axis=0), noise)
         # Real readings have heavier tails than a Gaussian's, and an outlier is worth keeping.
-        wide = np.log(0.1) + _log_density(misses, 4 * doubts)
-        silent = odds > np.logaddexp(np.log(0.9) + _log_density(misses, doubts), wide)
+        wide = np.log(0.1) + _log_density(misses, 4 * miss_variances)
+        silent = odds > np.logaddexp(np.log(0.9) + _log_density(misses, miss_variances), wide)
         slots, odds, noise = slots[silent], odds[silent], noise[silent]
         if silent.all() or not len(slots):
-            break
-    return slots
+            return slots
 
 
 def _prior_odds(prior: GaussianPrior) -> Array:

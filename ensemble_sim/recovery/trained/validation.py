@@ -4,15 +4,15 @@ A study plays those rounds with the real scheme (`study/tuning.py`). `reconstruc
 so it takes them with the matrix that it was given.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.learning.holdout import Holdout
-from ensemble_sim.model.observation import Estimate, Observation
+from ensemble_sim.model.observation import Observation
 from ensemble_sim.model.protocols import Decoder
 from ensemble_sim.model.training import Training
 from ensemble_sim.recovery.rounds import decode_round
@@ -20,11 +20,13 @@ from ensemble_sim.recovery.trained.measurement import Measurement
 
 Choice = TypeVar("Choice")
 
-# Slots × nodes × rounds. More rounds make a choice surer, and large rounds slow to make it.
-_WORK = 2**22
-_FEWEST_ROUNDS = 16
-# So many tell decoders apart, since all meet the same rounds. Only a long trial needs more.
-_ENOUGH_ROUNDS = 128
+# Candidates meet the same rounds, so few tell them apart. Small rounds are cheap, and often hold
+# rare events, so more of those are played: as many as make up this many slots × nodes × rounds.
+_WORK = 2**20
+_FEWEST_ROUNDS, _MOST_ROUNDS = 16, 64
+_LONGEST_TRIAL = 32  # rounds, which a filter needs to settle; a longer trial would see less variety
+# A costlier candidate must lower the error to this share. Smaller gains are mostly chance.
+WORTHWHILE = 0.97
 
 
 class HeldOutRound(NamedTuple):
@@ -33,6 +35,7 @@ class HeldOutRound(NamedTuple):
     truth: Array
     observation: Observation | None
     time: float
+    quiet: bool = False  # whether the round was a planned silence
 
 
 def held_out_trials(holdout: Holdout, slots: int, trial_rounds: int = 1) -> list[Training]:
@@ -41,9 +44,8 @@ def held_out_trials(holdout: Holdout, slots: int, trial_rounds: int = 1) -> list
     Where not all can be afforded, the trials are spread over the whole held-out time. The first
     snapshots alone would flatter a trained decoder, since they nearly repeat the last that it saw.
     """
-    later = holdout.later
-    by_work = max(_FEWEST_ROUNDS, _WORK // (slots * later.nodes))
-    count = min(later.count, by_work, max(trial_rounds, _ENOUGH_ROUNDS))
+    later, trial_rounds = holdout.later, min(trial_rounds, _LONGEST_TRIAL)
+    count = min(later.count, max(_FEWEST_ROUNDS, _WORK // (slots * later.nodes)), _MOST_ROUNDS)
     firsts = range(0, count, trial_rounds)
     skipped = np.linspace(0, later.count - count, len(firsts)).astype(int)
     return [
@@ -52,56 +54,39 @@ def held_out_trials(holdout: Holdout, slots: int, trial_rounds: int = 1) -> list
     ]
 
 
+@dataclass(frozen=True, eq=False)
 class Validation:
-    """Held-out rounds, cut into trials of `trial_rounds` each, that every candidate decodes."""
+    """Held-out trials, each a run of rounds, that every candidate decodes."""
 
-    def __init__(
-        self, holdout: Holdout, rounds: Sequence[HeldOutRound], offset: Array, trial_rounds: int = 1
-    ) -> None:
-        self.holdout = holdout
-        self.rounds = rounds
-        self._offset = offset
-        self._trial_rounds = trial_rounds
-        # A tracker's first rounds are its worst. Where a real trial is longer than this one, the
-        # rounds after the first quarter stand in for the missing ones, and so count for more.
-        count, start = len(rounds), len(rounds) // 4
-        self._weights = np.ones(count)
-        self._weights[start:] = max((trial_rounds - start) / (count - start), 1.0)
-        self._weights /= self._weights.mean()
+    holdout: Holdout
+    trials: Sequence[Sequence[HeldOutRound]]
+    offset: Array
 
     def errors(self, decoder: Decoder) -> Array:
-        """Each round's mean squared error, weighted so that their mean predicts a real trial's."""
-        errors, estimate = np.empty(len(self.rounds)), None
-        for index in range(len(errors)):
-            previous = estimate if index % self._trial_rounds else None
-            errors[index], estimate = self._score(decoder, index, previous)
-        return errors
+        """Each round's mean squared error."""
+        return np.array([error for trial in self.trials for error in self.along(decoder, trial)])
 
-    def error_of_round(self, decoder: Decoder, index: int) -> float:
-        """One entry of `errors`, for a decoder that carries nothing from round to round."""
-        return self._score(decoder, index, None)[0]
-
-    def _score(
-        self, decoder: Decoder, index: int, previous: Estimate | None
-    ) -> tuple[float, Estimate]:
-        truth, observation, time = self.rounds[index]
-        estimate = decode_round(decoder, observation, time, self._offset, previous)
-        misses = (estimate.field - truth)[~np.isnan(truth)]
-        return self._weights[index] * float(misses @ misses) / max(len(misses), 1), estimate
+    def along(self, decoder: Decoder, trial: Sequence[HeldOutRound]) -> Iterator[float]:
+        """The mean squared error of each round of one trial, which starts with no memory."""
+        estimate = None
+        for truth, observation, time, quiet in trial:
+            estimate = decode_round(decoder, observation, time, self.offset, estimate, quiet)
+            misses = (estimate.field - truth)[~np.isnan(truth)]
+            yield float(misses @ misses) / max(len(misses), 1)
 
 
 def validation_like(observation: Observation, holdout: Holdout) -> Validation:
     """The held-out snapshots, sampled with this observation's own weights and noise."""
     projections, noise, offset = observation.projections, observation.noise, observation.offset
-    random, rounds = np.random.default_rng(0), []
+    random, trials = np.random.default_rng(0), []
     for trial in held_out_trials(holdout, projections.slots):
         (truth,) = trial.snapshots
         sent = truth - offset + random.normal(0, np.sqrt(noise.by_node), len(truth))
         samples = projections.forward(np.nan_to_num(sent))
         samples = samples + random.normal(0, np.sqrt(noise.by_slot), len(samples))
         seen = replace(observation, centered=samples, training=holdout.earlier, memory=None)
-        rounds.append(HeldOutRound(truth, seen, 0.0))
-    return Validation(holdout, rounds, offset)
+        trials.append([HeldOutRound(truth, seen, 0.0)])
+    return Validation(holdout, trials, offset)
 
 
 def chosen_once(observation: Observation, purpose: str, choose: Callable[[], Choice]) -> Choice:

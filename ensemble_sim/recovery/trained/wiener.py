@@ -15,21 +15,26 @@ class Wiener(TrainedDecoder):
     field = μ + C·Pᵀ·(P·C·Pᵀ + noise)⁻¹·(samples − P·μ)
 
     On a series, C is multiplied by a scale that is learned from the rounds before.
+
+    C is the principal components plus a variance for each node. With over 1,024 nodes and
+    snapshots, it keeps about twice as many components as there are slots, from 512 to 2,048. All
+    trained decoders refuse more than 2²⁸ slots × nodes, where slots beyond the number of nodes do
+    not count. `help(es.Training)` says what becomes of faults in training.
     """
 
     kind: str = "wiener"
 
     def __call__(self, observation: Observation, /) -> Estimate:
         training = self.required(observation.training, observation.projections.slots)
-        mean = gaussian_prior(training).mean
         measurement, samples = measured(observation, training)
         view = prior_view(training, measurement)
+        mean = gaussian_prior(training, measurement.projections.slots).mean
         scale = ErrorScale.recalled(observation.memory)
         innovation, spreads = view.innovation(samples, mean), view.spreads(scale.factor)
         field = mean + (innovation * scale.factor / spreads) @ view.gain
         std = np.sqrt(view.posterior_variances(np.ones(1), np.array([[scale.factor]])))
         if not training.sequential:
             return Estimate(field, std)
-        sizes, shares = np.sqrt(spreads), scale.factor * view.shares / spreads
-        scale = scale.updated(view.whitener / sizes[:, None], innovation / sizes, shares)
+        sizes, noise = np.sqrt(spreads), measurement.noise_covariance
+        scale = scale.updated(view.whitener / sizes[:, None], innovation / sizes, noise)
         return Estimate(field, std, memory=scale)

@@ -1,12 +1,12 @@
-"""Other processes that run trials: local workers, a user's executor, or a Dask cluster."""
+"""Where trials run: this process, local workers, a user's executor, or a Dask cluster."""
 
+import contextlib
+import faulthandler
 import os
 import signal
 import threading
 import time
 import uuid
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import replace
 from typing import Any
@@ -14,44 +14,62 @@ from typing import Any
 import cloudpickle
 
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.study.cases import Case
 from ensemble_sim.study.execution.progress import announce_compiling, say
-from ensemble_sim.study.execution.worker import Batch, Job, Study, Task, run_task
+from ensemble_sim.study.execution.worker import Batch, Part, Study, run_remotely, run_task
 
-_BATCHES_A_WORKER = 2  # one runs and one waits, so that the worker is never idle
+_STANDARD_ERROR = 2  # its descriptor, since a notebook's sys.stderr may have none
 _CLUSTER_CHECK_SECONDS = 2.0
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
 )
 
 
-class Pool(ABC):
-    """Somewhere to run batches."""
+class Pool:
+    """Runs tasks in this process. Its subclasses send them to others."""
 
-    capacity = 1  # batches under way at once
+    workers = 1
+    tasks_a_worker = 1  # under way at once
+    parts_a_task = 1  # nothing is sent to this process, so joining cases would save nothing
 
-    @abstractmethod
-    def submit(
-        self, case: Case, job: Job, trials: Sequence[int], with_study: bool
-    ) -> Future[Batch | None]:
-        """Start a batch. A result of None asks for it again, `with_study`."""
+    def submit(self, parts: list[Part], with_study: bool) -> Future[list[Batch] | None]:
+        """Start a task. A result of None asks for it again, `with_study`."""
+        ((case, _, _),) = parts
+        future: Future[list[Batch] | None] = Future()
 
-    def watch(self) -> None:  # noqa: B027
+        def call() -> None:
+            future.set_result(run_task(parts))
+
+        # After a crash in compiled code no Python can run. All that is printed is faulthandler's
+        # list of the functions that were running, so this one's name is the message.
+        call.__code__ = call.__code__.replace(
+            co_name=f"a trial of schemes.{case.scheme}, which crashed. Stored trials are kept; "
+            "with workers=2 or more, a crash only fails its own trial"
+        )
+        with contextlib.ExitStack() as stack:
+            if not faulthandler.is_enabled():
+                faulthandler.enable(_STANDARD_ERROR, all_threads=False)
+                stack.callback(faulthandler.disable)
+            call()
+        return future
+
+    def watch(self) -> None:
         """Called often during a run, for a pool whose workers come and go."""
 
-    def restart(self) -> None:  # noqa: B027
+    def restart(self) -> None:
         """Make the pool usable again after a worker died."""
 
-    def close(self) -> None:  # noqa: B027
+    def close(self) -> None:
         """End whatever the pool started. An executor of the user's stays open."""
 
 
 class ExecutorPool(Pool):
     """The workers of a `concurrent.futures` executor."""
 
+    tasks_a_worker = 2  # one runs and one waits, so that the worker is never idle
+    parts_a_task = 100  # sending a task costs about as much as one tiny case, and so then 1% of it
+
     def __init__(self, executor: Executor, workers: int, study: Study) -> None:
-        self._executor = executor
-        self.capacity = _BATCHES_A_WORKER * workers
+        self._executor, self.workers = executor, workers
         self._name = uuid.uuid4().hex
         try:
             self._study = cloudpickle.dumps(study)
@@ -60,12 +78,12 @@ class ExecutorPool(Pool):
                 f"the scenario cannot be sent to workers ({error}); run it with workers=1"
             ) from None
 
-    def submit(
-        self, case: Case, job: Job, trials: Sequence[int], with_study: bool
-    ) -> Future[Batch | None]:
+    def submit(self, parts: list[Part], with_study: bool) -> Future[list[Batch] | None]:
+        named = [
+            ((case.point, case.scheme, case.changes), play, trials) for case, play, trials in parts
+        ]
         study = self._study if with_study else None
-        task = Task(self._name, case.point, case.scheme, case.changes, job, trials, study)
-        return self._executor.submit(run_task, task)
+        return self._executor.submit(run_remotely, self._name, study, named)
 
     def restart(self) -> None:
         try:
@@ -124,7 +142,7 @@ class ClusterPool(ExecutorPool):
         self._next_check = time.monotonic() + _CLUSTER_CHECK_SECONDS
         try:
             threads = sum(self._client.nthreads().values())
-        except (OSError, RuntimeError):  # the scheduler is gone, which the batches will report
+        except (OSError, RuntimeError):  # the scheduler is gone, which the tasks will report
             return
         if threads == 0 and self._threads != 0:
             address = self._client.scheduler.address
@@ -133,7 +151,7 @@ class ClusterPool(ExecutorPool):
                 f"Start one with: dask worker {address} --nthreads 1"
             )
         self._threads = threads
-        self.capacity = _BATCHES_A_WORKER * (self._stated_workers or threads or 1)
+        self.workers = self._stated_workers or threads or 1
 
 
 def borrowed_pool(executor: Any, workers: int | None, study: Study) -> Pool:

@@ -8,12 +8,11 @@ from datetime import timedelta
 
 from numba.core import event
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress, TimeRemainingColumn
+from rich.progress import BarColumn, Progress
 
-Report = Callable[[int, int], None]  # trials done, trials known so far
-Show = Callable[[int, int, str], None]  # the same, and a line that says so
-_LOG_SECONDS = 10.0
-_NOTEBOOK_SECONDS = 0.25
+Report = Callable[[int, int, float | None], None]  # trials done, trials in all, seconds left
+Show = Callable[[int, int, str], None]  # the same, but with a line that says it all
+_LOG_SECONDS, _BAR_SECONDS = 10.0, 0.25  # between updates
 
 
 def say(message: str) -> None:
@@ -47,32 +46,34 @@ def progress_report(shown: bool) -> Iterator[Report]:
     """A bar with the time left, or in a log file a line every few seconds."""
     console = Console(stderr=True)
     if not shown:
-        yield lambda done, total: None
+        yield lambda *_: None
     elif console.is_jupyter:
-        yield _now_and_then(_notebook_bar(), _NOTEBOOK_SECONDS, at_the_end=True)
+        yield _now_and_then(_notebook_bar(), _BAR_SECONDS, at_the_end=True)
     elif console.is_terminal:
-        columns = Progress.get_default_columns()[:2]
-        with Progress(
-            *columns, MofNCompleteColumn(), TimeRemainingColumn(), console=console
-        ) as bar:
-            task = bar.add_task("Trials", total=None)
-            yield lambda done, total: bar.update(task, completed=done, total=total)
+        with Progress(BarColumn(), "{task.description}", console=console) as bar:
+            task = bar.add_task("", total=None)
+
+            def show(done: int, total: int, text: str) -> None:
+                bar.update(task, completed=done, total=total, description=text)
+
+            yield _now_and_then(show, _BAR_SECONDS, at_the_end=True)
     else:
         yield _now_and_then(lambda done, total, text: say(text), _LOG_SECONDS, at_the_end=False)
 
 
 def _now_and_then(show: Show, seconds: float, at_the_end: bool) -> Report:
     """Show the progress at most once in that many seconds, and if asked when all is done."""
-    start = shown = time.monotonic()
+    shown = time.monotonic()
 
-    def report(done: int, total: int) -> None:
+    def report(done: int, total: int, left: float | None) -> None:
         nonlocal shown
         now = time.monotonic()
         if done and (now - shown > seconds or (at_the_end and done == total)):
             shown = now
-            left = timedelta(seconds=round((now - start) * (total - done) / done))
             text = f"{done:,} of {total:,} trials"
-            show(done, total, f"{text}, about {left} left" if done < total else text)
+            if left is not None and done < total:
+                text += f", about {timedelta(seconds=round(left))} left"
+            show(done, total, text)
 
     return report
 

@@ -2,15 +2,14 @@
 
 import functools
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from ensemble_sim.study.cases import Case
 from ensemble_sim.study.execution.dispatch import Dispatcher, Work
 from ensemble_sim.study.execution.progress import Report
-from ensemble_sim.study.execution.worker import Failure, Job
+from ensemble_sim.study.execution.worker import Batch, Job
 from ensemble_sim.study.storage.manifest import record_versions
 from ensemble_sim.study.storage.store import Store, StoredTrial
 from ensemble_sim.study.trial import choice_of, run_trial, world_of
@@ -30,46 +29,44 @@ class Runner:
         self._store = store
         self._dispatcher = dispatcher
         self._report = report
-        self._unwritten: list[tuple[str, StoredTrial]] = []
-        self._next_write = 0.0
         self._versions: list[Mapping[str, str]] = []
+        self._seconds, self._slowest = 0.0, (0.0, 0)  # of all batches, and that one's with its size
         self._choices: dict[str, Choice | None] = {}
         self._asked = 0
         self.done = 0  # new trials, failed ones included
         self.foreseen = 0  # trials in all, where a search will ask for more than it has so far
 
     def report(self) -> None:
-        self._report(self.done, max(self._asked, self.foreseen))
+        total, (seconds, trials) = max(self._asked, self.foreseen), self._slowest
+        left = None
+        # The slowest batch is left out of the pace, since it may have loaded the libraries.
+        if self.done > trials:
+            pace = (self._seconds - seconds) / (self.done - trials)
+            left = (total - self.done) * pace / self._dispatcher.pool.workers
+        self._report(self.done, total, left)
 
-    def tune(self, cases: Iterable[Case]) -> None:
+    def _tune(self, cases: Iterable[Case]) -> None:
         """Choose the settings and the decoder of each case once, so that no worker does it again.
 
         Where trials do not share their training data, each makes its own choice. So does each trial
         of a case whose choice failed, and it then reports the cause as its own failure.
         """
         new = [c for c in cases if c.outline.shares_training and c.key not in self._choices]
-        for case, found in zip(new, self.call([(c, _choice, 0) for c in new]), strict=True):
-            self._choices[case.key] = None if isinstance(found, Failure) else found
+        for case, batch in self._each([Work(case, _choice, np.array([0])) for case in new]):
+            (found,) = batch.results
+            self._choices[case.key] = found if isinstance(found, Choice) else None
 
-    def trial_job(self, case: Case, keep_example: bool = False) -> Job:
-        """The job that computes a trial of this case, whether it is to be stored or replayed."""
-        return functools.partial(
-            _trial, keep_example=keep_example, choice=self._choices.get(case.key)
-        )
+    def _job(self, case: Case, keep_example: bool = False) -> Job:
+        choice = self._choices.get(case.key)
+        return functools.partial(_trial, keep_example=keep_example, choice=choice)
 
-    def call(self, calls: Sequence[tuple[Case, Job, int]]) -> list[Any]:
-        """Each `job(case, trial)`, run on the workers and not stored, or else its Failure."""
-        results: list[Any] = [None] * len(calls)
+    def _each(self, works: list[Work]) -> list[tuple[Case, Batch]]:
+        return [done for batches in self._dispatcher.finish(works) for done in batches]
 
-        def keep(index: int, _: Case, found: dict[int, Any], __: object) -> None:
-            (results[index],) = found.values()
-
-        works = (
-            Work(case, job, np.array([trial]), functools.partial(keep, index))
-            for index, (case, job, trial) in enumerate(calls)
-        )
-        self._dispatcher.finish(works, self.report)
-        return results
+    def again(self, trials: Mapping[Case, int]) -> list[tuple[Case, Batch]]:
+        """Run one trial of each case, and store nothing."""
+        self._tune(trials)
+        return self._each([Work(c, self._job(c), np.array([trial])) for c, trial in trials.items()])
 
     def complete(self, wanted: Iterable[tuple[Case, int]]) -> None:
         """Run and store whichever of each case's first so many trials are not in the store."""
@@ -86,37 +83,34 @@ class Runner:
             if len(missing):
                 unfinished.append((case, missing))
                 self._asked += len(missing)
-        self.tune(case for case, _ in unfinished)
+        self._tune(case for case, _ in unfinished)
         works = []
         for case, missing in unfinished:
             keep_example = (all_fit or case.point == 0) and not case.changes
-            works.append(Work(case, self.trial_job(case, keep_example), missing, self._keep))
+            works.append(Work(case, self._job(case, keep_example), missing))
+        unwritten: list[tuple[str, StoredTrial]] = []
+        next_write = 0.0
         try:
-            self._dispatcher.finish(works, self._tick, max(self.foreseen - self._asked, 0))
+            for batches in self._dispatcher.finish(works, max(self.foreseen - self._asked, 0)):
+                for case, batch in batches:
+                    self._count(batch)
+                    unwritten += [(case.key, result) for result in batch.results]
+                self.report()
+                if unwritten and time.monotonic() >= next_write:
+                    ready, unwritten = unwritten, []
+                    self._store.add(ready)
+                    next_write = time.monotonic() + _WRITE_SECONDS
         finally:
-            self._write()
-        self.report()
+            if unwritten:
+                self._store.add(unwritten)
 
-    def _keep(self, case: Case, results: dict[int, Any], versions: Mapping[str, str]) -> None:
-        for trial, result in results.items():
-            if isinstance(result, Failure):
-                result = StoredTrial(trial, result.cause)
-            elif versions not in self._versions:
-                self._versions.append(versions)
-                record_versions(self._store, versions)
-            self._unwritten.append((case.key, result))
-        self.done += len(results)
-
-    def _tick(self) -> None:
-        self.report()
-        if time.monotonic() >= self._next_write:
-            self._write()
-
-    def _write(self) -> None:
-        trials, self._unwritten = self._unwritten, []
-        if trials:
-            self._store.add(trials)
-            self._next_write = time.monotonic() + _WRITE_SECONDS
+    def _count(self, batch: Batch) -> None:
+        self.done += len(batch.results)
+        self._seconds += batch.seconds
+        self._slowest = max(self._slowest, (batch.seconds, len(batch.results)))
+        if batch.versions not in self._versions and not all(row.error for row in batch.results):
+            self._versions.append(batch.versions)
+            record_versions(self._store, batch.versions)
 
 
 def _trial(case: Case, trial: int, keep_example: bool, choice: Choice | None) -> StoredTrial:

@@ -93,16 +93,13 @@ def _groups(
 
 def _curve(scores: Array, events: Array) -> dict[str, Array]:
     """An alarm is raised by a score at or above the threshold. The first row raises none."""
-    thresholds = np.unique(scores)[::-1]
+    from sklearn.metrics import roc_curve
 
-    def alarms(among: Array) -> Array:
-        return np.append(0.0, 1 - np.searchsorted(np.sort(among), thresholds) / len(among))
-
-    return {
-        "threshold": np.append(math.inf, thresholds),
-        "false_alarm": alarms(scores[~events]),
-        "detection": alarms(scores[events]),
-    }
+    # It is given the scores' ranks, since it refuses an infinite score.
+    levels, ranks = np.unique(scores, return_inverse=True)
+    false_alarm, detection, _ = roc_curve(events, ranks, drop_intermediate=False)
+    thresholds = np.append(math.inf, levels[::-1])
+    return {"threshold": thresholds, "false_alarm": false_alarm, "detection": detection}
 
 
 def _share_below(values: Array, others: Array) -> Array:

@@ -35,10 +35,6 @@ class Interval(NamedTuple):
     low: float
     high: float
 
-    def moved_to(self, mean: float) -> "Interval":
-        """The same distances to the ends, about another mean."""
-        return Interval(mean, mean + self.low - self.mean, mean + self.high - self.mean)
-
 
 UNKNOWN = Interval(math.nan, math.nan, math.nan)
 
@@ -227,4 +223,5 @@ def slope_interval(x: Array, y: Array, influences: Sequence[Array | None]) -> In
         # A point with fewer trials or rounds has its whole error in the first of them.
         region = total[tuple(slice(None if size == 1 else size) for size in part.shape)]
         region += weight * part * (total.size / region.size)
-    return mean_interval(total).moved_to(slope)
+    center, low, high = mean_interval(total)
+    return Interval(slope, slope + low - center, slope + high - center)

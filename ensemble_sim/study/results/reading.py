@@ -26,9 +26,20 @@ def labels_of(case: Manifest) -> dict[str, Any]:
     return {"scheme": case["scheme"], "point": case["point"], **case["values"], **sizes}
 
 
+def error_of(manifest: Manifest) -> str:
+    """The error that the study is judged by. Releases before `map_mse` stored no choice."""
+    return manifest.get("metric", "mse")
+
+
 def case_labels(manifest: Manifest) -> pd.DataFrame:
     """Those columns, with a row for each case."""
     return pd.DataFrame([labels_of(case) for case in manifest["cases"]])
+
+
+def scored_rounds(case: Manifest) -> range:
+    """The indices of a case's scored rounds, which follow those of its warm-up."""
+    first = case["settings"].get("warm_up", 0)
+    return range(first, first + case["settings"]["rounds"])
 
 
 def dates_of(manifest: Manifest, case: Manifest) -> Array | None:
@@ -50,12 +61,18 @@ def keys_apart_from(table: pd.DataFrame, keys: Iterable[str], given: Sequence[st
     return [key for key in keys if groups[key].nunique().max() > 1]
 
 
+def as_number(table: pd.DataFrame, key: str) -> str:
+    """The column to put on an axis for `key`. A grid's nodes stand for it, if they tell which."""
+    is_grid = key == "network.grid" and not keys_apart_from(table, [key], ["nodes"])
+    return "nodes" if is_grid else key
+
+
 def read_tables(store: Store, manifest: Manifest) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The table of trials, and that of rounds. A case's rows are next to each other."""
     cases = manifest["cases"]
     counts = [int(np.sum(store.stored_trials(c["key"]) < c["trials"])) for c in cases]
     lengths = [case["settings"]["rounds"] for case in cases]
-    figures = (*_ERRORS, *manifest.get("metrics", ()), *_COSTS)
+    figures = (error_of(manifest), *_ERRORS, *manifest.get("metrics", ()), *_COSTS)
     trials = _TableBuilder(sum(counts), figures, ("trial",), ("error",))
     rounds = _TableBuilder(
         sum(n * r for n, r in zip(counts, lengths, strict=True) if r > 1),
@@ -72,7 +89,7 @@ def read_tables(store: Store, manifest: Manifest) -> tuple[pd.DataFrame, pd.Data
             trials.add(index, {name: [row.get(name) for row in rows] for name in names})
             for trial, _, _, played in batch:
                 if played:
-                    steps = range(len(played["mse"]))
+                    steps = scored_rounds(case)
                     rounds.add(index, {"trial": [trial] * len(steps), "round": steps, **played})
     labels = case_labels(manifest)
     return trials.frame(labels), rounds.frame(labels)

@@ -1,5 +1,6 @@
 """A study's tables and figures."""
 
+import contextlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,12 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.files import OwnFiles
+from ensemble_sim.study.results.reading import error_of
 from ensemble_sim.study.results.tables import ResultTables
-from ensemble_sim.study.storage.folder import remove_outdated, write_table
+from ensemble_sim.study.storage.folder import (
+    claim,
+    refuse_lost_trials,
+    remove_outdated,
+    write_table,
+)
 from ensemble_sim.study.storage.store import FILE_NAME, Store
 
 if TYPE_CHECKING:
-    from ensemble_sim.plots.canvas import Figure
+    from ensemble_sim.study.results.figures.canvas import Figure
 
 
 class Results(ResultTables):
@@ -32,6 +39,9 @@ class Results(ResultTables):
     required, exponents, search : pandas.DataFrame
         A search's answers, their slopes against the number of nodes, and its probes. They are
         empty if the scenario has no search.
+    designs : pandas.DataFrame
+        Each scheme's best nodes, slots and budget, if the search is for a design. `search` then
+        lists every design on the ladder.
     examples : dict
         `examples[point][scheme]` holds the first round of the first trial as arrays, such as
         `truth` and `estimate` with shape (nodes,).
@@ -39,7 +49,8 @@ class Results(ResultTables):
         How many new trials the run stored, failed ones and a search's included. Trials that it
         found in the store do not count, so this is 0 after `open_results`.
     versions : list of dict
-        Each set of versions of ensemble-sim, NumPy, SciPy and Numba that wrote rows, oldest first.
+        Each set of versions of ensemble-sim, NumPy, SciPy and Numba that wrote rows, with the kind
+        of processor, oldest first.
 
     Examples
     --------
@@ -82,9 +93,9 @@ class Results(ResultTables):
         Parameters
         ----------
         kind : str, optional
-            "error", "metrics", "energy", "time", "required" or "roc" for curves; "heatmap" or
-            "success" for two swept keys; "fields", "topology" or "timeline" for one round. The
-            default is the study's main figure.
+            "error", "metrics", "energy", "time", "required", "designs" or "roc" for curves;
+            "heatmap" or "success" for two swept keys; "fields", "topology" or "timeline" for one
+            round. The default is the study's main figure.
         ax : matplotlib Axes, or a list with one for each panel, optional
             Where to draw. By default a new pyplot figure is made.
         figsize : (width, height), optional
@@ -110,9 +121,23 @@ class Results(ResultTables):
             The unit of every power. By default a swept power that was typed in dBm is shown in
             dBm, and all others in watts.
         **options
-            That kind's own options, which docs/results.md lists. `x` and `y` name the columns on
-            the axes. `where` maps a swept key, or "scheme", to the value or the list of values to
-            show. `round` and `trial` choose the round for a figure of one round.
+            `where` maps a swept key, or "scheme", to the value or the list of values to show. Each
+            swept key that is on no axis gets a panel for each value, up to twelve panels. The other
+            options are each kind's own:
+
+            - "error", "energy": the columns `x` and `y`. `limits=True` adds those of `es.limits`
+              that no scheme in the figure can pass.
+            - "metrics": the column `x`.
+            - "time": the column `y`, against an `x` of "round", "time" or "date".
+            - "required": the column `x`, and a `y` of "total", "peak_node", "budget" or "slots".
+            - "designs": an `x` of "nodes" or "slots".
+            - "roc": `score`, `label`, `per` and `above`, as for `Results.roc`.
+            - "heatmap", "success": the swept keys `x` and `y`, and the column `value`. With
+              `under`, they show the share of trials whose value is at most that. "heatmap" also
+              takes a `color_scale` of "linear" or "log".
+            - "fields", "topology", "timeline": a `trial` and a `round`, or −1 for the last, at the
+              middle one of the sweep points that `where` leaves. For "fields", `show` picks from
+              "truth", "estimate", "error" and "std".
 
         Returns
         -------
@@ -124,6 +149,16 @@ class Results(ResultTables):
         ------
         InputError
             If the study has no such figure, or the figure no such option.
+
+        Notes
+        -----
+        The store keeps only the first round of the first trial, and in a large sweep only at its
+        first point. Any other round is played again and checked against its stored error, which
+        needs the same input files and version of the model. If the scenario holds Python objects,
+        draw from the results that `run` returns, since a store cannot hold those.
+
+        A new figure is saved with TrueType fonts, which journals ask for. For your own axes, set
+        `pdf.fonttype` to 42. The style's `text.usetex` is not followed.
 
         Examples
         --------
@@ -144,8 +179,10 @@ class Results(ResultTables):
     def save(self, folder: str | os.PathLike[str], figures: bool = True) -> None:
         """Write the scenario, the tables as CSV, and the figures as PNG and PDF.
 
-        The files of an earlier save are replaced, unless they have been edited since. Any other
-        file stays as it is: the new one takes a number, as in summary-2.csv, and a warning says so.
+        The files of an earlier save of this study are replaced, unless they have been edited since.
+        Any other file stays: the new one takes a number, as in summary-2.csv, with a warning. The
+        digests in the folder's .ensemble-sim-files.json tell the two apart. Text that a spreadsheet
+        would run as a formula is written with a leading apostrophe.
 
         Parameters
         ----------
@@ -153,6 +190,11 @@ class Results(ResultTables):
             It is made if it does not exist.
         figures : bool, default True
             Whether to draw the figures.
+
+        Raises
+        ------
+        InputError
+            If the folder holds another study's results. Nothing is changed then.
 
         Examples
         --------
@@ -164,16 +206,26 @@ class Results(ResultTables):
         ...     "summary.csv" in os.listdir(folder)
         True
         """
-        files = OwnFiles(Path(folder).expanduser())
+        path = Path(folder).expanduser()
+        with (
+            claim(path, self.manifest) if (path / FILE_NAME).exists() else contextlib.nullcontext()
+        ):
+            refuse_lost_trials(path, self.trials)
+            self._write(path, figures)
+
+    def _write(self, folder: Path, figures: bool) -> None:
+        files = OwnFiles(folder)
         scenario = self.manifest["scenario"]
         files.write("scenario.toml", lambda to: to.write_text(scenario, encoding="utf-8"))
+        compared = error_of(self.manifest), "mse", *self.manifest.get("metrics", ())
         tables = {
             "trials": self.trials,
             "rounds": self.rounds,
             "summary": self._summary,
-            "comparisons": self.compare("mse", *self.manifest.get("metrics", ())),
+            "comparisons": self.compare(*dict.fromkeys(compared)),
             "required": self.required,
             "exponents": self.exponents,
+            "designs": self.designs,
             "search": self.search,
         }
         for name, table in tables.items():

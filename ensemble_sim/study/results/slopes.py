@@ -7,7 +7,7 @@ from ensemble_sim.core.errors import InputError
 from ensemble_sim.model.catalog import suggest
 from ensemble_sim.model.metric import Metric
 from ensemble_sim.study.results.intervals import deviations_of, slope_interval
-from ensemble_sim.study.results.reading import case_labels, keys_apart_from
+from ensemble_sim.study.results.reading import as_number, case_labels, keys_apart_from
 from ensemble_sim.study.results.summary import Measured, measured_cases, metric_in, with_ends
 from ensemble_sim.study.storage.manifest import Manifest
 
@@ -50,6 +50,7 @@ def _key(labels: pd.DataFrame, manifest: Manifest, x: str | None, log_x: bool) -
     x = x or varying[0]
     if x not in varying:
         raise InputError(f'x: "{x}" is not a key that the sweep varies; {suggest(x, varying)}')
+    x = as_number(labels, x)
     if not pd.api.types.is_numeric_dtype(labels[x]):
         raise InputError(f'x: "{x}" must take numbers, not {labels[x].unique().tolist()}')
     if log_x and labels[x].min() <= 0:

@@ -31,7 +31,7 @@ from ensemble_sim.study.results.intervals import (
     mean_interval,
     paired_shares_interval,
 )
-from ensemble_sim.study.results.reading import labels_of
+from ensemble_sim.study.results.reading import error_of, labels_of
 from ensemble_sim.study.storage.manifest import Manifest
 
 Columns = dict[str, Array]
@@ -63,10 +63,16 @@ class Measured:
         counts = np.count_nonzero(~np.isnan(series), axis=1)
         if counts.min() < counts.max():
             return self.trials[metric.name]
+        if name in _ENERGIES:  # a trial has also paid for its warm-up, which has no rows
+            return series + (self.trials[metric.name] - series.mean(axis=1))[:, None]
         return series
 
+    def interval(self, metric: Metric) -> Interval:
+        samples = self.samples(metric)
+        return mean_interval(samples, bounds_of(metric, samples))
+
     def samples_by_trial_number(self, metric: Metric) -> Array:
-        """The same, with NaN in the place of each trial that is missing or failed."""
+        """The samples, with NaN in the place of each trial that is missing or failed."""
         samples, numbers = self.samples(metric), self.trials["trial"]
         spaced = np.full((numbers.max(initial=-1) + 1, *samples.shape[1:]), math.nan)
         spaced[numbers] = samples
@@ -173,7 +179,8 @@ def _in_reading_order(
     summary: pd.DataFrame, metrics: dict[str, Metric], manifest: Manifest
 ) -> pd.DataFrame:
     """The answer first, then the other columns that vary, and last those that do not."""
-    answer = ("mse", *manifest.get("metrics", ()), "met_goal", "lifetime", "energy")
+    errors = error_of(manifest), "mse", *manifest.get("metrics", ())
+    answer = (*errors, "met_goal", "lifetime", "energy")
     leading = dict.fromkeys(["scheme", *manifest["swept"], *answer, "trials", "failed"])
     others = [name for name in ("point", "nodes", "slots", *metrics) if name not in leading]
     others.sort(key=lambda name: summary[name].nunique(dropna=False) == 1)
@@ -211,29 +218,32 @@ def compare(
         for (case, ours, _), (other, theirs, _) in itertools.combinations(at_point, 2):
             pair = {"scheme": case["scheme"], "versus": other["scheme"], **labels_of(case)}
             for metric in metrics:
-                if found := _paired(ours, theirs, metric):
-                    rows.append(pair | found | {"metric": metric.name})
+                first, second = paired_samples(ours, theirs, metric)
+                if len(first):
+                    found = difference_interval(first, second, metric)
+                    baseline = float(np.nanmean(second))
+                    ratio = 1 + found.mean / baseline if baseline else math.nan
+                    columns = {"trials": len(first), **with_ends("difference", found)}
+                    rows.append(pair | columns | {"ratio": ratio, "metric": metric.name})
     return pd.DataFrame(rows)
 
 
-def _paired(first: Measured, second: Measured, metric: Metric) -> dict[str, float]:
-    """Empty if no trial has a value for both."""
+def paired_samples(first: Measured, second: Measured, metric: Metric) -> tuple[Array, Array]:
+    """Two schemes' values on the same draws, from the trials that have a value for both."""
     our_numbers, their_numbers = (
         np.where(np.isnan(one.trials[metric.name]), blank, one.trials["trial"])
         for one, blank in ((first, -1), (second, -2))
     )
     _, left, right = np.intersect1d(our_numbers, their_numbers, return_indices=True)
-    if not len(left):
-        return {}
     ours, theirs = first.samples(metric)[left], second.samples(metric)[right]
     if ours.shape != theirs.shape or (np.isnan(ours) != np.isnan(theirs)).any():
-        ours, theirs = first.trials[metric.name][left], second.trials[metric.name][right]
+        return first.trials[metric.name][left], second.trials[metric.name][right]
+    return ours, theirs
+
+
+def difference_interval(ours: Array, theirs: Array, metric: Metric) -> Interval:
     both = np.concatenate([ours, theirs])
     if both.ndim == 1 and bounds_of(metric, both) == SHARE and _is_yes_or_no(both):
-        difference = paired_shares_interval(ours - theirs)
-    else:
-        with np.errstate(invalid="ignore"):  # both may be infinite
-            difference = mean_interval(ours - theirs, SIGNED)
-    baseline = float(np.nanmean(theirs))
-    ratio = 1 + difference.mean / baseline if baseline else math.nan
-    return {"trials": len(left), **with_ends("difference", difference), "ratio": ratio}
+        return paired_shares_interval(ours - theirs)
+    with np.errstate(invalid="ignore"):  # both may be infinite
+        return mean_interval(ours - theirs, SIGNED)

@@ -8,7 +8,7 @@ import pandas as pd
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.scenario.scenario import Scenario
 from ensemble_sim.study.results.detection import detection_tables
-from ensemble_sim.study.results.reading import read_tables
+from ensemble_sim.study.results.reading import error_of, read_tables
 from ensemble_sim.study.results.slopes import slopes
 from ensemble_sim.study.results.summary import compare, summarize
 from ensemble_sim.study.storage.manifest import stored_versions
@@ -29,6 +29,7 @@ class ResultTables:
         found = store.note("search") or {}
         self.required = pd.DataFrame(found.get("required"))
         self.exponents = pd.DataFrame(found.get("exponents"))
+        self.designs = pd.DataFrame(found.get("designs"))
         self.search = pd.DataFrame(found.get("search"))
         self.examples: dict[int, dict[str, dict[str, Array]]] = {}
         for case in self.manifest["cases"]:
@@ -82,7 +83,7 @@ class ResultTables:
         Parameters
         ----------
         *metrics : str
-            The columns of `trials` to compare; "mse" if none is named.
+            The columns of `trials` to compare; the scenario's `metric` if none is named.
 
         Returns
         -------
@@ -98,10 +99,12 @@ class ResultTables:
         >>> bool(pair["difference_low"] < pair["difference"] < pair["difference_high"])
         True
         """
-        return compare(self.trials, self.rounds, self.manifest, metrics or ["mse"])
+        return compare(
+            self.trials, self.rounds, self.manifest, metrics or [error_of(self.manifest)]
+        )
 
     def slopes(
-        self, y: str = "mse", x: str | None = None, *, log_x: bool = True, log_y: bool = True
+        self, y: str | None = None, x: str | None = None, *, log_x: bool = True, log_y: bool = True
     ) -> pd.DataFrame:
         """The least-squares slope of a column's mean against a swept key, with its 95% interval.
 
@@ -110,8 +113,8 @@ class ResultTables:
 
         Parameters
         ----------
-        y : str, default "mse"
-            A measured column of `trials`.
+        y : str, optional
+            A measured column of `trials`. The default is the scenario's `metric`.
         x : str, optional
             A swept key, "nodes" or "slots". The default is the first swept key that varies.
         log_x, log_y : bool, default True
@@ -130,6 +133,7 @@ class ResultTables:
         >>> results.slopes("channel_uses", x="slots")["slope"].round(6).tolist()
         [1.0, 1.0]
         """
+        y = y or error_of(self.manifest)
         return slopes(self.trials, self.rounds, self.manifest, y, x, log_x, log_y)
 
     def roc(

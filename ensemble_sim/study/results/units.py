@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ensemble_sim.scenario.sweep import checked_sweep, swept_values
+from ensemble_sim.model.quantities import YEAR
+from ensemble_sim.scenario.sweep import entries_of, swept_values
 from ensemble_sim.study.storage.manifest import Manifest
 
 _PREFIXES = dict(zip(range(-18, 12, 3), [*"afpnµm", "", *"kMG"], strict=True))
@@ -21,7 +22,7 @@ def dbm(watts: Any) -> Any:
 
 def keys_typed_in_dbm(manifest: Manifest) -> set[str]:
     """The swept powers that were written in decibels, and have no value of 0 W."""
-    sweep = checked_sweep(tomllib.loads(manifest["scenario"]).get("sweep", {}))
+    sweep = dict(entries_of(tomllib.loads(manifest["scenario"]).get("sweep", {})))
     typed = {key for key, value in swept_values(sweep) if "db" in str(value).lower()}
     return {
         key
@@ -39,10 +40,32 @@ def with_prefix(value: float, unit: str, digits: int = 3) -> str:
     """A value with the prefix that brings it between 1 and 1,000, as in "16.4 pJ"."""
     if math.isnan(value):
         return "–"
-    # The value is rounded first, so that 999.9 pJ becomes 1 nJ.
-    exponent = 3 * (int(f"{value:.{digits - 1}e}".partition("e")[2] or 0) // 3)
+    exponent = _exponent(value, digits)
     exponent = exponent if exponent in _PREFIXES else 0
     return f"{value / 10.0**exponent:.{digits}g} {_PREFIXES[exponent]}{unit}"
+
+
+def _exponent(value: float, digits: int) -> int:
+    """That of its prefix. The value is rounded first, so that 999.9 pJ becomes 1 nJ."""
+    return 3 * (int(f"{value:.{digits - 1}e}".partition("e")[2] or 0) // 3)
+
+
+def time_unit(seconds: float) -> tuple[str, float]:
+    """The largest unit of which that time holds two, and the seconds in it."""
+    units = {"years": YEAR, "days": 86_400.0, "hours": 3600.0}
+    return next((unit for unit in units.items() if seconds >= 2 * unit[1]), ("s", 1.0))
+
+
+def quantity(values: Sequence[float], unit: str) -> str:
+    """A mean and any interval in a unit that suits them, as in "1.2 [1.1, 1.3] mJ"."""
+    size = 1.0
+    if unit == "s" and values[0] >= 1:
+        unit, size = time_unit(values[0])
+    elif unit in ("s", "W", "J") and 0 < values[0] < math.inf:
+        exponent = min(max(_exponent(values[0], 3), -18), 9)
+        unit, size = _PREFIXES[exponent] + unit, 10.0**exponent
+    text = with_interval([value / size for value in (*values, math.nan, math.nan)[:3]])
+    return text if text == "–" else f"{text} {unit}".strip()
 
 
 def number(value: float) -> str:

@@ -1,1 +1,1 @@
-"""Finding the least power, or the fewest slots, that reaches a target error."""
+"""Finding the least power, the fewest slots or the cheapest design that reaches a target error."""

@@ -4,7 +4,6 @@ The interval holds every value at which the mean error's own interval covers the
 Fieller's argument for the point at which a fitted curve reaches a level.
 """
 
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,7 +12,9 @@ import numpy as np
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.model.metric import NOT_NEGATIVE
+from ensemble_sim.study.results.goals import first_crossing
 from ensemble_sim.study.results.intervals import UNKNOWN, Interval, deviations_of, mean_interval
+from ensemble_sim.study.results.summary import Measured
 
 # An error that falls by more than this factor between two probes is not interpolated. One that
 # falls as 1/power falls by 1.6 from rung to rung. A smaller factor takes more probes.
@@ -26,13 +27,13 @@ class Probe:
     """The trials at one power budget (W) or one number of slots.
 
     `errors` has a value for each trial, or for each trial and round on a recording, and `error`
-    is their mean. `powers` holds each trial's `radiated_power` and `peak_node_power`, in watts.
+    is their mean. `measured` holds the trials' other columns.
     """
 
     value: float
     errors: Array
     error: Interval
-    powers: dict[str, Array]
+    measured: Measured
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +76,7 @@ def crossing(
     floor = noiseless.error.mean if noiseless else 0.0
     values = [probe.value for probe in probes]
     value, low, high = (
-        _first_crossing(values, [error - floor for error in errors], target - floor)
+        first_crossing(values, [error - floor for error in errors], target - floor)
         for errors in zip(*(probe.error for probe in probes), strict=True)
     )
     index = next(index for index, probe in enumerate(probes) if probe.error.mean <= target)
@@ -94,22 +95,6 @@ def crossing(
     spread = at_crossing.high - at_crossing.low
     scale = math.log(interval.high / interval.low) / spread if spread > 0 else 0.0
     return Amount(interval, deviations * scale)
-
-
-def _first_crossing(values: list[float], errors: list[float], target: float) -> float:
-    """Where the curve first falls to the target, on log axes; 0 or infinity past its ends."""
-    if any(map(math.isnan, errors)):
-        return math.nan
-    if errors[0] <= target:
-        return 0.0
-    for (left, above), (right, below) in itertools.pairwise(zip(values, errors, strict=True)):
-        if below <= target:
-            if above == math.inf:
-                return right
-            if below <= 0:  # no logarithm, so the error's axis is linear
-                return left * (right / left) ** ((above - target) / (above - below))
-            return left * (right / left) ** (math.log(above / target) / math.log(above / below))
-    return math.inf
 
 
 def _position(value: float, fails: Probe, meets: Probe) -> float:
@@ -143,7 +128,7 @@ def power_at(budget: Amount, probes: list[Probe], column: str) -> Amount:
     estimates recovery (Statistics in Medicine, 2008).
     """
     places = np.log([probe.value for probe in probes])
-    shares = np.array([probe.powers[column] / probe.value for probe in probes])  # probes × trials
+    shares = np.array([probe.measured.trials[column] / probe.value for probe in probes])
 
     def by_trial(value: float) -> Array:
         place = math.log(value) if value else -math.inf

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ensemble_sim.model.metric import ERRORS
 from ensemble_sim.study.results.intervals import slope_interval
 from ensemble_sim.study.results.reading import DENSITY_KEYS, case_labels, keys_apart_from, labels_of
 from ensemble_sim.study.results.summary import with_ends
@@ -29,13 +30,14 @@ def search_tables(manifest: Manifest, found: list[Requirement]) -> dict[str, Row
 def _probe_row(case: Manifest, probe: Probe) -> dict[str, Any]:
     tried = {"slots": probe.value}
     if case["search"]["vary"] == "power":
-        tried = {"total": probe.powers["radiated_power"].mean(), "budget": probe.value}
+        tried = {"total": probe.measured.trials["radiated_power"].mean(), "budget": probe.value}
     return labels_of(case) | tried | with_ends(case["search"]["metric"], probe.error)
 
 
 def _required_row(case: Manifest, needed: Requirement) -> dict[str, Any]:
     metric, target = case["search"]["metric"], case["search"]["target"]
-    aim = {"target_mse": target} if metric == "mse" else {"metric": metric, "target": target}
+    aim = {} if metric == "mse" else {"metric": metric}
+    aim["target_mse" if metric in ERRORS else "target"] = target
     row = labels_of(case) | aim | {"status": needed.status}
     for name in _AMOUNTS[case["search"]["vary"]]:
         row |= with_ends(name, needed.amounts.get(name, Amount()).interval)

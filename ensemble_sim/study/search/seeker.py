@@ -7,41 +7,43 @@ gives up.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.scenario.goals import Search
-from ensemble_sim.scenario.scenario import metric_of
-from ensemble_sim.study.cases import Case
 from ensemble_sim.study.search.crossing import Probe, Requirement, crossing, is_cliff, power_at
-from ensemble_sim.study.search.ladder import DECIBELS_A_RUNG, power_ladder, slot_ladder
-from ensemble_sim.study.search.probing import POWERS, Prober, Steps, TrialFailedError, Wanted
-from ensemble_sim.study.storage.store import Store
+from ensemble_sim.study.search.ladder import DECIBELS_A_RUNG, Ladder, power_ladder, slot_ladder
+from ensemble_sim.study.search.probing import POWERS, Prober, Steps, TrialFailedError
 
+QUIET = {"channel.noise_power": 0.0}
 _PILOT_TRIALS = 3  # more miss the right rung less often, and cost more at every rung passed
-_EXTRA_RUNGS = 8  # tried on each side for the ends of the interval
-_FINEST_POWER_STEP = 1.01
+_EXTRA_RUNGS = 8  # on each side, for the interval's ends; one wider than 16 dB says nothing
+_FINEST_POWER_STEP = 1.01  # 1%, about the last of the three digits that are printed
 # A dip is looked for at these received SNRs, in dB. Closer ones find a narrower dip.
 _SCANNED_SNRS = range(-60, 101, 4)
 _DIP_HALVINGS = 2  # the bottom of a dip is found to a quarter of a rung
 _SAME_ERROR = 0.01  # relative; iterative decoders turn rounding into differences below this
 
 
-class _Seeker:
-    """The search for one case. Its errors are the metric, signed so that less is better."""
+class Seeker:
+    """The search for one case. Its errors are the metric, signed so that less is better.
 
-    def __init__(self, case: Case, search: Search, store: Store) -> None:
-        self.metric = metric_of(case.scenario, "search")
-        self.prober = Prober(case, self.metric, store)
-        self.target = self.metric.loss(search.level)
-        self.trials = case.scenario.trials
+    A design brings a ladder of `powers` that starts beside the answer, and needs no interval.
+    """
+
+    def __init__(self, prober: Prober, trials: int, powers: Ladder | None = None) -> None:
+        case = prober.case
+        search = case.scenario.search
+        assert search
+        self.prober, self.metric = prober, prober.metric
+        self.trials, self.is_near = trials, powers is not None
         self.pilots = min(_PILOT_TRIALS, self.trials)
-        self.for_power = search.vary == "power"
+        self.for_power = "power" in search.varied
         most_slots = search.max_slots or case.outline.nodes
-        self.ladder = power_ladder(case) if self.for_power else slot_ladder(case, most_slots)
+        self.ladder = powers or (
+            power_ladder(case) if self.for_power else slot_ladder(case, most_slots)
+        )
         self.values = list(self.ladder.values)
         self.probes: dict[float, Probe] = {}  # those with all trials, by their value
 
@@ -63,21 +65,24 @@ class _Seeker:
             return Requirement("out of reach", floor=floor, probes=self._ascending())
         probes = yield from self._surround(rung, 0.0)
         return Requirement(
-            "found", {"slots": crossing(probes, self.target, whole=True)}, probes=probes
+            "found", {"slots": crossing(probes, self.prober.target, whole=True)}, probes=probes
         )
 
     def _least_power(self) -> Steps[Requirement]:
-        quiet = {"channel.noise_power": 0.0}
-        noiseless = yield from self.prober.probe(math.inf, quiet, self.trials)
-        if not self._meets(noiseless):
+        noiseless = yield from self.prober.probe(math.inf, QUIET, self.trials)
+        if not self.prober.meets(noiseless):
             # If a noiseless channel misses the target, no power meets it. The exception is where
             # more power raises the error, as it can by clipping or by draining batteries.
-            faint, loud = (quiet | self.ladder.changes(self.values[end]) for end in (0, -1))
+            faint, loud = (QUIET | self.ladder.changes(self.values[end]) for end in (0, -1))
             at_least = yield from self.prober.probe(math.inf, faint, self.pilots)
             at_most = yield from self.prober.probe(math.inf, loud, self.pilots)
             if math.isclose(at_least.error.mean, at_most.error.mean, rel_tol=_SAME_ERROR):
                 return Requirement("out of reach", floor=noiseless.error.mean)
             noiseless = yield from self.prober.probe(math.inf, faint, self.trials)
+        return (yield from self.power_above(noiseless))
+
+    def power_above(self, noiseless: Probe) -> Steps[Requirement]:
+        """The least power, given the same trials without channel noise."""
         rung = yield from self._climb()
         if rung is None:
             rung = yield from self._dip()
@@ -89,19 +94,18 @@ class _Seeker:
             return Requirement("met at any power", floor=floor)
         finite = math.isfinite(floor)
         probes = yield from self._surround(rung, floor if finite else 0.0)
-        budget = crossing(probes, self.target, noiseless if finite else None)
+        budget = crossing(probes, self.prober.target, noiseless if finite else None)
         amounts = {name: power_at(budget, probes, column) for name, column in POWERS.items()}
         return Requirement("found", amounts | {"budget": budget}, floor, probes)
-
-    def _meets(self, probe: Probe) -> bool:
-        return probe.error.mean <= self.target
 
     def _ascending(self) -> list[Probe]:
         return [self.probes[value] for value in sorted(self.probes)]
 
     def _climb(self) -> Steps[int | None]:
         """The first rung that meets the target, if the error only falls along the ladder."""
-        rung = yield from self._first_meeting(self.ladder.start, self.pilots, 4)
+        rung: int | None = self.ladder.start
+        if not self.is_near:
+            rung = yield from self._first_meeting(self.ladder.start, self.pilots, 4)
         start = len(self.values) - 1 if rung is None else rung
         return (yield from self._first_meeting(start, self.trials, 1))
 
@@ -110,7 +114,7 @@ class _Seeker:
         top = len(self.values) - 1
         fails, meets = -1, top + 1
         while meets - fails > 1:
-            if self._meets((yield from self._probe(self.values[rung], trials))):
+            if self.prober.meets((yield from self._probe(self.values[rung], trials))):
                 meets = rung
             else:
                 fails = rung
@@ -131,11 +135,15 @@ class _Seeker:
         )
         snr = float(np.nan_to_num(pilot.trials["channel_snr_db"].mean(), posinf=0, neginf=0))
         rungs = start + np.round((np.array(_SCANNED_SNRS) - snr) / DECIBELS_A_RUNG).astype(int)
-        errors = {}
+        errors, radiated = {}, 0.0
         for rung in np.unique(rungs.clip(1, len(self.values) - 2)).tolist():
-            errors[rung] = (yield from self._probe(self.values[rung], self.pilots)).error.mean
+            probe = yield from self._probe(self.values[rung], self.pilots)
+            errors[rung] = probe.error.mean
+            before, radiated = radiated, probe.measured.trials["radiated_power"].mean()
+            if 0 < radiated < _FINEST_POWER_STEP * before:
+                break  # every node is at its limit, so a larger budget changes nothing
         best = yield from self._descend(min(errors, key=errors.__getitem__))
-        if not self._meets(best):
+        if not self.prober.meets(best):
             return None
         self.values = sorted({*self.values, best.value})
         return (yield from self._first_meeting(self.values.index(best.value), self.trials, 1))
@@ -150,7 +158,7 @@ class _Seeker:
 
         best, step = (yield from at(rung)), 1.0
         for _ in range(_EXTRA_RUNGS + _DIP_HALVINGS):
-            if self._meets(best) or step < 0.5**_DIP_HALVINGS:
+            if self.prober.meets(best) or step < 0.5**_DIP_HALVINGS:
                 break
             for neighbor in (rung - step, rung + step):
                 probe = yield from at(neighbor)
@@ -163,18 +171,20 @@ class _Seeker:
 
     def _surround(self, rung: int, floor: float) -> Steps[list[Probe]]:
         """Probe outward until the target is clearly met and clearly missed, and then close in."""
-        for step, start in ((1, rung), (-1, max(rung - 1, 0))):
+        for step, start in () if self.is_near else ((1, rung), (-1, max(rung - 1, 0))):
             for end in range(start, start + step * _EXTRA_RUNGS, step):
                 error = (yield from self._probe(self.values[end], self.trials)).error
-                if not (error.low <= self.target <= error.high and 0 < end < len(self.values) - 1):
+                if not (
+                    error.low <= self.prober.target <= error.high and 0 < end < len(self.values) - 1
+                ):
                     break
         # A noisy curve may cross the target more than once, and the first crossing counts.
         probes = self._ascending()
-        first = next(index for index, probe in enumerate(probes) if self._meets(probe))
+        first = next(index for index, probe in enumerate(probes) if self.prober.meets(probe))
         fails, meets = probes[max(first - 1, 0)], probes[first]
         while (middle := self._between(fails, meets, floor)) is not None:
             probe = yield from self._probe(middle, self.trials)
-            fails, meets = (fails, probe) if self._meets(probe) else (probe, meets)
+            fails, meets = (fails, probe) if self.prober.meets(probe) else (probe, meets)
         return self._ascending()
 
     def _between(self, fails: Probe, meets: Probe, floor: float) -> float | None:
@@ -192,29 +202,3 @@ class _Seeker:
         if trials == self.trials:
             self.probes[value] = probe
         return probe
-
-
-def expected_probes(cases: list[Case]) -> int:
-    """About how many trials a study with a search runs in all."""
-    return sum(4 * case.scenario.trials + 6 * _PILOT_TRIALS for case in cases)
-
-
-def search_all(
-    cases: list[Case], store: Store, complete: Callable[[list[Wanted]], None]
-) -> list[Requirement]:
-    """All searches advance in step, so that workers stay busy."""
-    searches = {
-        index: _Seeker(case, case.scenario.search, store).run()
-        for index, case in enumerate(cases)
-        if case.scenario.search
-    }
-    found: dict[int, Requirement] = {}
-    while len(found) < len(searches):
-        wanted = []
-        for index in sorted(searches.keys() - found.keys()):
-            try:
-                wanted.append(next(searches[index]))
-            except StopIteration as finished:
-                found[index] = finished.value
-        complete(wanted)
-    return [found[index] for index in searches]

@@ -16,6 +16,7 @@ from ensemble_sim.study.storage.store import FILE_NAME, Store
 _OUR_NAMES = (
     *("trials", "rounds", "summary", "comparisons", "required", "exponents", "search", "scenario"),
     *("fields", "error", "heatmap", "success", "energy", "time", "topology", "timeline", "metrics"),
+    "designs",
 )
 _TABLE_SUFFIXES, _FIGURE_SUFFIXES = (".csv", ".toml"), (".png", ".pdf")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -25,7 +26,7 @@ class FolderTakenError(InputError):
     """The folder holds something that this run must not replace."""
 
     def __init__(self, reason: str) -> None:
-        super().__init__(f"{reason}. Nothing was changed; choose another folder with --out")
+        super().__init__(f"{reason}. Nothing was changed; choose another folder")
         self.reason = reason
 
 
@@ -71,6 +72,21 @@ def _locked(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def refuse_lost_trials(folder: Path, trials: pd.DataFrame) -> None:
+    """A save may replace the trials.csv of an earlier one only if it holds all of those trials."""
+    path = folder / "trials.csv"
+    if not path.exists() or path not in OwnFiles(folder).outdated():
+        return
+    # Read as text, since pandas' own parser may round a number's last digit.
+    saved = pd.read_csv(path, dtype=object).rename(columns=lambda name: name.lstrip("'"))
+    saved = saved[saved.pop("error").isna()].dropna(axis=1, how="all")
+    # A longer sweep numbers its points anew, and text is not read back exactly as it was written.
+    names = [name for name in trials.select_dtypes("number") if name in saved and name != "point"]
+    kept = saved[names].astype(float).merge(trials[names].astype(float).drop_duplicates())
+    if lost := len(saved) - (len(kept) if set(saved) <= set(trials) else 0):
+        raise FolderTakenError(f"{path} has {lost:,} trials of another study, which would be lost")
 
 
 def write_table(files: OwnFiles, name: str, table: pd.DataFrame) -> None:

@@ -8,9 +8,12 @@ from importlib import metadata
 from typing import Any
 
 from ensemble_sim import __version__
-from ensemble_sim.scenario.files import to_toml, writable
+from ensemble_sim.ensemble.knowledge import shares_slots
+from ensemble_sim.scenario.files import to_toml
 from ensemble_sim.scenario.keys import look_up
+from ensemble_sim.scenario.leaves import writable
 from ensemble_sim.scenario.scenario import Scenario
+from ensemble_sim.scenario.sweep import swept_values
 from ensemble_sim.study.cases import Case
 from ensemble_sim.study.storage.store import Store
 
@@ -27,23 +30,36 @@ def manifest_of(scenario: Scenario, cases: list[Case]) -> Manifest:
     dates: dict[bytes, tuple[int, list[int]]] = {}
 
     def dates_number(case: Case) -> int | None:
-        if case.outline.dates is None:
+        if case.outline.dates is None or case.outline.dates.dtype.kind != "M":
             return None
         milliseconds = case.outline.dates[: case.rounds].astype("int64")
         if (key := milliseconds.tobytes()) not in dates:
             dates[key] = len(dates), milliseconds.tolist()
         return dates[key][0]
 
+    objects: dict[tuple[str, str], list[Any]] = defaultdict(list)
+    for key, value in swept_values(scenario.sweep):
+        if "<" in (text := _text(value)):
+            objects[key, text].append(value)
+
+    def cell(case: Case, key: str, typed: Any) -> Any:
+        """A swept value for the tables: a number in base units, or else text."""
+        if isinstance(value := look_up(case.scenario, key)[0], int | float):
+            return value
+        # Functions from one factory have one name, and so have arrays. They are numbered.
+        alike = list(dict.fromkeys(map(id, objects[key, text := _text(typed)])))
+        return f"{text} {alike.index(id(typed)) + 1}" if len(alike) > 1 else text
+
     return {
-        "version": __version__,
-        "libraries": {name: versions_in_use()[name] for name in _LIBRARIES},
         "scenario": to_toml(scenario),
         "field_units": first.outline.units,
         "swept": {key: look_up(first.scenario, key)[1] for key in points[0]},
+        "metric": scenario.metric,
         "metrics": {
             name: metric.description()
             for case in cases
             for name, metric in case.scenario.metrics.items()
+            if name != "map_mse" or name in scenario.metrics  # not if it was added unasked
         },
         "cases": [
             {
@@ -55,8 +71,9 @@ def manifest_of(scenario: Scenario, cases: list[Case]) -> Manifest:
                 "slots": case.slots,
                 "trials": case.scenario.trials,
                 "shares_snapshots": case.shares_snapshots,
+                "pays_to_align": _pays_to_align(case),
                 "dates": dates_number(case),
-                "values": {k: _cell(case, k, typed) for k, typed in points[case.point].items()},
+                "values": {k: cell(case, k, typed) for k, typed in points[case.point].items()},
                 "settings": case.settings,
                 "search": case.scenario.search and case.scenario.search.description(),
             }
@@ -66,19 +83,27 @@ def manifest_of(scenario: Scenario, cases: list[Case]) -> Manifest:
     }
 
 
-def _cell(case: Case, key: str, typed: Any) -> Any:
-    """A swept value for the tables: a number in base units, or else text."""
-    value, _ = look_up(case.scenario, key)
-    if isinstance(value, int | float):
-        return value
+def _pays_to_align(case: Case) -> bool:
+    scheme = case.scenario.schemes[case.scheme]
+    channel = scheme.own_channel(case.scenario.channel)
+    return channel.sync != "ideal" and shares_slots(scheme.sends, channel)
+
+
+def _text(typed: Any) -> str:
     plain = "unset" if typed is None else writable(typed)
     return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
 
 
 @functools.cache
 def versions_in_use() -> dict[str, str]:
-    """The versions of this package and of the libraries that its numbers depend on."""
-    return {"ensemble-sim": __version__} | {name: metadata.version(name) for name in _LIBRARIES}
+    """The versions of this package and of the libraries that its numbers depend on, and the kind of
+    processor that the kernels are compiled for."""
+    from llvmlite.binding import get_host_cpu_name
+    from numba import config
+
+    libraries = {name: metadata.version(name) for name in _LIBRARIES}
+    processor = getattr(config, "CPU_NAME", None) or get_host_cpu_name()
+    return {"ensemble-sim": __version__, **libraries, "processor": processor}
 
 
 def stored_versions(store: Store) -> list[dict[str, str]]:

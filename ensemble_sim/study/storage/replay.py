@@ -1,4 +1,4 @@
-"""Before a run resumes, it runs a stored trial of each scheme again and compares the numbers.
+"""Before a run resumes, it runs a few stored trials again and compares the numbers.
 
 That shows what no digest can: an edit to a helper of the user's decoder, to a file that the
 decoder opens, or to a library.
@@ -6,73 +6,84 @@ decoder opens, or to a library.
 
 import json
 import math
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
 
+from ensemble_sim.model.metric import metric_named
 from ensemble_sim.study.cases import Case
+from ensemble_sim.study.rounding import OTHER_PROCESSOR, SAME_PROCESSOR, rounding_floor
+from ensemble_sim.study.storage.manifest import Manifest
 from ensemble_sim.study.storage.store import Store, StoredTrial
 
-# Other processors change a result by about 1 part in 10⁷, which must not stop a run. A smaller
-# tolerance would catch smaller edits, and refuse more moves between machines.
-_TOLERANCE = 1e-4
-# An exact recovery leaves an error of rounding alone, which differs wholly between processors.
-_ROUNDING = 1e-10  # as a share of the field's power
+Row = dict[str, Any]
 # A scenario's own metrics are compared too. Other columns are left out because a decoder may
 # report anything there, such as its run time.
-_COMPARED = ("mse", "energy", "coverage")
+_COMPARED = ("mse", "map_mse", "energy", "coverage")
 
 
-class Replay(NamedTuple):
-    """A stored trial to run again."""
+def replays(store: Store, cases: list[Case], manifest: Manifest) -> dict[Case, tuple[int, Row]]:
+    """The trials to run again, with their stored rows.
 
-    case: Case
-    trial: int
-    row: dict[str, Any]
-
-    def difference(self, again: StoredTrial) -> str:
-        """How the trial differs when it is run again; empty if it does not."""
-        what = f"trial {self.trial} of schemes.{self.case.scheme}"
-        if again.error:
-            return f"{what} had a result and now fails with {again.error}"
-        row = json.loads(again.row)
-        rounding = _ROUNDING * _number(row, "signal_power")
-        margins = {"mse": rounding}
-        if _number(row, "mse") <= rounding:  # a metric may then measure rounding alone too
-            margins |= dict.fromkeys(self.case.scenario.metrics, max(rounding, rounding**0.5))
-        for name in (*_COMPARED, *self.case.scenario.metrics):
-            before, after = _number(self.row, name), _number(row, name)
-            margin = margins.get(name, 0.0)
-            same = math.isclose(before, after, rel_tol=_TOLERANCE) or abs(before - after) <= margin
-            if not same and not (math.isnan(before) and math.isnan(after)):
-                return (
-                    f"{what} had {name} {before:.6g} and now gives {after:.6g}. Code or data that "
-                    "it uses has changed, or it draws random numbers without a seed"
-                )
-        return ""
-
-
-def replays(store: Store, cases: list[Case]) -> Iterator[Replay]:
-    """A stored trial of each scheme, and of each function of the user's that a sweep gives it.
-
-    It is taken from the smallest case, to be quick, but from a trial in which something reached
-    the decoder if there is one.
+    An edit may show only with noise, or only with many nodes. So each scheme, and each function
+    of the user's that a sweep gives it, is replayed at both ends of each swept key. Of the cases
+    at an end the smallest is taken, to be quick, unless nothing reached its decoder.
     """
-    found: dict[tuple[str, tuple[str, ...]], Replay] = {}
-    for case in sorted(cases, key=lambda case: case.outline.nodes * case.slots * case.rounds):
-        group = case.scheme, case.code
-        if group in found and _was_decoded(found[group].row):
-            continue
-        for trial, error, row, _ in store.trials(case.key, skip_damaged=True):
-            if not error and (group not in found or _was_decoded(row)):
-                found[group] = Replay(case, trial, row)
-                if _was_decoded(row):
-                    break
-    yield from found.values()
+    groups = defaultdict(list)
+    stored = {}
+    for case, described in zip(cases, manifest["cases"], strict=True):
+        if found := _telling_trial(store, case):
+            stored[case] = found
+            groups[case.scheme, case.code].append((case, described["values"]))
+
+    def cost(case: Case) -> tuple[bool, int]:
+        return stored[case][1].get("outage") == 1, case.outline.nodes * case.slots * case.rounds
+
+    chosen = []
+    for group in groups.values():
+        chosen.append(min((case for case, _ in group), key=cost))
+        for key in manifest["swept"]:
+            values = [at[key] for _, at in group]
+            if not any(isinstance(value, str) for value in values):
+                values.sort()
+            for end in (values[0], values[-1]):
+                chosen.append(min((case for case, at in group if at[key] == end), key=cost))
+    return {case: stored[case] for case in chosen}
 
 
-def _was_decoded(row: dict[str, Any]) -> bool:
-    return row.get("outage") != 1
+def _telling_trial(store: Store, case: Case) -> tuple[int, Row] | None:
+    """A case's first stored trial in which something reached the decoder, or else its last."""
+    found = None
+    for trial, error, row, _ in store.trials(case.key, skip_damaged=True):
+        if not error:
+            found = trial, row
+            if row.get("outage") != 1:
+                break
+    return found
 
 
-def _number(row: dict[str, Any], name: str) -> float:
+def tolerance(stored: list[dict[str, str]], now: Mapping[str, str]) -> float:
+    """The share by which a trial may differ, given the versions that stored it and that ran it."""
+    is_same = all(then.get("processor") == now.get("processor") for then in stored)
+    return SAME_PROCESSOR if is_same else OTHER_PROCESSOR
+
+
+def difference(case: Case, row: Row, again: StoredTrial, share: float) -> str:
+    """How a trial differs from its stored `row`, beyond that `share`; empty if it does not."""
+    what = f"trial {again.trial} of schemes.{case.scheme}"
+    if again.error:
+        return f"{what} had a result and now fails with {again.error}"
+    new = json.loads(again.row)
+    for name in (*_COMPARED, *case.scenario.metrics):
+        own = case.scenario.metrics.get(name)
+        unit = own.description()["unit"] if own else metric_named(name).unit
+        before, after = _number(row, name), _number(new, name)
+        floor = rounding_floor(unit, _number(new, "mse"), _number(new, "signal_power"))
+        is_same = math.isclose(before, after, rel_tol=share) or abs(before - after) <= floor
+        if not is_same and not (math.isnan(before) and math.isnan(after)):
+            return f"{what} had {name} {before:.6g} and now gives {after:.6g}"
+    return ""
+
+
+def _number(row: Row, name: str) -> float:
     return math.nan if row.get(name) is None else row[name]

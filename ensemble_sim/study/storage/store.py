@@ -1,4 +1,4 @@
-"""The SQLite file that a run resumes from. docs/results.md gives its format."""
+"""The SQLite file that a run resumes from. docs/contributing.md gives its format."""
 
 import contextlib
 import io

@@ -12,8 +12,8 @@ import numpy as np
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.recovery.amp.passing import Denoiser
 
-# The blend's penalty on flexible denoisers stops growing at this many degrees of freedom. A higher
-# value guards better against fitting noise, and holds back a denoiser that needs its flexibility.
+# The blend's penalty on flexible denoisers stops growing at this many degrees of freedom. The
+# penalty gains 2% on the scorecard's chips, and neither 25 nor 100 gains more.
 _MOST_PENALIZED_FREEDOM = 50
 
 
@@ -41,13 +41,12 @@ def uncentered(denoise: Denoiser, offset: Array | None) -> Denoiser:
 class Blend:
     """A denoiser that is the weighted mean of others, with the weights of least estimated error.
 
-    `weights` holds the last call's weights by name. To save time, a denoiser whose weight is zero
-    in `patience` calls in a row is dropped.
+    `weights` holds the last call's weights by name. To save time, a denoiser is dropped once its
+    weight is zero.
     """
 
-    def __init__(self, denoisers: Mapping[str, Denoiser], patience: int) -> None:
-        self._denoisers, self._patience = dict(denoisers), patience
-        self._calls_unused = dict.fromkeys(denoisers, 0)
+    def __init__(self, denoisers: Mapping[str, Denoiser]) -> None:
+        self._denoisers = dict(denoisers)
         self.weights = dict.fromkeys(denoisers, 1 / len(denoisers))
 
     def __call__(self, noisy: Array, variance: float) -> tuple[Array, float]:
@@ -70,10 +69,9 @@ class Blend:
         )
 
         self.weights = dict(zip(self._denoisers, weights.tolist(), strict=True))
-        for name, weight in self.weights.items():
-            self._calls_unused[name] = self._calls_unused[name] + 1 if weight == 0 else 0
-            if self._calls_unused[name] >= self._patience:
-                del self._denoisers[name]
+        self._denoisers = {
+            name: each for name, each in self._denoisers.items() if self.weights[name]
+        }
         return noisy + weights.astype(np.float32) @ changes, float(weights @ divergences)
 
 

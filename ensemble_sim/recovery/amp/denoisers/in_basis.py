@@ -12,9 +12,9 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.bases.basis import Basis
 from ensemble_sim.recovery.amp.denoisers.shrinkage import shrink
 
-# Bands that end within this many coefficients of the start are merged into the next one. A smaller
-# band could have a prior that fits it more closely, but has too few coefficients to learn it from.
-_SMALLEST_BAND = 6
+# Bands that end within this many coefficients of the start are too small to learn a prior from, and
+# are merged into the next one. Neither 3 nor 12 gains on the scorecard.
+SMALLEST_BAND = 6
 
 
 class InBasis:
@@ -35,5 +35,5 @@ class InBasis:
 def _groups(basis: Basis) -> Array:
     """Each coefficient's band, with the coarsest merged. The mean counts as a band of its own."""
     inner = basis.band_edges[1:-1]
-    sizes = np.diff([0, 1, *inner[inner > _SMALLEST_BAND], basis.nodes])
+    sizes = np.diff([0, 1, *inner[inner > SMALLEST_BAND], basis.nodes])
     return np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)

@@ -18,14 +18,15 @@ from ensemble_sim.recovery.amp.denoisers.samplets import Samplets
 from ensemble_sim.recovery.amp.passing import Denoiser
 
 # Each further samplet basis hides more of the seams between clusters, and costs as much time and
-# memory as the first. Large layouts get fewer, so that nodes × bases stays within a budget.
+# memory as the first. Large layouts get fewer, so that nodes × bases stays within a budget. On
+# the scorecard, two bases cost 0.4% of error and twelve gain nothing.
 _MOST_BASES = 6
 _MOST_NODES_TIMES_BASES = 2**20
 # A masked grid keeps its own cells if nodes fill at least this share of them. That preserves its
-# geometry, but the denoiser spends its time on empty cells too.
+# geometry, but the denoiser spends its time on empty cells too. Half or twice gains nothing.
 _SPARSEST_MASK = 0.25
-# Up to this many cells for each node, the divergence on the grid serves for the nodes. Above it
-# the divergence is measured, which doubles the time.
+# Up to this many cells for each node, the divergence on the grid serves for the nodes. Above it the
+# divergence is measured, which doubles the time. A round choice.
 _NEARLY_FULL = 1.03
 
 

@@ -6,6 +6,7 @@ filters sum to zero, so neither the field's scale nor its offset matters.
 """
 
 import itertools
+import math
 
 import numpy as np
 from scipy.fft import dctn, idctn
@@ -15,10 +16,28 @@ from ensemble_sim.core.layout import Layout, grid_positions
 from ensemble_sim.recovery.amp.denoisers.irregular import Embedding
 from ensemble_sim.recovery.amp.denoisers.tiles import TILE_CELLS, tiles
 from ensemble_sim.recovery.amp.denoisers.unet import predict_noise
+from ensemble_sim.recovery.amp.passing import Denoiser
 
 # The step of the finite difference that measures the divergence, in noise standard deviations. A
-# longer one blurs the derivative, and a much shorter one is lost to rounding.
+# longer one blurs the derivative, and a much shorter one is lost to rounding. The scorecard is
+# level from 0.025 to 0.1.
 _STEP = 0.05
+
+# With more than twice this many nodes a slot, the network works on a coarser grid that has this
+# many cells a slot. The scorecard is level from 5 to 20. A grid of several tiles gets fewer, since
+# there the network would take most of the time.
+_CELLS_A_SLOT, _CELLS_A_SLOT_IF_TILED = 10, 4
+
+
+def network(embedding: Embedding, slots: int, divergences: bool) -> Denoiser:
+    """The network for these nodes, at the resolution that `slots` slots can support."""
+    if not divergences:
+        return NetworkDenoiser(embedding)
+    cells = math.prod(embedding.shape)
+    share = (_CELLS_A_SLOT_IF_TILED if cells > TILE_CELLS else _CELLS_A_SLOT) * slots / cells
+    if share < 0.5:
+        return embedding.adapt(CoarseNetwork(embedding.shape, share))
+    return ProbedNetwork(embedding)
 
 
 class NetworkDenoiser:

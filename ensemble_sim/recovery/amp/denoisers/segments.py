@@ -16,13 +16,14 @@ from ensemble_sim.core.compiled.exponential import exp32
 from ensemble_sim.core.compiled.jit import REORDER, kernel
 
 # The candidate starts of the current segment that are kept. More come closer to the exact posterior
-# where jumps are faint. Time and memory grow in proportion.
+# where jumps are faint. Time and memory grow in proportion. A round choice.
 _STARTS = 24
 # Lines longer than this are taken in runs of _RUN entries. Longer runs are quicker, and hide more
-# of the faint segments that are shorter than a run.
+# of the faint segments that are shorter than a run. These are round choices.
 _LONG_LINE, _RUN = 2**15, 32
 # A run is split into its entries if a jump at either end has more than this chance, or if its own
 # entries scatter by this many times the noise variance. Lower values split more runs for nothing.
+# These are round choices.
 _SUSPECT_CHANCE, _SUSPECT_SCATTER = 0.01, 1.7
 
 

@@ -13,12 +13,11 @@ from scipy.special import expit
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.recovery.amp.denoisers.shrinkage import shrink
 
-# Only nodes this many noise standard deviations from the background are used to fit the spikes. A
-# lower value would see fainter spikes, but spend its time on nodes that are nearly all noise.
-_LEAST_SPIKE = 2.0
-# Steps of expectation-maximization. More would fit faint spikes better, and slow every call.
-_FITTING_STEPS = 8
+# Only nodes this many noise standard deviations from the background are used to fit the spikes, in
+# this many steps of expectation-maximization. The scorecard is level from 1 to 3, and from 4 to 16.
+_LEAST_SPIKE, _FITTING_STEPS = 2.0, 8
 # The spikes are fitted to about this many nodes at most. More would add time and little precision.
+# A round choice.
 _MOST_FITTED = 2**15
 
 

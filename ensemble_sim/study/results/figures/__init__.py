@@ -1,1 +1,1 @@
-"""Which of a study's numbers each figure shows. The drawing itself is in `ensemble_sim.plots`."""
+"""The figures, with a module for each kind. The only user of matplotlib."""

@@ -11,27 +11,35 @@ import numpy as np
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.core.files import OwnFiles
 from ensemble_sim.model.catalog import suggest
-from ensemble_sim.plots.canvas import Canvas, Figure
-from ensemble_sim.plots.paper_figure import PaperFigure
-from ensemble_sim.study.results.figures import means, one_round
-from ensemble_sim.study.results.figures.labels import Columns
-from ensemble_sim.study.results.figures.selection import varying_keys
+from ensemble_sim.study.results.figures import (
+    curves,
+    designs,
+    fields,
+    heatmap,
+    network,
+    required,
+    roc,
+)
+from ensemble_sim.study.results.figures.canvas import Canvas, Figure
+from ensemble_sim.study.results.figures.paper_figure import PaperFigure
+from ensemble_sim.study.results.figures.view import View
 from ensemble_sim.study.results.tables import ResultTables
 
-# Each takes the results, a canvas and the columns' descriptions, and then its own options. The
+# Each takes a canvas and a view of the study, and then its own options. The
 # first that suits a study is its main figure.
 _KINDS: dict[str, Callable[..., None]] = {
-    "required": means.needed,
-    "heatmap": means.heat_map,
-    "success": means.success,
-    "metrics": means.metrics,
-    "error": means.error,
-    "roc": means.detection,
-    "time": means.over_time,
-    "fields": one_round.fields,
-    "energy": functools.partial(means.error, x="energy"),
-    "topology": one_round.topology,
-    "timeline": one_round.timeline,
+    "designs": designs.designs,
+    "required": required.required,
+    "heatmap": heatmap.heatmap,
+    "success": heatmap.success,
+    "metrics": curves.metrics,
+    "error": curves.error,
+    "roc": roc.roc,
+    "time": curves.over_time,
+    "fields": fields.fields,
+    "energy": functools.partial(curves.error, x="energy"),
+    "topology": network.topology,
+    "timeline": network.timeline,
 }
 # With this few values of a second swept key, a row of curves reads better than a heat map.
 _MOST_PANELS_OF_CURVES = 3
@@ -46,20 +54,20 @@ def draw(
     if kind not in _KINDS:
         raise InputError(f'there is no figure "{kind}"; {suggest(kind, _KINDS)}')
     given = {name: value for name, value in options.items() if value is not None}
-    own = list(inspect.signature(_KINDS[kind]).parameters)[3:]
+    own = list(inspect.signature(_KINDS[kind]).parameters)[2:]
     schemes = list(dict.fromkeys(case["scheme"] for case in results.manifest["cases"]))
     _check(kind, given, own, schemes)
     canvas = Canvas(schemes=schemes, **{k: v for k, v in given.items() if k in _CANVAS_OPTIONS})
-    columns = Columns(results.manifest, given.get("power_unit"))
+    view = View(results, given.get("where", {}), given.get("power_unit"))
     with canvas.drawing(shown) as figure:
-        _KINDS[kind](results, canvas, columns, **{k: v for k, v in given.items() if k in own})
+        _KINDS[kind](canvas, view, **{k: v for k, v in given.items() if k in own})
     return figure
 
 
 def _check(kind: str, given: Mapping[str, Any], own: list[str], schemes: list[str]) -> None:
     # Only curves have scales, and those are the kinds that take lines of theory.
     common = [name for name in _CANVAS_OPTIONS if "theory" in own or not name.endswith("scale")]
-    known = [*own, *common, "power_unit"]
+    known = [*own, *common, "where", "power_unit"]
     for name, value in given.items():
         if name not in known:
             raise InputError(f'the figure "{kind}" has no option "{name}"; {suggest(name, known)}')
@@ -76,8 +84,10 @@ def _check(kind: str, given: Mapping[str, Any], own: list[str], schemes: list[st
 
 def fitting_kinds(results: ResultTables) -> list[str]:
     """The figures that a run writes, the main one first."""
+    if not results.designs.empty:  # the others would show the scenario as written, not its designs
+        return ["designs"]
     summary = results.summary()
-    keys = varying_keys(results, summary)
+    keys = View(results, {}).keys(summary)
     swept = len(keys)
     # With an ideal radio at equal power, every scheme spends the same and there is nothing to see.
     circuits = bool((summary["energy"] > 1.01 * summary["radiated_energy"]).any())

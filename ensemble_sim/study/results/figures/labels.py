@@ -7,11 +7,13 @@ import pandas as pd
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.plots.curves import Panels
-from ensemble_sim.plots.style import literal, scale_for, with_unit
+from ensemble_sim.study.results.figures.style import literal, scale_for, with_unit
 from ensemble_sim.study.results.summary import metric_stored, unit_in
 from ensemble_sim.study.results.units import dbm, keys_typed_in_dbm, swept_value
 from ensemble_sim.study.storage.manifest import Manifest
+
+# Each panel's title, and its rows of a table.
+Panels = Sequence[tuple[str, pd.DataFrame]]
 
 _WORDS = {
     "power.total": "total power",
@@ -69,29 +71,24 @@ class Columns:
             key = key.removesuffix("_db")
         return key.replace(".", " ").replace("_", " ")
 
-    def labels(self, *names: str) -> dict[str, str]:
-        """Each column's words for an axis, with its unit."""
-        units = {name: "dBm" if self.in_dbm(name) else self._stored_unit(name) for name in names}
-        return {name: with_unit(self._words(name), unit) for name, unit in units.items()}
+    def label(self, name: str) -> str:
+        """A column's words for an axis, with its unit."""
+        return with_unit(self._words(name), "dBm" if self.in_dbm(name) else self._stored_unit(name))
 
-    def scales(self, table: pd.DataFrame, *names: str, ratio: float = 10.0) -> dict[str, str]:
-        """Each column's scale: logarithmic if it spans `ratio` or rises by a constant factor,
-        unless it is a time, a share, or in decibels already."""
-
-        def scale(name: str) -> str:
-            linear = (
-                table[name].dtype.kind not in "iuf"
-                or name in ("round", "time")
-                or self.in_dbm(name)
-                or self._stored_unit(name) == "dB"
-                or metric_stored(self._manifest, name).is_share
-            )
-            if linear:
-                return "linear"
-            values = table[name].to_numpy()
-            return "log" if _is_geometric(values) else scale_for(values, ratio)
-
-        return {name: scale(name) for name in names}
+    def scale(self, table: pd.DataFrame, name: str, ratio: float = 10.0) -> str:
+        """A column's scale: logarithmic if it spans `ratio` or rises by a constant factor, unless
+        it is a time, a share, or in decibels already."""
+        linear = (
+            table[name].dtype.kind not in "iuf"
+            or name in ("round", "time")
+            or self.in_dbm(name)
+            or self._stored_unit(name) == "dB"
+            or metric_stored(self._manifest, name).is_share
+        )
+        if linear:
+            return "linear"
+        values = table[name].to_numpy()
+        return "log" if _is_geometric(values) else scale_for(values, ratio)
 
     def converted(self, table: pd.DataFrame, *names: str) -> pd.DataFrame:
         """The table with those columns, and their intervals, in the units that their labels say."""

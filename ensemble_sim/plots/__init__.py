@@ -1,1 +1,0 @@
-"""Tables in, figures out. The only user of matplotlib."""
