@@ -4,6 +4,7 @@ from scipy.spatial.distance import cdist
 
 import ensemble_sim as es
 from ensemble_sim.study.limits.formulas import LIMITS, limits_of
+from ensemble_sim.study.limits.spectrum import _on_grid
 from tests.ensemble.worlds import Staged
 
 NAMES = list(LIMITS)
@@ -71,6 +72,26 @@ def test_a_large_grid_continues_the_exact_ones():
     # The linear limit is nearly the variance outside the first 8 components at any density.
     assert table["linear"][1] == pytest.approx(table["linear"][0], rel=0.01)
     assert table["cooperative"][1] < table["cooperative"][0]
+
+
+@pytest.mark.parametrize(("smoothness", "length"), [(0.5, 20), (1.5, 3), (2.5, 10)])
+def test_a_large_grid_has_its_limits_at_any_number_of_slots(smoothness, length):
+    field = {"field.smoothness": smoothness, "field.length": length}
+    scenario = gaussian(field | {"network": {"grid": [66, 68]}, "sweep.slots": [8, 1024, 4200]})
+    # The solver for smaller grids is checked above, against the whole matrix.
+    exact = np.sort(_on_grid(scenario.field, (66, 68), (100 * 66 / 68, 100)))[::-1]
+    for _, row in es.limits(scenario).iterrows():
+        expected = limits_of(exact, 66 * 68, 0.0, row["slots"], 10.0)
+        assert row[NAMES].to_dict() == pytest.approx(expected, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    "changes", [{"network.grid": [5, 900]}, {"network.nodes": 5000, "field.length": 1e9}]
+)
+def test_a_limit_that_rests_on_unknown_eigenvalues_is_left_out(changes):
+    table = es.limits(gaussian(changes | {"field.smoothness": 20, "sweep.slots": [256, 257]}))
+    assert table[NAMES].isna().to_numpy().tolist() == [[False] * 3, [True] * 3]
+    assert "over 256 slots" in table["note"][1]
 
 
 def test_quadrature_and_an_even_path_loss_change_only_the_slots_and_the_snr():

@@ -82,6 +82,22 @@ def correlation_matrix(positions: Array, length: float, smoothness: float) -> Ar
     return squareform(pairs) + (1 + JITTER) * np.eye(len(positions))
 
 
+def lattice_spectrum(
+    shape: tuple[int, ...], sides: tuple[float, ...], length: float, smoothness: float
+) -> Array:
+    """The spectral density, with its aliases, at each frequency of a grid's cosine transform.
+
+    Bells wider than half the area are left out, since they reach only the lowest frequencies.
+    """
+    weights, widths = bells(length, smoothness)
+    kept = widths <= max(sides) / 2
+    down, across = (
+        2 * count * _ring_spectra(2 * count, side / count, widths[kept])[:, :count]
+        for count, side in zip(shape, sides, strict=True)
+    )
+    return ((down.T * weights[kept]) @ across).ravel()
+
+
 def _dense(positions: Array, length: float, smoothness: float) -> Draws:
     nodes = len(positions)
     root = np.linalg.cholesky(correlation_matrix(positions, length, smoothness))

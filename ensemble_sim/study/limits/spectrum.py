@@ -9,23 +9,37 @@ import numpy as np
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.fields.placement import Site, grid_shape
 from ensemble_sim.fields.synthetic.gaussian import Gaussian
-from ensemble_sim.fields.synthetic.matern import correlation, correlation_matrix
+from ensemble_sim.fields.synthetic.matern import (
+    correlation,
+    correlation_matrix,
+    lattice_spectrum,
+)
 from ensemble_sim.learning.priors.gaussian import gaussian_prior
 from ensemble_sim.model.scene import Deployment
 from ensemble_sim.model.streams import Streams
 from ensemble_sim.model.training import Training
 from ensemble_sim.study.cases import Case
 
-# Up to this many nodes the eigenvalues are exact, and take seconds at most. Beyond, they are those
-# of so many nodes over the same area, scaled up to all of them (Nyström's method).
+# Up to this many nodes the eigenvalues are exact, and take seconds at most. Beyond, they start from
+# those of so many nodes over the same area, scaled up to all of them (Nyström's method).
 _EXACT_NODES = 4096
+# So many of those stand for a denser network's. The later ones belong to waves that are too short
+# for the sparser nodes.
+_RESOLVED = _EXACT_NODES // 16
+# On 65 grids and fields, waves gave the limits to about a tenth within this factor. Beyond it, as
+# on a grid of one row, they could be several times too high.
+_MOST_EDGE_FACTOR = 2.0
 
 
 class FieldSpectrum(NamedTuple):
-    """`eigenvalues` descend, and are in the field's units squared."""
+    """`eigenvalues` descend, and are in the field's units squared.
+
+    With more than `most_slots`, a limit would rest on eigenvalues that are not known.
+    """
 
     eigenvalues: Array
     is_exact: bool
+    most_slots: float = math.inf
 
 
 def deployment_of(case: Case, trial: int) -> Deployment:
@@ -51,16 +65,40 @@ def spectrum_of(case: Case, trial: int) -> FieldSpectrum:
 
 def _of_gaussian(field: Gaussian, site: Site, deployment: Deployment) -> FieldSpectrum:
     nodes, shape = deployment.nodes, deployment.shape
-    if shape and (deployment.is_full_grid or nodes > _EXACT_NODES):
-        if nodes > _EXACT_NODES:
-            shape = grid_shape(_EXACT_NODES, shape[1] / shape[0])
+    if shape and nodes > _EXACT_NODES:
+        values = _on_large_grid(field, shape, site.extent[::-1])[:nodes]
+    elif shape and deployment.is_full_grid:
         values = _on_grid(field, shape, site.extent[::-1])
     else:
         some = Streams(0).generator("limits").permutation(nodes)[:_EXACT_NODES]
         matrix = correlation_matrix(deployment.positions[some], field.length, field.smoothness)
         values = np.linalg.eigvalsh(matrix)
     values = np.sort(values)[::-1] * (field.std**2 * nodes / values.sum())
-    return FieldSpectrum(values, nodes <= _EXACT_NODES and not site.varies)
+    most_slots = _RESOLVED if len(values) < nodes else math.inf
+    return FieldSpectrum(values, nodes <= _EXACT_NODES and not site.varies, most_slots)
+
+
+def _on_large_grid(field: Gaussian, shape: tuple[int, ...], sides: tuple[float, ...]) -> Array:
+    """All eigenvalues, descending, or only a sparser grid's if the edges shape them too much.
+
+    Far from the edges the eigenvectors are waves, with the spectral density as eigenvalues. The
+    sparser grid shows by what factor the edges change the first ones. By Weyl's law, that factor's
+    logarithm fades with the root of the index.
+    """
+    sparser = grid_shape(_EXACT_NODES, shape[1] / shape[0])
+    values = np.sort(_on_grid(field, sparser, sides))[::-1][:_EXACT_NODES]
+    waves, sparser_waves = (
+        np.sort(lattice_spectrum(each, sides, field.length, field.smoothness))[::-1]
+        for each in (shape, sparser)
+    )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        factors = values[:_RESOLVED] / sparser_waves[:_RESOLVED]
+        # Single factors scatter, so the fading starts from the mean of their later half.
+        last = factors[_RESOLVED // 2 :].mean()
+    if not 1 / _MOST_EDGE_FACTOR <= last <= _MOST_EDGE_FACTOR:
+        return values
+    fading = np.sqrt(0.75 * _RESOLVED / np.arange(_RESOLVED, len(waves)))
+    return waves * np.append(factors, last**fading)
 
 
 def _on_grid(field: Gaussian, shape: tuple[int, ...], sides: tuple[float, ...]) -> Array:

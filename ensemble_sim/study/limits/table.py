@@ -95,7 +95,7 @@ def explained(objections: list[dict[str, str]]) -> str:
     for name, reason in (item for each in objections for item in each.items()):
         limits_by_reason.setdefault(reason, set()).add(name)
     return "; ".join(
-        f"no {' or '.join(sorted(names)) + ' ' if len(names) < len(LIMITS) else ''}limit holds "
+        f"no {' or '.join(sorted(names)) + ' ' if len(names) < len(LIMITS) else ''}limit is known "
         f"where {reason}"
         for reason, names in limits_by_reason.items()
     )
@@ -103,20 +103,29 @@ def explained(objections: list[dict[str, str]]) -> str:
 
 def limits_by_case(cases: list[Case]) -> Iterator[CaseLimits]:
     spectra: dict[tuple[str, int], FieldSpectrum] = {}
+
+    def spectrum(case: Case, trial: int) -> FieldSpectrum:
+        if (key := (case.stage_key, trial)) not in spectra:
+            spectra[key] = spectrum_of(case, trial)
+        return spectra[key]
+
     for case in cases:
         deployment = deployment_of(case, 0)
-        if len(reasons := objections(case, deployment)) == len(LIMITS):
+        reasons = objections(case, deployment)
+        if len(reasons) < len(LIMITS) and case.slots > (most := spectrum(case, 0).most_slots):
+            reason = f"so many nodes, in this layout and field, have over {most} slots"
+            reasons = dict.fromkeys(LIMITS, reason)
+        if len(reasons) == len(LIMITS):
             yield CaseLimits({}, reasons, True)
             continue
         placements = case.scenario.trials if is_placed_anew(case) else 1
         found = np.empty((0, len(LIMITS)))
         while len(found) < placements and not _is_precise(found):
-            if (key := (case.stage_key, len(found))) not in spectra:
-                spectra[key] = spectrum_of(case, len(found))
-            found = np.vstack([found, _limits_for(case, deployment, spectra[key].eigenvalues)])
+            eigenvalues = spectrum(case, len(found)).eigenvalues
+            found = np.vstack([found, _limits_for(case, deployment, eigenvalues)])
         means = zip(LIMITS, found.mean(axis=0).tolist(), strict=True)
         values = {name: value for name, value in means if name not in reasons}
-        yield CaseLimits(values, reasons, spectra[case.stage_key, 0].is_exact)
+        yield CaseLimits(values, reasons, spectrum(case, 0).is_exact)
 
 
 def _is_precise(found: Array) -> bool:
