@@ -66,6 +66,33 @@ def test_gain_is_corrected_and_noise_is_declared(scheme, name):
     assert 0.75 < noise_ratio < 1.3
 
 
+@pytest.mark.parametrize("headroom", [4, 0.5])
+@pytest.mark.parametrize(
+    "channel",
+    [
+        {},
+        {"quadrature": True},
+        {"fading": "rician", "shadowing_std_db": 4.0, "pilot_slots": 2},
+        {"sync": "none", "antennas": 2, "fading": "rayleigh", "coherence_rounds": 50},
+    ],
+)
+def test_strong_and_weak_slots_each_have_their_own_clipping_undone(channel, headroom):
+    sizes = np.repeat([1.0, 0.1], 60)[:, None]
+    rows = Dense(np.random.default_rng(1).standard_normal((120, NODES)) * sizes)
+    errors, exact, declared = [], [], []
+    for trial in range(30):
+        field, peak = gaussian_field(NODES, trial), headroom * POWER / NODES
+        world = make_world(NODES, 120, field=field, trial=trial, peak_power=peak, **channel)
+        seen = play_one(world, Plan(lambda *_: rows)).observation
+        exact.append(seen.projections @ field)
+        errors.append(seen.centered - exact[-1])
+        declared.append(seen.noise.covariance(seen.projections).diagonal())
+    errors, exact, declared = (np.hsplit(np.array(each), 2) for each in (errors, exact, declared))
+    for error, signal in zip(errors, exact, strict=True):
+        assert np.vdot(error, signal) / np.vdot(signal, signal) == pytest.approx(0, abs=0.06)
+    assert np.mean(errors[0] ** 2) / declared[0].mean() == pytest.approx(1, abs=0.3)
+
+
 def test_a_gain_that_has_all_but_vanished_is_declared_as_noise():
     played = play(make_world(NODES, 240, phase_error_std=3.0), rounds=12)
     assert played[0].observation.sensor_noise_variance == pytest.approx(np.exp(9) / 2 - 1, 1e-6)

@@ -4,20 +4,26 @@ Ideally a node arrives with the gain 1. `Belief.expected` predicts the mean and 
 that gain from statistics. `pilot_slots` and `silence` improve on that with what was received.
 """
 
+import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.operators.projection import blocks
 from ensemble_sim.ensemble.analog.measured_fades import MeasuredFades
 from ensemble_sim.ensemble.analog.stale import Missed
 from ensemble_sim.ensemble.analog.transmit_gain import TransmitGain
 from ensemble_sim.ensemble.knowledge import Knowledge
 from ensemble_sim.model.noise import one_if_alike
-from ensemble_sim.radio.clipping import expected_clipping
+from ensemble_sim.radio.clipping import Clipped, expected_clipping
 from ensemble_sim.radio.impairments import Drift, PhaseSpread
 from ensemble_sim.radio.propagation import Inversion
+
+# A smaller loss of gain is not worth a pass over all the weights. A round choice.
+_NEGLIGIBLE_CLIP = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +32,8 @@ class Belief:
 
     `presence` is the chance that the node sends with the right weights. `carrier` is the mean of
     the in-phase part of its carrier, and `clip` is its mean gain from clipping. `carrier_power` and
-    `clip_power` are their mean squares. `pilot_clip` is the gain from clipping on a pilot.
+    `clip_power` are their mean squares. `pilot_clip` is the gain from clipping on a pilot. Where a
+    node's weights differ in size, so does its clipping, and `slot_clip` gives it by slot instead.
     `phase`, `drift` and `missed` are the statistics of the impairments that act on this stage.
     `crosstalk` is the mean square of the carrier's other part, which a real slot discards.
     """
@@ -42,6 +49,7 @@ class Belief:
     clip: Array | float = 1.0
     clip_power: Array | float = 1.0
     pilot_clip: Array | float = 1.0
+    slot_clip: Clipped | None = None
     measured: MeasuredFades | None = None
 
     @classmethod
@@ -63,12 +71,19 @@ class Belief:
         belief = cls(transmit, phase, drift, missed, presence, phase.cosine, power, crosstalk)
         if knowledge.peak_power == math.inf:
             return belief
-        mean_power = transmit.gain**2 * transmit.demand / np.maximum(transmit.active_slots, 1)
         with np.errstate(divide="ignore"):
-            headroom = one_if_alike(knowledge.peak_power / (mean_power * transmit.loss))
-        clipped, pilot = expected_clipping(
-            channel if inverts else None, fades, np.asarray(headroom)
-        )
+            # The squared weight at which a reading of a node's RMS reaches its peak power.
+            room = knowledge.peak_power / (transmit.gain**2 * transmit.mean_square * transmit.loss)
+            usual = transmit.column_energy / np.maximum(transmit.active_slots, 1)
+            headroom = np.asarray(one_if_alike(room / usual))
+        clipping = functools.partial(expected_clipping, channel if inverts else None, fades)
+        clipped, pilot = clipping(headroom)
+        uneven = usual < transmit.column_peak * (1 - 1e-9)
+        if uneven.any():
+            worst = clipping(room[uneven] / transmit.column_peak[uneven])[0].gain.min()
+            if worst < 1 - _NEGLIGIBLE_CLIP:
+                by_slot = _clipping_by_slot(transmit, room, clipping)
+                return replace(belief, slot_clip=by_slot, pilot_clip=pilot)
         return replace(belief, clip=clipped.gain, clip_power=clipped.power, pilot_clip=pilot)
 
     def thinned(self, share: float) -> "Belief":
@@ -82,3 +97,20 @@ class Belief:
     @property
     def power(self) -> Array | float:
         return self.presence * self.carrier_power * self.clip_power
+
+
+def _clipping_by_slot(
+    transmit: TransmitGain, room: Array, clipping: Callable[[Array], tuple[Clipped, Array]]
+) -> Clipped:
+    """Each slot's clipping, in which a node counts by its share of that slot's power."""
+    moments = []
+    for _, block in blocks(transmit.symbols):
+        slots, nodes = np.nonzero(squares := np.abs(block) ** 2)
+        squares = squares[slots, nodes]
+        powers = squares * transmit.mean_square[nodes]
+        totals = np.bincount(slots, powers, len(block))
+        sums = [
+            np.bincount(slots, powers * m, len(block)) for m in clipping(room[nodes] / squares)[0]
+        ]
+        moments.append(np.divide(sums, totals, out=np.ones((2, len(block))), where=totals > 0))
+    return Clipped(*np.hstack(moments))

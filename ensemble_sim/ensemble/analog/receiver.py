@@ -48,6 +48,10 @@ def observe(
     if pilots is not None and senders is None:
         belief = measure_sum(belief, pilots / transmit.gain, pilot_noise)
     sent_power = belief.power * transmit.mean_square  # also of the slots that are dropped next
+    if belief.slot_clip:
+        kept, power = (np.repeat(each, parts)[: weights.slots] for each in belief.slot_clip)
+        distortion = (power / kept**2 - 1) * weights.row_variance(sent_power)
+        samples, by_slot = samples / kept, by_slot / kept**2 + distortion
     if belief.missed.stale:
         by_slot += float(np.mean(weights.row_variance(belief.missed.stale_odds * sent_power)))
     crosstalk: Variance = 0.0
