@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
+from ensemble_sim.core.operators.projection import Projection, blocks
 from ensemble_sim.radio.channel import Channel
 from ensemble_sim.radio.propagation import QUANTILES, Inversion, shadowing
 
@@ -52,12 +53,37 @@ def expected_clipping(
     The results have the same shape, and are averaged over `fades` and the shadowing of `channel`,
     which is None if that was measured and the headroom allows for it.
     """
-    position = (np.log(headroom) - _LOG_HEADROOM[0]) / (_LOG_HEADROOM[1] - _LOG_HEADROOM[0])
-    position = np.clip(position, 0, len(_LOG_HEADROOM) - 1.001)
+    position = _place_in_table(headroom)
     below = position.astype(np.intp)
     table = _clipping_table(channel or Channel(), fades.quantiles)
     gain, power, pilot = (row[below] + (position - below) * np.diff(row)[below] for row in table)
     return Clipped(gain, power), pilot
+
+
+def clipping_by_slot(
+    channel: Channel | None, fades: Inversion, weights: Projection, room: Array, mean_square: Array
+) -> Clipped:
+    """The same effect on each slot's sum, in which a node counts by its share of the power.
+
+    `room` is each node's headroom at a weight of 1, and `mean_square` is that of its readings.
+    """
+    table = _clipping_table(channel or Channel(), fades.quantiles)[:2]
+    moments = np.ones((2, weights.slots))
+    for first, block in blocks(weights):
+        for slot, row in enumerate(block, first):
+            squares = np.abs(row) ** 2
+            with np.errstate(divide="ignore", over="ignore"):
+                # Single precision and the nearest entry are quick, and their errors average out.
+                places = _place_in_table((room / squares).astype(np.float32)) + 0.5
+            powers = np.bincount(places.astype(np.intp), squares * mean_square, table.shape[1])
+            if total := powers.sum():
+                moments[:, slot] = table @ powers / total
+    return Clipped(*moments)
+
+
+def _place_in_table(headroom: Array) -> Array:
+    lowest, second = _LOG_HEADROOM[:2].tolist()
+    return np.clip((np.log(headroom) - lowest) / (second - lowest), 0, len(_LOG_HEADROOM) - 1.001)
 
 
 @functools.lru_cache(maxsize=32)

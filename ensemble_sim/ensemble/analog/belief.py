@@ -4,21 +4,18 @@ Ideally a node arrives with the gain 1. `Belief.expected` predicts the mean and 
 that gain from statistics. `pilot_slots` and `silence` improve on that with what was received.
 """
 
-import functools
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ensemble_sim.core.arrays import Array
-from ensemble_sim.core.operators.projection import blocks
 from ensemble_sim.ensemble.analog.measured_fades import MeasuredFades
 from ensemble_sim.ensemble.analog.stale import Missed
 from ensemble_sim.ensemble.analog.transmit_gain import TransmitGain
 from ensemble_sim.ensemble.knowledge import Knowledge
 from ensemble_sim.model.noise import one_if_alike
-from ensemble_sim.radio.clipping import Clipped, expected_clipping
+from ensemble_sim.radio.clipping import Clipped, clipping_by_slot, expected_clipping
 from ensemble_sim.radio.impairments import Drift, PhaseSpread
 from ensemble_sim.radio.propagation import Inversion
 
@@ -76,13 +73,12 @@ class Belief:
             room = knowledge.peak_power / (transmit.gain**2 * transmit.mean_square * transmit.loss)
             usual = transmit.column_energy / np.maximum(transmit.active_slots, 1)
             headroom = np.asarray(one_if_alike(room / usual))
-        clipping = functools.partial(expected_clipping, channel if inverts else None, fades)
-        clipped, pilot = clipping(headroom)
-        uneven = usual < transmit.column_peak * (1 - 1e-9)
-        if uneven.any():
-            worst = clipping(room[uneven] / transmit.column_peak[uneven])[0].gain.min()
-            if worst < 1 - _NEGLIGIBLE_CLIP:
-                by_slot = _clipping_by_slot(transmit, room, clipping)
+        links = channel if inverts else None, fades
+        clipped, pilot = expected_clipping(*links, headroom)
+        if (uneven := usual < transmit.column_peak * (1 - 1e-9)).any():
+            least_headroom = np.asarray(np.min(room[uneven] / transmit.column_peak[uneven]))
+            if expected_clipping(*links, least_headroom)[0].gain < 1 - _NEGLIGIBLE_CLIP:
+                by_slot = clipping_by_slot(*links, transmit.symbols, room, transmit.mean_square)
                 return replace(belief, slot_clip=by_slot, pilot_clip=pilot)
         return replace(belief, clip=clipped.gain, clip_power=clipped.power, pilot_clip=pilot)
 
@@ -97,20 +93,3 @@ class Belief:
     @property
     def power(self) -> Array | float:
         return self.presence * self.carrier_power * self.clip_power
-
-
-def _clipping_by_slot(
-    transmit: TransmitGain, room: Array, clipping: Callable[[Array], tuple[Clipped, Array]]
-) -> Clipped:
-    """Each slot's clipping, in which a node counts by its share of that slot's power."""
-    moments = []
-    for _, block in blocks(transmit.symbols):
-        slots, nodes = np.nonzero(squares := np.abs(block) ** 2)
-        squares = squares[slots, nodes]
-        powers = squares * transmit.mean_square[nodes]
-        totals = np.bincount(slots, powers, len(block))
-        sums = [
-            np.bincount(slots, powers * m, len(block)) for m in clipping(room[nodes] / squares)[0]
-        ]
-        moments.append(np.divide(sums, totals, out=np.ones((2, len(block))), where=totals > 0))
-    return Clipped(*np.hstack(moments))
