@@ -59,7 +59,8 @@ def test_gaps_are_filled_from_the_other_nodes():
     prior = fit_gaussian(np.where(missing, np.nan, truth))
     assert np.array_equal(prior.filled[~missing], truth[~missing])
     assert np.mean((prior.filled - truth)[missing] ** 2) < 0.01  # the node's mean would give 1
-    assert prior.gap_rates == pytest.approx(missing.mean(axis=0))
+    since_first_reading = [np.trim_zeros(~gaps, "f") for gaps in missing.T]
+    assert prior.gap_rates == pytest.approx([1 - read.mean() for read in since_first_reading])
 
 
 def test_a_node_never_read_is_uncertain_and_a_constant_one_is_not():

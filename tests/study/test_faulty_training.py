@@ -61,6 +61,21 @@ def test_with_few_slots_such_a_node_does_not_spoil_the_others(readings):
     assert (faulty < clean + 1.2 / NODES).all()
 
 
+@pytest.mark.parametrize("kind", ["placed", "scheduled"])
+@pytest.mark.parametrize(
+    ("gaps", "is_chosen"),
+    [(slice(TRAIN), True), (slice(TRAIN - 30), True), (slice(30, TRAIN), False)],
+    ids=["new", "late", "fell silent"],
+)
+def test_a_new_node_is_chosen_to_send_but_not_one_that_fell_silent(kind, gaps, is_chosen):
+    values = CLEAN.copy()
+    values[gaps, 7] = np.nan
+    # No other node predicts it, so among so many senders it is worth the most if it reads at all.
+    scenario = {"field": recording(values), "slots": 8, "rounds": 10, "schemes": {"a": kind}}
+    sent = sum(one.node_energy[7] for one in es.simulate_rounds(scenario))
+    assert (sent > 0) == is_chosen
+
+
 @pytest.mark.parametrize(
     "where", [(300, 7), (slice(100, 130), 7), (np.arange(5, 600, 60), np.arange(10))]
 )

@@ -58,7 +58,7 @@ class GaussianPrior(LowRankCovariance):
         The training snapshots, with their gaps filled. A node that was stuck or absent gets random
         readings, so that whatever learns from these leaves room for it.
     gap_rates : (nodes,)
-        Each node's chance of having no reading.
+        Each node's chance of having no reading, judged from its first reading on.
     """
 
     mean: Array
@@ -132,8 +132,15 @@ def fit_gaussian(
         components=components,
         variances=variances,
         filled=filled,
-        gap_rates=missing.mean(axis=0),
+        gap_rates=_gap_rates(missing),
     )
+
+
+def _gap_rates(missing: Array) -> Array:
+    """Gaps count from a node's first reading on, since before that it may not have been set up."""
+    firsts, has_read = missing.argmin(axis=0), ~missing.all(axis=0)
+    rates = (missing.sum(axis=0) - firsts) / (len(missing) - firsts)
+    return np.where(has_read, rates, np.median(rates[has_read]))
 
 
 def _check(missing: Array) -> None:

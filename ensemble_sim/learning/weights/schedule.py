@@ -10,7 +10,7 @@ import numpy as np
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.gaussians import column_forms
 from ensemble_sim.learning.priors.dynamics import learned_dynamics
-from ensemble_sim.model.node_statistics import node_statistics
+from ensemble_sim.learning.priors.gaussian import gaussian_prior
 from ensemble_sim.model.training import Training
 
 _ROUNDING = 1e-9  # of the nodes' variance: the least noise, so that rounding errors pick no sender
@@ -19,7 +19,7 @@ _ROUNDING = 1e-9  # of the nodes' variance: the least noise, so that rounding er
 def schedule(training: Training, slots: int, rounds: int, noise: Array | float) -> Array:
     """The senders, as rounds × slots. `noise` is the variance of a sample from each node."""
     dynamics = learned_dynamics(training, slots=slots)
-    present = 1 - node_statistics(training).gap_rates
+    present = 1 - gaussian_prior(training, slots).gap_rates
     modes, basis, own = dynamics.modes, dynamics.basis, dynamics.background.node_variances
     noise = noise + own + _ROUNDING * np.trace(dynamics.start) / training.nodes
     covariance, cycle = dynamics.start, []
