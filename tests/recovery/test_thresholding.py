@@ -81,6 +81,14 @@ def test_samples_whose_squares_leave_the_range_of_floats_are_decoded_alike(kind,
 
 
 @both
+@pytest.mark.parametrize("size", [1e-20, 1e20])
+def test_weights_that_single_precision_cannot_square_are_refused(kind, size):
+    samples, projections = noisy_blocks(0)
+    with pytest.raises(InputError, match="divide the weights and the samples"):
+        decode(samples * size, projections.toarray() * size, kind)
+
+
+@both
 def test_spikes_are_found_on_a_high_background(kind):
     field, projections = np.full(400, 290.0), es.Rademacher(0, 400, 80)
     field[[3, 77, 250]] += 5

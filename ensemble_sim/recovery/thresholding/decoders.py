@@ -29,6 +29,7 @@ MAX_DICTIONARY_ENTRIES = 2**30  # 4 GiB
 # round choice.
 _SHRINK = 0.9
 _LEAST_TAU = 1e-10  # for samples of unit size; float32 resolves no more
+_MOST_ENERGY = 1e32  # of a column of weights; float32 ends at 3e38, and sums need room below that
 
 
 class _Thresholding(DecoderSettings):
@@ -67,8 +68,13 @@ class _Thresholding(DecoderSettings):
         basis, rows = make_basis(self.basis, observation.layout), observation.projections
         if (weights := slot_weights(observation)).min(initial=1) < 1:
             rows = Scaled(rows, by_slot=weights)
-        if not rows.slots or not mean_energy(rows):
+        if not rows.slots or not (energy := mean_energy(rows)):
             return Estimate(observation.offset.astype(float), chosen=self.basis)
+        if not 1 / _MOST_ENERGY < energy < _MOST_ENERGY:
+            raise InputError(
+                f"weights of about {(energy / rows.slots) ** 0.5:.0e} are out of this decoder's "
+                'range; divide the weights and the samples by that, or use "auto"'
+            )
         weighted = observation.centered * weights
         mean, ones, samples = _take_mean(rows, weighted, always=self.basis != "pixel")
         scale = dnrm2(samples) / rows.slots**0.5  # BLAS's norm neither overflows nor underflows
