@@ -108,7 +108,8 @@ def inversion(channel: Channel) -> Inversion:
     order = np.arange(max(int(mean - reach), 0), int(mean + reach))
     weights = np.exp(special.xlogy(order, mean) - mean - special.gammaln(order + 1))
     shapes = antennas + order
-    share = float(weights @ special.gammaincc(shapes, scaled_cutoff))
+    # With a large mean, rounding leaves the weights' sum a little off 1.
+    share = float(np.average(special.gammaincc(shapes, scaled_cutoff), weights=weights))
     lower = np.maximum(shapes - 1, 1)
     inverses = special.gammaincc(lower, scaled_cutoff) / lower
     inverses[shapes == 1] = special.exp1(scaled_cutoff)

@@ -403,3 +403,9 @@ def test_antennas_lose_packets_as_seldom_as_the_sum_of_their_fades_says():
 def test_what_is_not_modeled_is_refused_before_the_run(scheme, changes, message):
     with pytest.raises(es.InputError, match=message):
         es.run(load(scheme, changes), workers=1)
+
+
+@pytest.mark.parametrize("antennas", [1, 4, 64])
+def test_no_more_than_all_nodes_send_on_a_nearly_steady_link(antennas):
+    channel = Channel(fading="rician", rician_factor=1e4, antennas=antennas)
+    assert 1 - 1e-12 < inversion(channel).active_share <= 1
