@@ -51,4 +51,6 @@ def writable(value: Any) -> Any:
         return value
     if isinstance(value, np.generic):
         return value.item()
+    if value is None:  # in a list, where TOML has no way to leave it out
+        return "<unset>"
     return f"<{getattr(value, '__name__', type(value).__name__)}>"

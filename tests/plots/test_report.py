@@ -85,6 +85,10 @@ def test_the_summary_leads_with_the_answer_and_loses_no_column():
     assert constant == sorted(constant)
 
 
+def test_a_swept_key_that_is_left_unset_is_shown_so_in_a_notebook():
+    assert "unset" in small({"sweep": {"channel.adc_bits": [None, 4]}})._repr_html_()
+
+
 def test_users_names_stay_text_in_a_notebook():
     scenario = small({"schemes.<b>x": {"kind": "matched", "decoder": "linear"}})
     for shown in (scenario, es.run(scenario, workers=1)):
