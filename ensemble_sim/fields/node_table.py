@@ -21,7 +21,15 @@ from ensemble_sim.model.quantities import watts
 from ensemble_sim.model.scene import Deployment
 from ensemble_sim.model.streams import Streams
 from ensemble_sim.readers.files import about, existing
-from ensemble_sim.readers.headings import COORDINATES, SUMMARIES, is_index, plain, role_of, words_in
+from ensemble_sim.readers.headings import (
+    COORDINATES,
+    SUMMARIES,
+    is_index,
+    measures_places,
+    plain,
+    role_of,
+    words_in,
+)
 
 if TYPE_CHECKING:
     from ensemble_sim.readers.tables.table import Table
@@ -163,13 +171,15 @@ def _read(network: Network) -> NodeTable:
 def _own_values(table: "Table") -> tuple[dict[str, Array], list[str]]:
     """The columns that are understood, in SI units, and a note on the others."""
     from ensemble_sim.readers.coordinates import SYSTEM_WORDS
+    from ensemble_sim.readers.tables.positions import units_of_places
 
     own, unused = {}, []
+    heeded = [c for c, units in units_of_places(table).items() if all(map(measures_places, units))]
     for column in table.columns:
         heading = table.heading(column)
         if table.role(column) in ("station", *COORDINATES) or is_index(heading):
             continue
-        if plain(heading) in SYSTEM_WORDS:  # it has told what x and y mean
+        if plain(heading) in SYSTEM_WORDS or column in heeded:  # it has told what x and y mean
             continue
         if (found := _understood(table, column)) is None:
             _refuse_near_miss(table, column)
@@ -224,6 +234,8 @@ def _is_misspelling(word: str, name: str) -> bool:
 def _understood(table: "Table", column: int) -> tuple[str, Array] | None:
     """The name of the value that a column holds, and that value for each node."""
     heading = unicodedata.normalize("NFKC", table.heading(column)).strip()
+    # A row of units may repeat the one that ends a heading, as dB does under gain_db.
+    heading = re.sub(r"(?i)(?<=[\W_])(\w+) \(\1\)$", r"\1", heading)
     if not (match := _HEADING.fullmatch(heading)):
         return None
     word, unit = match[1].lower(), match[2].replace(" ", "")

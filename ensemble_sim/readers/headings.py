@@ -115,7 +115,7 @@ def role_and_unit(heading: str) -> tuple[str, str]:
     role = _ROLE_OF.get(last, "")
     needs_place_word = bool(first) and last in ("x", "y", "east", "north")
     is_coordinate = role in COORDINATES and (not needs_place_word or _PLACE_WORDS.match(first[-1]))
-    return (role, unit) if is_coordinate else ("", "")
+    return (role, unit) if is_coordinate else ("", split_unit(heading)[1])
 
 
 def is_index(heading: str) -> bool:
@@ -124,6 +124,12 @@ def is_index(heading: str) -> bool:
 
 def is_degrees(unit: str) -> bool:
     return unit.casefold().startswith((*_DEGREES, "°"))
+
+
+def measures_places(unit: str) -> bool:
+    """Meters, kilometers and plain degrees. A shorter length may as well measure rain or snow."""
+    is_angle = is_degrees(unit) and set(words_in(unit)) <= set(_DEGREES)
+    return is_angle or (meters_in(unit) or 0) >= 1
 
 
 def runs_backward(unit: str) -> bool:

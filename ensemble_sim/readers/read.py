@@ -193,7 +193,7 @@ def read_source(source: Any, keys: ReadKeys) -> Field:
         mark_gaps(recording, keys)
         arrange(recording, keys)
         if stations:
-            stations.place(recording)
+            stations.place(recording, keys)
         return finish(recording, keys)
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.readers.headings import CLOCK, NUMBER, Kind, kind_of, role_of, station_key
+from ensemble_sim.readers.units import are_units
 
 HEAD_LINES = 64  # titles and headings must lie within these, comments aside
 _SAMPLE_ROWS = 16
@@ -28,6 +29,7 @@ class Dialect:
     first: int  # the index of the first row of data
     sample: list[str]  # a typical row
     kinds: list[Kind]  # of the first columns
+    line: int = 0  # that of the headings
 
 
 def is_comment(line: str) -> bool:
@@ -84,7 +86,7 @@ def sniff(head: list[Row], header: int | None, missing: frozenset[str], names: s
     headings = None if heading is None else fitted(head[heading], sample[0])
     if headings and not header:
         headings = _with_station_names(headings, head[:first], names)
-    return Dialect(headings, first, sample[0], kinds)
+    return Dialect(headings, first, sample[0], kinds, 0 if heading is None else head[heading][0])
 
 
 def _first_file(head: list[Row]) -> list[Row]:
@@ -162,12 +164,13 @@ def _find_header(
     above = head[: data_like[-1]]
     fitting = [i for i, row in enumerate(above) if i not in data_like and _may_head(row, width)]
 
-    def merit(index: int) -> tuple[bool, int, int]:
-        """A header with familiar headings is best, then one with many, then a late one."""
+    def merit(index: int) -> tuple[bool, int, bool, int]:
+        """A header with familiar headings is best, then one with many, then one that is no row of
+        units, then a late one."""
         cells = above[index][1]
         is_wordy = index == fitting[-1] or "number" not in map(kind_of, cells[:_JUDGED_COLUMNS])
         is_familiar = is_wordy and any(map(role_of, cells[:_JUDGED_COLUMNS]))
-        return is_familiar, len(set(cells) - {""}), index
+        return is_familiar, len(set(cells) - {""}), not are_units(cells), index
 
     return max(fitting, key=merit, default=None), len(above)
 

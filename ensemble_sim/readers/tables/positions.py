@@ -1,5 +1,6 @@
 """Reading `positions`, from any format, as a table of names and coordinates."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -18,10 +19,10 @@ from ensemble_sim.readers.formats import TABLES, file_format
 from ensemble_sim.readers.headings import (
     COORDINATES,
     is_degrees,
+    measures_places,
     plain,
     role_and_unit,
     role_of,
-    split_unit,
 )
 from ensemble_sim.readers.keys import ReadKeys
 from ensemble_sim.readers.places import Places
@@ -31,6 +32,9 @@ from ensemble_sim.readers.tables.rows import Reading, tables_from
 from ensemble_sim.readers.tables.stations import Labels, Stations
 from ensemble_sim.readers.tables.table import Table
 from ensemble_sim.readers.tables.workbooks import read_sheets
+from ensemble_sim.readers.units import LENGTH, is_unit, with_unit
+
+_UNITS_OF_PLACES = re.compile(r"(x|y|xy|coord[a-z]*|pos[a-z]*)?units?")
 
 
 def read_stations(keys: ReadKeys) -> Stations | None:
@@ -78,13 +82,17 @@ def name_coordinates(table: Table) -> None:
         named = [heading + " unused" * (role_of(heading) in taken) for heading in headings]
         for role, name in given.items():
             column = table.find(name, "position_columns")
-            unit = role_and_unit(headings[column])[1] or split_unit(headings[column])[1]
+            unit = role_and_unit(headings[column])[1]
             named[column] = f"{role} ({unit})" if unit else role
         table.headings = named
     elif given:
         if len(given) != (own := len(headings) - len(table.from_path)):
             raise InputError(f"has {own} columns, but position_columns names {len(given)}")
         table.headings = [*given, *headings[own:]]
+        for column, unit in enumerate(role_and_unit(heading)[1] for heading in headings):
+            # A column keeps the unit that the file states, unless its new heading has one.
+            if is_unit(unit) and not role_and_unit(table.headings[column])[1]:
+                table.headings[column] += f" ({unit})"
 
 
 def places_in(table: Table) -> Places | None:
@@ -120,28 +128,60 @@ def _from_file(path: Path, own: ReadKeys, keys: ReadKeys) -> Stations:
     if found == "JSON":
         return _from_table(read_geojson(path, own))
     if found != "Excel":
-        return _from_tables(read_tables(path, found, Reading(own)), keys)
+        return _from_tables(read_tables(path, found, reading := Reading(own)), reading, path, keys)
     # The first sheet that has coordinates serves. The sheet of readings is tried last.
     sheets, errors = read_sheets(path), []
     for name in sorted(sheets, key=lambda name: name == keys.sheet):
         try:
-            return _from_tables(tables_from(iter(sheets[name]), ",", Reading(own)), keys)
+            tables = tables_from(iter(sheets[name]), ",", reading := Reading(own))
+            return _from_tables(tables, reading, path, keys)
         except InputError as error:
             errors.append(f'{error} (sheet "{name}")')
     raise InputError("; and ".join(errors[:3]))
 
 
-def _from_tables(tables: list[Table], keys: ReadKeys) -> Stations:
+def _from_tables(tables: list[Table], reading: Reading, path: Path, keys: ReadKeys) -> Stations:
     table, *others = Table.stacked(tables)
     if others:
         raise InputError(f"changes its headings ({others[0].where(0)}); keep one table")
     if keys.decimal and not table.decimal:
         table.keys, table.decimal = keys, keys.decimal
+    for line in reading.unread:
+        table.notes.append(f"{path.name}: line {line} is passed over, and not taken for units")
     return _from_table(table)
+
+
+def units_of_places(table: Table) -> dict[int, list[str]]:
+    """The columns that may state the unit of x and y, each with the units that it holds."""
+    headed = (c for c in table.columns if _UNITS_OF_PLACES.fullmatch(plain(table.heading(c))))
+    held = {column: table.labels(column)[1] for column in headed}
+    return {c: held[c] for c in held if any(map(_may_measure_places, held[c]))}
+
+
+def _may_measure_places(unit: str) -> bool:
+    return bool(LENGTH.fullmatch(unit)) or measures_places(unit)
+
+
+def _head_with_units(table: Table) -> None:
+    """A column of units may be about x and y, or about the readings."""
+    headings = list(map(table.heading, table.columns))
+    for column, units in units_of_places(table).items():
+        axes = {"xunit": "x", "yunit": "y"}.get(plain(headings[column])[:5], "xy")
+        for axis in (c for c in table.columns if table.role(c) in tuple(axes)):
+            if len(units) == 1 and measures_places(units[0]):
+                headings[axis] = with_unit(headings[axis], units[0])
+            elif not role_and_unit(headings[axis])[1]:
+                raise InputError(
+                    f"has {', '.join(units[:4])} in column {table.label(column)}, which may be "
+                    "about the positions or the readings; give x and y one unit in their headings, "
+                    'as in "x (m)"'
+                )
+    table.headings = headings
 
 
 def _from_table(table: Table) -> Stations:
     name_coordinates(table)
+    _head_with_units(table)
     if (places := places_in(table)) is None:
         headings = ", ".join(map(table.label, table.columns[:12]))
         raise InputError(

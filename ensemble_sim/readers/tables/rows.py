@@ -16,6 +16,7 @@ from ensemble_sim.readers.headings import SUMMARIES, kind_of, role_of
 from ensemble_sim.readers.keys import ReadKeys
 from ensemble_sim.readers.tables.dialect import HEAD_LINES, Dialect, NoRowsError, Row, fitted, sniff
 from ensemble_sim.readers.tables.table import Table
+from ensemble_sim.readers.units import are_units, is_label, is_unit, with_unit
 
 _NOT_DATA = "titles, comments, closing lines and repeated headers"
 
@@ -28,6 +29,7 @@ class Reading:
     names: set[str] = field(default_factory=set)  # of the stations, as `station_key` spells them
     suffix: str = ""  # follows a line's number in messages
     skipped: Counter[str] = field(default_factory=Counter)
+    unread: list[int] = field(default_factory=list)  # lines between the headings and the data
 
 
 @dataclass
@@ -36,12 +38,21 @@ class _Block:
 
     headings: list[str] | None
     width: int
+    units: Row | None = None
     cells: list[str] = field(default_factory=list)
     lines: array.array = field(default_factory=lambda: array.array("q"))
 
     def table(self, keys: ReadKeys, delimiter: str, suffix: str) -> Table:
         columns = list(np.array(self.cells, object).reshape(-1, self.width).T)
         headings, lines = self.headings, self.lines
+        if headings and self.units:
+            line, units, _ = self.units
+            if len(units) < self.width and delimiter == " ":
+                raise InputError(
+                    f"has units on line {line} for only some of its columns; write - for each of "
+                    'the others, or put the units in the headings, as in "x(km)"'
+                )
+            headings = list(map(with_unit, headings, units + [""] * self.width))
         # A delimiter at the end of every row makes a last column with nothing in it.
         if len(columns) > 1 and not (headings and headings[-1]) and not any(columns[-1]):
             columns, headings = columns[:-1], headings and headings[:-1]
@@ -63,12 +74,21 @@ def tables_from(rows: Iterator[Row], delimiter: str, reading: Reading) -> list[T
     # Where rows have a time or a station, one with only marks such as "-" is no snapshot.
     roles = set(map(role_of, dialect.headings or ()))
     is_labeled = "time" in dialect.kinds or bool(roles & {"time", "station", "year"})
-    blocks = [block := _Block(dialect.headings, len(dialect.sample))]
+    units = _row_of_units(head[: dialect.first], dialect)
+    below = (row for row in head[: dialect.first] if row[0] > dialect.line > 0 and not row[2])
+    reading.unread += [row[0] for row in below if row is not units]
+    blocks = [block := _Block(dialect.headings, len(dialect.sample), units)]
+    was_header = False
     for row in itertools.chain(head[dialect.first :], rows):
         line, cells, commented = row
-        if commented or (cells in above and block.headings == dialect.headings):
+        # Where files were joined, each header may have its own row of units.
+        follows_header, was_header = was_header, not commented and is_header(cells)
+        if follows_header and not (commented or was_header) and are_units(cells):
             skipped[_NOT_DATA] += 1
-        elif is_header(cells):
+            blocks.append(block := _Block(block.headings, block.width, row))
+        elif commented or (cells in above and block.headings == dialect.headings):
+            skipped[_NOT_DATA] += 1
+        elif was_header:
             skipped[_NOT_DATA] += 1
             is_as_wide = len(cells) == len(dialect.sample) or cells in above
             fitting = fitted(row, dialect.sample) if is_as_wide else cells
@@ -89,6 +109,20 @@ def tables_from(rows: Iterator[Row], delimiter: str, reading: Reading) -> list[T
     if not any(block.lines for block in blocks):
         raise NoRowsError("holds no rows of data")
     return [block.table(keys, delimiter, reading.suffix) for block in blocks if block.lines]
+
+
+def _row_of_units(rows: list[Row], dialect: Dialect) -> Row | None:
+    """Of the rows above the data, the one that is labeled so or has the most familiar units. A
+    title or a comment counts only if it has a cell for each column."""
+    headings = dialect.headings or []
+    found = [
+        (line, cells, commented)
+        for line, cells, commented in rows
+        if len(cells) == len(headings) or (line > dialect.line and not commented)
+        # The stations' names may look like units, and may come from another row than the time's.
+        if headings and cells[len(cells) > 1 :] != headings[len(cells) > 1 :] and are_units(cells)
+    ]
+    return max(found, key=lambda r: (is_label(r[1][0]), sum(map(is_unit, r[1]))), default=None)
 
 
 def _header_test(dialect: Dialect) -> Callable[[list[str]], bool]:

@@ -9,11 +9,13 @@ import numpy as np
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.readers.files import about
-from ensemble_sim.readers.headings import is_index, plain, role_of, station_key
+from ensemble_sim.readers.headings import is_index, measures_places, plain, role_of, station_key
+from ensemble_sim.readers.keys import ReadKeys
 from ensemble_sim.readers.places import Places
 from ensemble_sim.readers.recording import Recording
 from ensemble_sim.readers.tables.table import Table
 from ensemble_sim.readers.tables.zones import holds_zones
+from ensemble_sim.readers.units import are_units, is_label, one_unit
 
 
 @dataclass(eq=False)
@@ -69,7 +71,7 @@ class Stations:
         """Whether nodes with these names are looked up. If not, they follow the table's order."""
         return any(not column.is_row_counter for column in self.labels) or bool(self.known(names))
 
-    def place(self, recording: Recording) -> None:
+    def place(self, recording: Recording, keys: ReadKeys) -> None:
         """Give each node of an arranged recording its position."""
         names, nodes = recording.names, recording.values.shape[1]
         if names and (recording.station_heading is not None or self.matches_by_name(names)):
@@ -89,6 +91,10 @@ class Stations:
         if may_differ and any(len(set(cells[rows[rows >= 0]])) > 1 for cells in zones):
             mend = 'add the zones to the readings or, if they share a clock, set time_zone = "UTC"'
             raise InputError(f"has times in no zone, but positions lists several zones; {mend}")
+        for column in (c for c in self.labels if is_label(c.heading)):
+            stated = sorted({column.names[row] for row in rows[rows >= 0]} - {""})
+            if are_units(stated) and not all(map(measures_places, stated)):
+                recording.units = one_unit([recording.units, *stated], keys)
         recording.notes += self.table.notes
         with about(self.source):
             recording.places.check(lambda node: self.table.where(rows[node]))

@@ -2,6 +2,7 @@
 (a row for each station and a column for each time)."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,14 +10,14 @@ import pandas as pd
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.readers.arrays.layouts import from_array
 from ensemble_sim.readers.fills import missing_numbers, same
-from ensemble_sim.readers.headings import plain, ranked, split_unit, station_key
-from ensemble_sim.readers.keys import ReadKeys
+from ensemble_sim.readers.headings import ranked, split_unit, station_key
 from ensemble_sim.readers.recording import Recording
 from ensemble_sim.readers.tables.positions import name_coordinates, places_in
 from ensemble_sim.readers.tables.roles import Roles, assign_roles
 from ensemble_sim.readers.tables.stations import Stations
 from ensemble_sim.readers.tables.table import Table
 from ensemble_sim.readers.tables.times import row_times, time_unit_of
+from ensemble_sim.readers.units import is_label, is_unit, one_unit
 
 
 def from_table(table: Table, stations: Stations | None) -> Recording:
@@ -28,6 +29,11 @@ def from_table(table: Table, stations: Stations | None) -> Recording:
     roles = assign_roles(table, stations, selectors)
     _drop_blank_rows(table, roles)
     recording = (_read_wide if roles.is_wide else _read_long)(table, roles, stations)
+    columns = {c for c in table.columns if is_label(table.heading(c))}
+    stated = [u for c in columns - {roles.station, *roles.values} for u in table.labels(c)[1]]
+    if stated:
+        own = recording.units if is_unit(recording.units) else ""
+        recording.units = one_unit([own, *stated], table.keys)
     if roles.time:
         nodes = None if roles.is_wide else np.ravel(recording.indices[1])
         recording.times, rows, recording.offsets = row_times(table, roles.time, roles.zone, nodes)
@@ -64,6 +70,12 @@ def _read_wide(table: Table, roles: Roles, stations: Stations | None) -> Recordi
     keys = table.keys
     recording = Recording(table.numbers(roles.values), where=table.where)
     headings = [table.heading(column) for column in roles.values]
+    has_units = any(heading.endswith((")", "]")) for heading in headings)
+    if has_units and not (stations and stations.known(headings)):
+        headings, units = map(list, zip(*map(split_unit, headings), strict=True))
+        # A column that is no station's, such as a battery's voltage, may have any unit.
+        placed = (stations.known(headings) if stations else None) or set(headings)
+        recording.units = one_unit([units[c] for c, h in enumerate(headings) if h in placed], keys)
     if not table.headings or _are_automatic(headings, stations):
         if table.headings and stations:
             table.notes.append("the headings name no stations, so the positions are taken in order")
@@ -71,25 +83,13 @@ def _read_wide(table: Table, roles: Roles, stations: Stations | None) -> Recordi
         is_turned = stations and len(table) == stations.count != len(headings)
         if (is_turned and not table.is_whole(0)) or recording.values.shape == keys.shape:
             roles.time.clear()
-            return from_array(recording.values, stations.places if stations else None, keys)
+            matrix = from_array(recording.values, stations.places if stations else None, keys)
+            return replace(matrix, units=recording.units)
         return recording
-    has_units = any(heading.endswith((")", "]")) for heading in headings)
-    if has_units and not (stations and stations.known(headings)):
-        headings, units = map(list, zip(*map(split_unit, headings), strict=True))
-        # A column that is no station's, such as a battery's voltage, may have any unit.
-        placed = (stations.known(headings) if stations else None) or set(headings)
-        recording.units = _one_unit([units[c] for c, h in enumerate(headings) if h in placed], keys)
     recording.names = headings
     if stations and stations.matches_by_name(headings):
         recording.names, recording.node_of = ranked(headings)
     return recording
-
-
-def _one_unit(units: list[str], keys: ReadKeys) -> str:
-    """Of those that the stations state. With the key `units`, the user says that they agree."""
-    if len(stated := sorted(set(units) - {""})) > 1 and not keys.units:
-        raise InputError(f"mixes the units {stated[:2]}; convert them or, if they agree, set units")
-    return "".join(stated[:1])
 
 
 def _are_automatic(headings: list[str], stations: Stations | None) -> bool:
@@ -119,13 +119,13 @@ def _read_long(table: Table, roles: Roles, stations: Stations | None) -> Recordi
 
     headings = [table.heading(column) for column in roles.values]
     if len(headings) > 1:
-        dates = Table([np.array(headings, object)], None, lambda _: "a heading", table.keys)
+        # Brackets after a date may also hold its zone.
+        split = [split_unit(h) if is_unit(split_unit(h)[1]) else (h, "") for h in headings]
+        recording.units = one_unit((unit for _, unit in split), table.keys)
+        dates = Table([np.array(split, object)[:, 0]], None, lambda _: "a heading", table.keys)
         recording.times, recording.snapshot_of, recording.offsets = row_times(dates, [0])
         return recording
-    recording.variable, unit = split_unit(headings[0])
-    headed = {c for c in table.columns if plain(table.heading(c)) in ("unit", "units")}
-    stated = [cell for column in headed - {roles.station} for cell in table.labels(column)[1]]
-    recording.units = _one_unit(stated or [unit], table.keys)
+    recording.variable, recording.units = split_unit(headings[0])
     recording.snapshot_of = np.zeros((len(table), 1), np.intp)
     if not roles.time and table.paths is not None:
         # With no times, a file is either one station's series or one snapshot of the network.

@@ -9,7 +9,14 @@ import pandas as pd
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.readers.headings import CALENDAR_PARTS, CLOCK, plain, role_and_unit, seconds_in
+from ensemble_sim.readers.headings import (
+    CALENDAR_PARTS,
+    CLOCK,
+    plain,
+    role_and_unit,
+    seconds_in,
+    split_unit,
+)
 from ensemble_sim.readers.keys import ReadKeys
 from ensemble_sim.readers.recording import numbered
 from ensemble_sim.readers.tables.dates import SpellingError, from_numbers, parse_times, unknown_zone
@@ -48,7 +55,9 @@ def find_time(table: Table, free: list[int]) -> list[int]:
 def guess_time(table: Table, free: list[int], is_wide: bool) -> list[int]:
     """Digits that spell dates, or else "t", unless it varies as a temperature would."""
     found = [column for column in free[:3] if is_stamped(table, column)]
-    for column in (column for column in free if table.heading(column) in ("t", "T")):
+    headed = {column: split_unit(table.heading(column)) for column in free}
+    timed = (c for c, (name, u) in headed.items() if name in ("t", "T") and seconds_in(u or "s"))
+    for column in timed:
         times = table.numbers([column]) if table.kind(column) == "number" else np.empty(0)
         steps = np.diff(np.unique(times))
         if is_wide or (0 < len(steps) < len(times) - 1 and np.allclose(steps, steps[0])):
