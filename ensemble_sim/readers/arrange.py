@@ -21,7 +21,7 @@ _UNIX_TIMES = (6.3e8, 4.1e9)
 _LEAST_SHARE_IN_NEXT_SNAPSHOT = 0.25
 _FEWEST_READINGS_A_SNAPSHOT = 1.25
 
-# Keys that presume times. `day_first` is a habit of writing, which may be stated for any file.
+# Keys that presume times. `day_first` is a habit of writing, which any table may state.
 _CLOCK_KEYS = ("interval", "time_unit", "time_zone", "zone_offsets", "time_format")
 
 
@@ -34,6 +34,11 @@ def arrange(recording: Recording, keys: ReadKeys) -> None:
             f"has no times for {given[0]} to apply to; name them with time, or remove {given[0]} "
             "and state the time between snapshots as radio.round_period"
         )
+    are_numbers = np.asarray(recording.times).dtype.kind in "iuf"
+    for key in ("time_zone", "zone_offsets") if are_numbers else ("time_unit",):
+        if key in given:
+            kind = "plain numbers" if are_numbers else "dates"
+            raise InputError(f"has {kind} for times, to which {key} does not apply; remove {key}")
     # Only a Field that is read again has times as text, and they are in order already.
     if recording.times is not None and recording.times.dtype.kind != "U":
         times, ranks = np.unique(_rounded(recording.times, recording, keys), return_inverse=True)

@@ -12,7 +12,14 @@ from ensemble_sim.core.arrays import Array, corners
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.readers.fills import is_fill_coordinate
 from ensemble_sim.readers.geography import is_true_to_scale
-from ensemble_sim.readers.headings import is_degrees, meters_in, plain, role_of, runs_backward
+from ensemble_sim.readers.headings import (
+    is_degrees,
+    meters_in,
+    plain,
+    role_and_unit,
+    role_of,
+    runs_backward,
+)
 from ensemble_sim.readers.keys import ReadKeys
 from ensemble_sim.readers.places import Places
 
@@ -51,6 +58,8 @@ def places_of(coordinates: Coordinates, keys: ReadKeys, crs: Any = None) -> Plac
 
     `crs` is the pyproj coordinate system that the file states for x and y.
     """
+    told = dict(map(role_and_unit, keys.position_columns))
+    coordinates = {role: (at, told.get(role) or unit) for role, (at, unit) in coordinates.items()}
     degrees = _points(coordinates, ("longitude", "latitude"))
     if degrees is not None and coordinates["latitude"][1].casefold().startswith("rad"):
         degrees = np.degrees(degrees)

@@ -66,8 +66,11 @@ def _shape(recording: Recording, keys: ReadKeys) -> tuple[int, ...] | None:
     if keys.shape and recording.cells is None and math.prod(keys.shape) != nodes:
         raise InputError(f"has {nodes:,} nodes, which shape = {list(keys.shape)} does not hold")
     shape = recording.shape or keys.shape
+    if keys.shape not in (None, shape):
+        raise InputError(f"has a grid of its own, {shape}; remove shape = {list(keys.shape or ())}")
     has_degrees = recording.places and recording.places.degrees is not None
-    if "longitude" in map(role_of, keys.position_columns) and not has_degrees:
+    roles = set(map(role_of, keys.position_columns))
+    if ("longitude" in roles and not has_degrees) or ("x" in roles and not recording.places):
         mend = 'name its variables, as in position_columns = { longitude = "x", latitude = "y" }'
         raise InputError(f"has no table of positions for position_columns to head; {mend}")
     if shape is None and recording.places is None and nodes > 1:

@@ -12,18 +12,32 @@ from ensemble_sim.readers.arrange import arrange
 from ensemble_sim.readers.files import about, recording_files, short_names
 from ensemble_sim.readers.fills import mark_gaps
 from ensemble_sim.readers.finish import finish
-from ensemble_sim.readers.formats import file_format
+from ensemble_sim.readers.formats import TABLES, file_format
 from ensemble_sim.readers.keys import ReadArguments, ReadKeys
-from ensemble_sim.readers.sources import from_files, from_memory
+from ensemble_sim.readers.sources import from_files, from_memory, memory_format
+from ensemble_sim.readers.tables.paths import PATH_PARTS
 from ensemble_sim.readers.tables.positions import read_stations
 
-_FORMATS_OF_KEY = {"sheet": {"Excel"}, "delimiter": {"text"}, "header": {"text", "Excel"}}
+_LABELED = (*TABLES, "NetCDF", "GeoTIFF", "ESRI grid", "DataFrame", "xarray")
+_NAMED = (*_LABELED, ".npz", "MATLAB")
+# What a source must be for some keys to apply: in words, and as `file_format` or `memory_format`.
+_NEEDS = {
+    ("sheet",): ("Excel", ("Excel",)),
+    ("delimiter", "short_rows", "encoding"): ("text", ("text",)),
+    ("header",): ("Excel or text", ("Excel", "text")),
+    ("decimal",): ("a table", (*TABLES, "DataFrame")),
+    ("select",): ("a table, a raster or NetCDF", _LABELED),
+    ("variable", "time", "station", "position_columns"): ("made of named parts", _NAMED),
+    ("day_first", "time_format", "time_zone", "zone_offsets"): ("a source of dates", _NAMED),
+    ("duplicates",): ("able to repeat a reading", (*_NAMED, "Field")),
+}
 
 
 def read_field(path: Any, **keys: Unpack[ReadArguments]) -> Field:
     """Read a recorded field, with the keys of a scenario's file field.
 
     Every key is optional. Where a file is ambiguous, the error names the key that settles it.
+    A key that cannot apply to the source, such as `select` on a bare array, is refused.
     A column is named by its heading or by its place, counted from 1.
 
     Parameters
@@ -187,14 +201,26 @@ def read_source(source: Any, keys: ReadKeys) -> Field:
             recording = from_files(dict(zip(names, files, strict=True)), stations, keys)
         else:
             recording = from_memory(source, stations, keys)
-        for key, formats in _FORMATS_OF_KEY.items():
-            if getattr(keys, key) is not None and formats.isdisjoint(map(file_format, files)):
-                raise InputError(f"is not {' or '.join(sorted(formats))}; remove {key}")
+        _refuse_idle_keys(keys, set(map(file_format, files)) or {memory_format(source)})
         mark_gaps(recording, keys)
         arrange(recording, keys)
         if stations:
             stations.place(recording, keys)
         return finish(recording, keys)
+
+
+def _refuse_idle_keys(keys: ReadKeys, formats: set[str]) -> None:
+    """A key must apply to one of the files at least, and `select` to all, since it drops data."""
+    served = {
+        "select": not keys.select,
+        "station": not keys.station or (keys.station in PATH_PARTS and ".npy" in formats),
+        "position_columns": keys.positions is not None,
+    } | dict.fromkeys(("encoding", "decimal"), isinstance(keys.positions, str))
+    for names, (needed, fitting) in _NEEDS.items():
+        for key in (key for key in names if not served.get(key)):
+            applies = (all if key == "select" else any)(found in fitting for found in formats)
+            if not applies and getattr(keys, key) != ReadKeys.model_fields[key].default:
+                raise InputError(f"is not {needed}; remove {key}")
 
 
 def _without_positions(source: Any, keys: ReadKeys) -> list[Path]:

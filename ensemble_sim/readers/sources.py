@@ -82,22 +82,28 @@ def _from_arrays(path: Path, found: str, stations: Stations | None, keys: ReadKe
         from ensemble_sim.readers.arrays.raster import load_raster
 
         return from_memory(load_raster(path, found, keys), stations, keys)
-    if keys.select:
-        raise InputError(f"is in the {found} format, to which select does not apply; remove it")
     if found == ".npy":
         return from_memory(load_npy(path), stations, keys)
     return from_named_arrays(path, found, stations.places if stations else None, keys)
 
 
-def from_memory(source: Any, stations: Stations | None, keys: ReadKeys) -> Recording:
-    if isinstance(source, Field):
-        return _from_field(source)
-    if isinstance(source, pd.Series):
-        source = source.to_frame(source.name or "value")
-    if isinstance(source, pd.DataFrame):
-        return from_table(Table.of(source, keys), stations)
+def memory_format(source: Any) -> str:
+    """What `file_format` is to a file."""
     xarray = sys.modules.get("xarray")  # if it was never imported, this is none of its objects
     if xarray and isinstance(source, xarray.DataArray | xarray.Dataset):
+        return "xarray"
+    if isinstance(source, pd.DataFrame | pd.Series):
+        return "DataFrame"
+    return "Field" if isinstance(source, Field) else "array"
+
+
+def from_memory(source: Any, stations: Stations | None, keys: ReadKeys) -> Recording:
+    if (found := memory_format(source)) == "Field":
+        return _from_field(source)
+    if found == "DataFrame":
+        frame = source.to_frame(source.name or "value") if source.ndim == 1 else source
+        return from_table(Table.of(frame, keys), stations)
+    if found == "xarray":
         from ensemble_sim.readers.netcdf.labeled import from_dataset
 
         return from_dataset(source, stations, keys)

@@ -166,6 +166,93 @@ def test_a_key_of_another_format_is_refused(write, keys):
             es.read_field(source, shape=[3], **keys)
 
 
+@pytest.mark.parametrize("form", ["array", ".npy", "Field"])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"select": {"depth": 5}},
+        {"variable": "v"},
+        {"time": 1},
+        {"station": "name"},
+        {"day_first": False},
+        {"decimal": ","},
+        {"short_rows": "skip"},
+        {"encoding": "cp1252"},
+        {"position_columns": {"x": "E", "y": "N"}},
+    ],
+)
+def test_a_key_that_bare_values_have_no_use_for_is_refused(tmp_path, form, keys):
+    np.save(tmp_path / "a.npy", VALUES)
+    sources = {"array": VALUES, ".npy": tmp_path / "a.npy", "Field": es.Field(VALUES, X)}
+    with pytest.raises(es.InputError, match=next(iter(keys))):
+        es.read_field(sources[form], shape=[3], **keys)
+
+
+@pytest.mark.parametrize("keys", [{"encoding": "cp1252"}, {"short_rows": "skip"}])
+def test_a_key_for_text_is_refused_for_a_frame(keys):
+    with pytest.raises(es.InputError, match=f"remove {next(iter(keys))}"):
+        es.read_field(pd.DataFrame(VALUES, columns=list("ABC")), positions=PLACES, **keys)
+
+
+def test_a_bare_array_has_no_duplicates():
+    with pytest.raises(es.InputError, match="remove duplicates"):
+        es.read_field(VALUES, shape=[3], duplicates="mean")
+
+
+def test_a_key_may_serve_only_the_table_of_positions(tmp_path):
+    (path := tmp_path / "at.csv").write_text("name;x;y\né;0;0\nb;1,500;0\nc;0;2\n", "cp1252")
+    field = es.read_field(VALUES, positions=path, encoding="cp1252", decimal=",")
+    assert (field.names[0], field.positions[1, 0]) == ("é", 1.5)
+
+
+def test_a_key_at_its_default_is_no_request():
+    defaults = ReadKeys().model_dump()
+    assert es.read_field(VALUES, **defaults | {"shape": [3], "select": {}, "station": 0}).nodes == 3
+
+
+def test_select_must_apply_to_every_file(tmp_path):
+    variables = {"v": (("depth", "k", "s"), VALUES[None]), "x": ("s", X), "y": ("s", Y)}
+    xr.Dataset(variables, {"depth": [5]}).to_netcdf(tmp_path / "a.nc")
+    np.savez(tmp_path / "b.npz", v=VALUES, x=X, y=Y)
+    with pytest.raises(es.InputError, match="remove select"):
+        es.read_field(tmp_path, select={"depth": 5})
+
+
+def test_keys_must_fit_a_labeled_array():
+    grid = xr.DataArray(VALUES, dims=("y", "x"), name="v")
+    assert es.read_field(grid, variable="v", shape=[4, 3]).shape == (4, 3)
+    with pytest.raises(es.InputError, match="'w' for the key variable"):
+        es.read_field(grid, variable="w")
+    with pytest.raises(es.InputError, match=r"shape = \[3, 4\]"):
+        es.read_field(grid, shape=[3, 4])
+
+
+def test_position_columns_gives_the_units_of_a_files_own_coordinates(write):
+    field = es.read_field(write(x=LON, y=LAT), position_columns=["x (km)", "y (km)"])
+    np.testing.assert_allclose(field.positions, 1000 * np.c_[LON, LAT])
+
+
+@pytest.mark.parametrize(
+    ("times", "keys"),
+    [
+        (np.arange(4) + 45400.5, {"time_zone": "Europe/Berlin"}),
+        (np.arange(4), {"zone_offsets": {"CST": -6}}),
+        (pd.date_range("2024", periods=4), {"time_unit": "h"}),
+    ],
+)
+def test_a_key_for_another_kind_of_time_is_refused(times, keys):
+    frame = pd.DataFrame(VALUES, pd.Index(times, name="time"), list("ABC"))
+    with pytest.raises(es.InputError, match=f"remove {next(iter(keys))}"):
+        es.read_field(frame, positions=PLACES, **keys)
+
+
+def test_the_times_of_a_field_are_not_read_again():
+    field = es.Field(VALUES, X, times=pd.date_range("2024", periods=4, freq="h").to_numpy())
+    assert es.read_field(field, interval="2 h", duplicates="mean").snapshots == 2
+    with pytest.raises(es.InputError, match="remove time_zone"):
+        es.read_field(field, time_zone="Europe/Berlin")
+
+
 def test_sheet_is_refused_for_a_text_table(shipped, tmp_path):
     (tmp_path / "a.csv").write_text("time,1,2,3\n0,1.5,2.5,3.5\n")
     with pytest.raises(es.InputError, match=r"a\.csv is not Excel; remove sheet"):

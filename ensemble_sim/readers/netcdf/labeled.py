@@ -37,7 +37,8 @@ def from_dataset(dataset: Any, stations: Stations | None, keys: ReadKeys) -> Rec
     """From a Dataset, or from a DataArray, which is the one variable of one."""
     if isinstance(dataset, xr.DataArray):
         name = str(dataset.name) if dataset.name not in (None, *dataset.coords) else "values"
-        dataset, keys = dataset.to_dataset(name=name), keys.model_copy(update={"variable": name})
+        dataset = dataset.to_dataset(name=name)
+        keys = keys.model_copy(update={"variable": keys.variable or name})
     roles = roles_in(dataset, keys)
     candidates = field_candidates(dataset.drop_vars(keys.select or (), errors="ignore"), roles)
     name = choose_variable(keys, candidates, list(map(str, dataset.variables)))
