@@ -9,7 +9,7 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.readers.headings import seconds_in
 from ensemble_sim.readers.keys import ReadKeys
-from ensemble_sim.readers.recording import Recording, check_size
+from ensemble_sim.readers.recording import IF_STATIONS, Recording, check_size
 
 # Seconds from 1970 to 1990 and to 2100. Counts in finer units are a thousand times larger at each
 # step, so the ranges of two units never overlap.
@@ -155,6 +155,8 @@ def _scatter(recording: Recording, cells: Array, shape: tuple[int, int], keys: R
 
 def _advice_on_duplicates(recording: Recording, snapshot: int, keys: ReadKeys) -> str:
     mend = "name a column that tells them apart in time, station or select"
+    if recording.is_anonymous and keys.positions is None:
+        mend += f"; {IF_STATIONS}"
     if recording.times is None:
         return f"no times were found, so {mend}"
     mend, time = f'set duplicates = "mean", "first" or "last", or {mend}', recording.times[snapshot]

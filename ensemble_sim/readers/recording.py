@@ -14,6 +14,7 @@ from ensemble_sim.core.errors import InputError
 from ensemble_sim.readers.places import Places, Where
 
 MAX_VALUES = 2**28
+IF_STATIONS = "if each file is a station and is named for it, give their places in positions"
 
 
 @dataclass
@@ -50,6 +51,11 @@ class Recording:
         rows, columns = self.values.shape
         snapshots = np.arange(rows)[:, None] if self.snapshot_of is None else self.snapshot_of
         return snapshots, np.arange(columns) if self.node_of is None else self.node_of
+
+    @property
+    def is_anonymous(self) -> bool:
+        """Whether it is a lone series with neither a name nor a place."""
+        return not (self.names or self.places) and self.indices[1].max() == 0
 
     @property
     def lacks_zone(self) -> bool:

@@ -18,7 +18,7 @@ from ensemble_sim.readers.join import join
 from ensemble_sim.readers.keys import ReadKeys
 from ensemble_sim.readers.named_arrays import from_named_arrays
 from ensemble_sim.readers.places import Places
-from ensemble_sim.readers.recording import Recording, check_size, numbered
+from ensemble_sim.readers.recording import IF_STATIONS, Recording, check_size, numbered
 from ensemble_sim.readers.tables.dialect import NoRowsError
 from ensemble_sim.readers.tables.files import read_tables
 from ensemble_sim.readers.tables.paths import add_partitions, names_in_paths
@@ -65,6 +65,8 @@ def from_files(files: dict[str, Path], stations: Stations | None, keys: ReadKeys
         raise InputError("holds no readings")
     recording = join(parts)
     recording.notes += [f"{what}: {count:,} passed over" for what, count in (+skipped).items()]
+    if len(files) > 1 and not stations and recording.is_anonymous:
+        recording.notes.append(f"the files are taken for one station; {IF_STATIONS}")
     if empty:
         recording.notes.append(f"files with no readings: {len(empty):,}, such as {empty[0]}")
     if len({"/" in name for name in files}) > 1:

@@ -287,3 +287,59 @@ def test_a_netcdf_file_for_each_station(tmp_path, placed_by):
         assert field.positions.tolist() == list(PLACES.values())
     else:
         np.testing.assert_allclose([field.longitude, field.latitude], [LON, LAT])
+
+
+def write_stations(folder, attributes, days_apart=0):
+    for node, name in enumerate("ABC"):
+        times = pd.date_range("2024-01-01", periods=4, freq="h") + pd.Timedelta(
+            days=days_apart * node
+        )
+        series = xr.Dataset({"v": ("time", VALUES[:, node])}, {"time": times})
+        series.assign_attrs(attributes(LON[node], LAT[node])).to_netcdf(folder / f"{name}.nc")
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        lambda lon, lat: {"longitude": lon, "latitude": lat, "title": "A mast", "heights": [2, 10]},
+        lambda lon, lat: {"station_lon": f"{lon}", "station_lat": f"{lat}° N"},
+        lambda lon, lat: {
+            f"geospatial_{axis}_{end}": value
+            for axis, value in (("lon", lon), ("lat", lat))
+            for end in ("min", "max")
+        },
+    ],
+)
+def test_global_attributes_place_the_station_of_a_netcdf_file(tmp_path, attributes):
+    write_stations(tmp_path, attributes)
+    field = es.read_field(tmp_path)
+    assert field.values.tolist() == VALUES.tolist()
+    np.testing.assert_allclose([field.longitude, field.latitude], [LON, LAT])
+    assert es.read_field(tmp_path, positions=PLACES).positions.tolist() == list(PLACES.values())
+
+
+def test_global_attributes_do_not_place_several_stations():
+    series = xr.Dataset({"v": (("time", "station"), VALUES)}, attrs={"lon": 8.0, "lat": 50.0})
+    with pytest.raises(es.InputError, match="does not say where"):
+        es.read_field(series)
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        lambda lon, lat: {"site": f"{lat} N, {lon} E"},
+        lambda lon, lat: {"latitude": "unknown", "longitude": "unknown"},
+        lambda lon, lat: {
+            f"geospatial_{axis}_{end}": value + (end == "max")
+            for axis, value in (("lon", lon), ("lat", lat))
+            for end in ("min", "max")
+        },
+    ],
+)
+def test_files_with_no_place_are_never_one_station_in_silence(tmp_path, attributes):
+    write_stations(tmp_path, attributes)
+    with pytest.raises(es.InputError, match=r"duplicate.*each file is a station.*positions"):
+        es.read_field(tmp_path)
+    assert "taken for one station" in es.read_field(tmp_path, duplicates="mean").notes[0]
+    write_stations(tmp_path, attributes, days_apart=1)
+    assert "taken for one station" in es.read_field(tmp_path).notes[0]

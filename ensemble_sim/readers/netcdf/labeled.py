@@ -12,7 +12,7 @@ from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
 from ensemble_sim.readers.coordinates import named_roles, places_of
 from ensemble_sim.readers.geography import axis_order
-from ensemble_sim.readers.headings import CALENDAR_PARTS, COORDINATES
+from ensemble_sim.readers.headings import CALENDAR_PARTS, COORDINATES, role_of
 from ensemble_sim.readers.keys import ReadKeys, choose_variable
 from ensemble_sim.readers.netcdf.axes import (
     Axes,
@@ -27,7 +27,9 @@ from ensemble_sim.readers.netcdf.axes import (
 )
 from ensemble_sim.readers.netcdf.conventions import decoded_times, texts, unragged, valid_values
 from ensemble_sim.readers.netcdf.selection import listed, selected
+from ensemble_sim.readers.places import Places
 from ensemble_sim.readers.recording import Recording, as_float
+from ensemble_sim.readers.tables.positions import places_in
 from ensemble_sim.readers.tables.stations import Stations
 from ensemble_sim.readers.tables.table import Table
 from ensemble_sim.readers.tables.tabular import from_table
@@ -59,8 +61,24 @@ def from_dataset(dataset: Any, stations: Stations | None, keys: ReadKeys) -> Rec
     else:
         recording = _from_cube(array, axes, roles, crs, stations.count if stations else 0, keys)
         _add_times(recording, time, keys)
+        if recording.values.shape[1] == 1 and not (stations or recording.places):
+            recording.places = _place_in(dataset.attrs | array.attrs)
     recording.variable, recording.units = name, unit_of(array.rename(None))
     return recording
+
+
+def _place_in(attributes: dict[Any, Any]) -> Places | None:
+    """Where a lone station is, by attributes such as "latitude", or by a bounding box that is one
+    point, as the ACDD conventions give it."""
+    stated = {name: cell for name, cell in attributes.items() if np.size(cell) == 1}
+    for axis in ("lon", "lat"):
+        low, high = (stated.get(f"geospatial_{axis}_{end}") for end in ("min", "max"))
+        if low is not None and low == high and role_of(axis) not in map(role_of, map(str, stated)):
+            stated[axis] = low
+    try:
+        return places_in(Table.of(pd.DataFrame([stated]), ReadKeys()))
+    except InputError:  # attributes are free text, so they may be about anything
+        return None
 
 
 def _split_dimensions(
