@@ -4,13 +4,15 @@ import difflib
 import functools
 import json
 import re
+import threading
 import unicodedata
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from cachetools import LRUCache, cached
 
 from ensemble_sim.core.arrays import Array
 from ensemble_sim.core.errors import InputError
@@ -30,8 +32,10 @@ from ensemble_sim.readers.headings import (
     role_of,
     words_in,
 )
+from ensemble_sim.readers.keys import ReadKeys
 
 if TYPE_CHECKING:
+    from ensemble_sim.readers.tables.stations import Stations
     from ensemble_sim.readers.tables.table import Table
 
 # A heading is a name, and then perhaps a unit: "Noise variance", "power (mW)" or "gain_db".
@@ -123,10 +127,37 @@ def _read_file(keys: str, _version: tuple[object, ...]) -> NodeTable:
     return _read(Network.model_validate(json.loads(keys)))
 
 
+def stations_of(keys: ReadKeys) -> "Stations | None":
+    """The rows of `positions`. A recording and a network that name one file share its parsing."""
+    if keys.positions is None:
+        return None
+    from ensemble_sim.readers.tables.positions import read_stations
+
+    if not isinstance(keys.positions, str):
+        return read_stations(keys)
+    stations = _stations_in_file(keys)
+    # Reading a recording adds to the table's notes, which must not reach the next one.
+    return replace(stations, table=replace(stations.table, notes=list(stations.table.notes)))
+
+
+def _parsing_key(keys: ReadKeys) -> tuple[object, ...]:
+    """Equal where the same file is parsed alike."""
+    told = keys.missing, keys.encoding, keys.position_columns, keys.decimal, keys.sheet
+    return file_version(existing(Path(keys.positions))), repr(told)
+
+
+# A study has two files of positions at most: the recording's and the network's.
+@cached(LRUCache(2), key=_parsing_key, lock=threading.Lock())
+def _stations_in_file(keys: ReadKeys) -> "Stations":
+    from ensemble_sim.readers.tables.positions import read_stations
+
+    stations = read_stations(keys)
+    assert stations is not None
+    return stations
+
+
 def _read(network: Network) -> NodeTable:
     import pandas as pd
-
-    from ensemble_sim.readers.tables.positions import read_stations
 
     keys = network.read_keys()
     if isinstance(columns := keys.positions, Mapping) and {"x", "longitude"} & {
@@ -136,7 +167,7 @@ def _read(network: Network) -> NodeTable:
             keys = keys.model_copy(update={"positions": pd.DataFrame(dict(columns))})
         except (ValueError, MemoryError):
             raise InputError(f"its columns must have one length, up to {MAX_NODES:,}") from None
-    stations = read_stations(keys)
+    stations = stations_of(keys)
     assert stations is not None
     places, table = stations.places, stations.table
     with about(stations.source):

@@ -17,6 +17,7 @@ from ensemble_sim.readers.keys import ReadArguments, ReadKeys
 from ensemble_sim.readers.sources import from_files, from_memory, memory_format
 from ensemble_sim.readers.tables.paths import PATH_PARTS
 from ensemble_sim.readers.tables.positions import read_stations
+from ensemble_sim.readers.tables.stations import Stations
 
 _LABELED = (*TABLES, "NetCDF", "GeoTIFF", "ESRI grid", "DataFrame", "xarray")
 _NAMED = (*_LABELED, ".npz", "MATLAB")
@@ -187,14 +188,13 @@ def read_field(path: Any, **keys: Unpack[ReadArguments]) -> Field:
     """
     with explained():
         settings = ReadKeys.model_validate(keys)
-    return read_source(path, settings)
+    return read_source(path, read_stations(settings), settings)
 
 
-def read_source(source: Any, keys: ReadKeys) -> Field:
-    """`read_field` with its keys already validated."""
+def read_source(source: Any, stations: Stations | None, keys: ReadKeys) -> Field:
+    """`read_field` with its keys already validated, and their `positions` already read."""
     first = source[0] if isinstance(source, list | tuple) and source else source
     files = _without_positions(source, keys) if isinstance(first, str | os.PathLike) else []
-    stations = read_stations(keys)
     names = short_names(files) if files else [f"the {type(source).__name__}"]
     with about(f"the recording in {names[0]} to {names[-1]}" if len(names) > 1 else names[0]):
         if files:

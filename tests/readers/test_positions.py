@@ -16,6 +16,8 @@ from scipy.spatial.distance import pdist
 import ensemble_sim as es
 from ensemble_sim.fields.network import Network
 from ensemble_sim.fields.node_table import node_table
+from ensemble_sim.fields.recorded.file import FileField
+from ensemble_sim.readers.tables import positions as positions_module
 
 VALUES = np.arange(12.0).reshape(4, 3)
 DEGREES = np.array([[12.3, 55.1], [12.9, 55.4], [12.5, 55.3]])
@@ -186,3 +188,37 @@ def test_a_column_of_points_is_no_reading():
     Path("a.csv").write_text(rows)
     assert es.read_field("a.csv").longitude.tolist() == [8, 8.1]
     assert es.read_field("a.csv", positions={"a": [0, 0], "b": [1, 0]}).values.tolist() == [[5, 6]]
+
+
+def test_a_study_parses_its_file_of_positions_once(monkeypatch):
+    parsed, parse = [], positions_module.read_tables
+    monkeypatch.setattr(positions_module, "read_tables", lambda *a: parsed.append(a) or parse(*a))
+    Path("at.csv").write_text("station,x,y\na,0,0\nb,10,0\nc,0,20\n")
+    np.save("a.npy", VALUES)
+    study = {
+        "slots": 2,
+        "trials": 1,
+        "schemes": {"a": "points"},
+        "network": {"positions": "at.csv"},
+    }
+    study["field"] = {"kind": "file", "path": "a.npy", "positions": "at.csv", "train": 2}
+    for network in ({}, study["network"]):
+        es.run(study | {"network": network}, workers=1)
+        assert len(parsed) == 1
+        parsed.clear()
+
+
+def test_a_remembered_file_of_positions_keeps_no_notes_and_is_read_again_once_changed():
+    np.save("all.npy", VALUES)
+
+    def recording(path):
+        return FileField(path=path, positions="at.csv").recording()
+
+    Path("at.csv").write_text("station,x,y\na,0,0\nb,10,0\nc,0,20\n")
+    first = recording("all.npy").notes
+    Path("a.csv").write_text("time,v\n0,1\n")
+    Path("b.csv").write_text("time,v\n0,2\n")
+    assert recording("?.csv").notes == ("the files are named for their stations",)
+    assert recording(("all.npy",)).notes == node_table(Network(positions="at.csv")).notes == first
+    Path("at.csv").write_text("station,x,y\na,0,0\nb,10,0\nc,0,300\n")
+    assert recording("all.npy").positions.max() == 300

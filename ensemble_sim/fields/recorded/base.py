@@ -22,7 +22,7 @@ from ensemble_sim.fields.area import recorded_area
 from ensemble_sim.fields.base import FieldSettings, Outline
 from ensemble_sim.fields.moments import Moments
 from ensemble_sim.fields.network import Network
-from ensemble_sim.fields.node_table import node_table, own_value_columns
+from ensemble_sim.fields.node_table import node_table, own_value_columns, stations_of
 from ensemble_sim.fields.recorded.clock import real_times, snapshot_times
 from ensemble_sim.fields.recorded.own_nodes import OwnNodes
 from ensemble_sim.fields.recorded.resample import Resampling
@@ -198,11 +198,7 @@ def reading_key(keys: ReadKeys) -> Hashable:
 @cached(LRUCache(1), key=reading_key, lock=threading.Lock())
 def _own_value_columns(keys: ReadKeys) -> list[str]:
     """Those of `field.positions` that look meant for `network.positions`, such as a battery."""
-    if keys.positions is None:
-        return []
-    from ensemble_sim.readers.tables.positions import read_stations
-
-    return own_value_columns(stations.table) if (stations := read_stations(keys)) else []
+    return own_value_columns(stations.table) if (stations := stations_of(keys)) else []
 
 
 @functools.lru_cache(maxsize=1)

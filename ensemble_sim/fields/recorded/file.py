@@ -5,6 +5,7 @@ from typing import ClassVar
 from cachetools import LRUCache, cached
 
 from ensemble_sim.core.files import file_version
+from ensemble_sim.fields.node_table import stations_of
 from ensemble_sim.fields.recorded.base import RecordedField, reading_key
 from ensemble_sim.model.field import Field
 from ensemble_sim.model.settings import REQUIRED, setting
@@ -50,4 +51,4 @@ def _read(field: FileField) -> Field:
     """Every sweep point asks, so the files are read again only if they have changed."""
     from ensemble_sim.readers.read import read_source
 
-    return read_source(field.path, field)
+    return read_source(field.path, stations_of(field), field)

@@ -8,6 +8,7 @@ import pydantic
 from cachetools import LRUCache
 
 from ensemble_sim.core.arrays import with_gaps
+from ensemble_sim.fields.node_table import stations_of
 from ensemble_sim.fields.recorded.base import RecordedField, reading_key
 from ensemble_sim.model.field import Field
 from ensemble_sim.model.settings import REQUIRED, setting
@@ -68,5 +69,5 @@ class ArrayField(RecordedField):
         if isinstance(source, Field) and not self.model_fields_set & ReadKeys.model_fields.keys():
             return source
         if (key := reading_key(self)) not in last_read:
-            last_read[key] = read_source(source, self)
+            last_read[key] = read_source(source, stations_of(self), self)
         return last_read[key]
