@@ -9,6 +9,7 @@ from ensemble_sim.core.errors import InputError
 from ensemble_sim.readers.headings import ranked
 from ensemble_sim.readers.places import Places
 from ensemble_sim.readers.recording import Recording, end_to_end
+from ensemble_sim.readers.units import unit_key
 
 
 def join(parts: list[Recording]) -> Recording:
@@ -66,7 +67,7 @@ def _check_alike(parts: list[Recording]) -> None:
     facts = zip(*((p.variable.casefold(), p.units, kind_of_time(p)) for p in parts), strict=True)
     for noun, found in zip(("variables", "units", "kinds of time"), facts, strict=True):
         stated = {fact: part for fact, part in zip(found, parts, strict=True) if fact}
-        if len(stated) > 1:
+        if len(set(map(unit_key, stated)) if noun == "units" else stated) > 1:
             both = " and ".join(f'"{fact}" in {stated[fact].where(0)}' for fact in list(stated)[:2])
             raise InputError(f"mixes {noun}, {both}; narrow path to the files that belong together")
 

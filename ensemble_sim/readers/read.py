@@ -130,6 +130,13 @@ def read_field(path: Any, **keys: Unpack[ReadArguments]) -> Field:
     letter case. Text may be compressed as .gz, .bz2, .xz, or a .zip of one file. In a workbook a
     formula's error is a gap. A table that was cut off at the end of a row looks like a whole one.
 
+    **Units** may stand in a heading, as in "temp (°F)", in a row beside the headings, or in a
+    column "unit". A row counts if it starts with "unit", or if about half of its words are familiar
+    units. Readings in different units are refused, unless `units` says that those of one table
+    agree. In `positions`, a column of m, km or degrees is about x and y, and one of °C or the like
+    is about the readings. Other lengths, such as mm, may be either, so x and y then need a unit in
+    their headings.
+
     **Arrays** with one axis are a line, with two an image, and with three a stack of images, which
     MATLAB stacks along the third axis. With `positions` or `shape`, two axes may be snapshots ×
     nodes. In .npz and MATLAB files, arrays named positions, x and y, lon and lat, times and names
@@ -144,7 +151,8 @@ def read_field(path: Any, **keys: Unpack[ReadArguments]) -> Field:
     the same. If two parts of a path could name the station, set `station` to "file" or "folder".
     Folders such as year=2024/station=7 count as columns. With no times, the snapshots follow the
     list, or the file names with 2 before 10. A folder's hidden files, notes, scripts and pictures
-    are skipped. "logs/*" leaves out subfolders, and ** reaches into them.
+    are skipped. "logs/*" leaves out subfolders, and ** reaches into them. A NetCDF file of one
+    station may give its place in attributes, such as latitude or geospatial_lat_min and _max.
 
     **Times** are dates, digits such as 20140101120000 or 31012014, a date and a time of day in two
     columns, or columns for the year, the month and so on. A day with a year and no month is the day

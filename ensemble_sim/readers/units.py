@@ -14,8 +14,9 @@ _SYMBOL = (
     rf"{LENGTH.pattern}|({_DEGREE})[a-z]*|[CFK%]|celsius|fahrenheit|kelvin|percent|rad(ians?)?|"
     r"[nuµμmk]?([gsvwjl]|wh|mol|volts?)|h|[hk]?pa|m?bar|mb|pp[mb]|db[mi]?|knots?|kts?|mph|lux"
 )
+_POWER = r"\^?-\d|\^\d|[²³]|(?<=m)[23]"  # s1 and V2 are names, so a bare digit follows only m
 # Symbols with powers, as in "km/h" and "W m-2". Anything in brackets counts too.
-_UNIT = re.compile(rf"(({_SYMBOL})(\^?-\d|\^\d|[²³]|(?<=m)[23])?([ /·*]+|$))+|[(\[].+[)\]]", re.I)
+_UNIT = re.compile(rf"(({_SYMBOL})({_POWER})?([ /·*]+|$)){{1,6}}|[(\[].+[)\]]", re.I)
 
 
 def is_label(text: str) -> bool:
@@ -42,19 +43,19 @@ def with_unit(heading: str, cell: str) -> str:
     unit, own = re.sub(r"[()\[\]]", "", cell).strip(), role_and_unit(heading)[1]
     if not heading or kind_of(unit) == "empty" or is_label(unit):
         return heading
-    if is_unit(own) and _meaning(own) != _meaning(unit):
+    if is_unit(own) and unit_key(own) != unit_key(unit):
         raise InputError(f'heads a column "{heading}", but gives it the unit "{unit}"; keep one')
     return heading if is_unit(own) else f"{heading} ({unit})"
 
 
 def one_unit(units: Iterable[str], keys: ReadKeys) -> str:
     """Of those that the stations state. With the key `units`, the user says that they agree."""
-    stated = sorted({_meaning(unit): unit for unit in units if unit}.values())
+    stated = sorted({unit_key(unit): unit for unit in units if unit}.values())
     if len(stated) > 1 and not keys.units:
         raise InputError(f"mixes the units {stated[:2]}; convert them or, if they agree, set units")
     return "".join(stated[:1])
 
 
-def _meaning(unit: str) -> float | str:
+def unit_key(unit: str) -> float | str:
     """Equal for two spellings of a unit, such as "°C" and "deg C"."""
     return meters_in(unit) or re.sub(rf"(?i){_DEGREE}| ", "", unit)

@@ -45,7 +45,6 @@ def with_column(*cells, headings="station,x,y,unit"):
         ("station,x,y\n-,[km],[KM]", {}),
         ("station,x,y\nname,(kilometres),km", {}),
         ("station,x,y\n#,km,km", {}),
-        ("station x y\nkm km", {}),
         ("units,km,km\nstation,x,y", {}),
         ("station,x,y\ntext,float,float\n,km,km", {}),
         ("station,x_km,y (kilometers)\n,km,km", {}),
@@ -55,11 +54,19 @@ def with_column(*cells, headings="station,x,y,unit"):
     ],
 )
 def test_a_row_gives_the_units_of_positions(head, keys):
-    if " x " in head:  # blanks cannot show which cell is empty
-        with pytest.raises(es.InputError, match=r"units on line 2.*headings"):
-            placed(f"{head}\n{STATIONS.replace(',', ' ')}")
-    else:
-        assert placed(f"{head}\n{STATIONS}", **keys).positions.tolist() == list(PLACES.values())
+    field = placed(f"{head}\n{STATIONS}", **keys)
+    assert field.positions.tolist() == list(PLACES.values())
+    assert len(field.remarks) == ("float" in head)
+
+
+def test_units_between_blanks_must_line_up_with_the_columns():
+    stations = STATIONS.replace(",", " ")
+    assert placed(f"station x y\n- km km\n{stations}").positions.max() == 2000
+    with pytest.raises(es.InputError, match=r"units on line 2.*headings"):
+        placed(f"station x y\nkm km\n{stations}")
+    field = read(f"time A B C\ndeg C deg C deg C\n{WIDE.replace(',', ' ')}")
+    assert (field.nodes, field.units) == (3, "")
+    assert "units on line 2" in field.remarks[0]
 
 
 def test_a_workbook_may_have_a_row_of_units():
@@ -99,21 +106,29 @@ def test_a_row_under_the_headings_that_is_not_understood_gets_a_remark():
 
 @pytest.mark.parametrize("heading", ["unit", "Units", "coord_units"])
 def test_a_column_gives_the_units_of_positions(heading):
-    text = with_column("km", "km", "km", headings=f"station,x,y,{heading}")
+    text = with_column("km", "KM", "km", headings=f"station,x,y,{heading}")
     field, nodes = placed(text), node_table(Network(positions="a.csv"))
     assert field.positions.tolist() == nodes.positions.tolist() == list(PLACES.values())
     assert (field.units, nodes.notes) == ("", ())
-    assert placed(text.replace("km", "degrees")).latitude.tolist() == [0, 0, 2]
+    assert placed(text.lower().replace("km", "degrees")).latitude.tolist() == [0, 0, 2]
 
 
 def test_a_column_of_positions_may_give_the_units_of_the_readings():
     gauges = placed(with_column("mm", "mm", "mm", headings="station,x (m),y (m),unit"))
     assert (gauges.units, gauges.positions.max()) == ("mm", 2)
-    assert placed(with_column("roof", "yard", "roof")).units == ""
     positions = written(with_column("°C", "°C", "°F"), "at.csv")
     assert read(f"time,station,t\n{LONG}", positions=positions).units == "°C"
     with pytest.raises(es.InputError, match="mixes the units"):
         read(f"time,station,t (K)\n{LONG}", positions=positions)
+
+
+def test_a_column_of_units_that_is_not_understood_gets_a_remark_unless_it_names_the_stations():
+    field = placed(with_column("rods", "rods", "rods"))
+    assert (field.units, len(field.remarks)) == ("", 1)
+    assert '"rods"' in field.remarks[0]
+    positions = written(f"unit,x,y\n{STATIONS.replace('B', 'F')}", "at.csv")
+    field = read(f"time,A,F,C\n{WIDE}", positions=positions)
+    assert (field.nodes, field.units, field.remarks) == (3, "", ())
 
 
 def test_a_row_gives_the_units_of_a_nodes_own_values():
@@ -167,3 +182,9 @@ def test_a_heading_and_a_column_must_agree():
 @pytest.mark.parametrize("row", ["site,Brest,Rennes/Nord,Nice", ",Avg,Min,Max", "height,2,2,10"])
 def test_other_rows_under_the_headings_are_no_units(row):
     assert read(f"time,A,B,C\n{row}\n{WIDE}").units == ""
+
+
+def test_files_may_spell_one_unit_in_two_ways():
+    spellings = {"A": "°C", "B": "Deg C"}
+    files = [written(f"time,temp\n,{u}\n0,1\n", f"{n}.csv") for n, u in spellings.items()]
+    assert es.read_field(files, positions=PLACES).units == "°C"

@@ -32,7 +32,7 @@ from ensemble_sim.readers.tables.rows import Reading, tables_from
 from ensemble_sim.readers.tables.stations import Labels, Stations
 from ensemble_sim.readers.tables.table import Table
 from ensemble_sim.readers.tables.workbooks import read_sheets
-from ensemble_sim.readers.units import LENGTH, is_unit, with_unit
+from ensemble_sim.readers.units import LENGTH, is_unit, unit_key, with_unit
 
 _UNITS_OF_PLACES = re.compile(r"(x|y|xy|coord[a-z]*|pos[a-z]*)?units?")
 
@@ -168,7 +168,7 @@ def _head_with_units(table: Table) -> None:
     for column, units in units_of_places(table).items():
         axes = {"xunit": "x", "yunit": "y"}.get(plain(headings[column])[:5], "xy")
         for axis in (c for c in table.columns if table.role(c) in tuple(axes)):
-            if len(units) == 1 and measures_places(units[0]):
+            if len(set(map(unit_key, units))) == 1 and measures_places(units[0]):
                 headings[axis] = with_unit(headings[axis], units[0])
             elif not role_and_unit(headings[axis])[1]:
                 raise InputError(

@@ -7,7 +7,7 @@ import array
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -45,18 +45,29 @@ class _Block:
     def table(self, keys: ReadKeys, delimiter: str, suffix: str) -> Table:
         columns = list(np.array(self.cells, object).reshape(-1, self.width).T)
         headings, lines = self.headings, self.lines
+        notes = []
         if headings and self.units:
             line, units, _ = self.units
-            if len(units) < self.width and delimiter == " ":
-                raise InputError(
-                    f"has units on line {line} for only some of its columns; write - for each of "
-                    'the others, or put the units in the headings, as in "x(km)"'
-                )
-            headings = list(map(with_unit, headings, units + [""] * self.width))
+            if len(units) == self.width or delimiter != " ":
+                headings = list(map(with_unit, headings, units + [""] * self.width))
+            else:
+                notes.append(_remark_on_loose_units(line, headings))
         # A delimiter at the end of every row makes a last column with nothing in it.
         if len(columns) > 1 and not (headings and headings[-1]) and not any(columns[-1]):
             columns, headings = columns[:-1], headings and headings[:-1]
-        return Table(columns, headings, lambda row: f"line {lines[row]}{suffix}", keys, delimiter)
+        table = Table(columns, headings, lambda row: f"line {lines[row]}{suffix}", keys, delimiter)
+        return replace(table, notes=notes)
+
+
+def _remark_on_loose_units(line: int, headings: list[str]) -> str:
+    """Blanks cannot show whose cell is empty. Positions need their units, so they are refused."""
+    problem = (
+        f"units on line {line} that do not line up with the columns; write one word for each, or "
+        'put the units in the headings, as in "x(km)"'
+    )
+    if "x" in map(role_of, headings):
+        raise InputError(f"has {problem}")
+    return f"no use is made of the {problem}"
 
 
 def tables_from(rows: Iterator[Row], delimiter: str, reading: Reading) -> list[Table]:
@@ -76,7 +87,7 @@ def tables_from(rows: Iterator[Row], delimiter: str, reading: Reading) -> list[T
     is_labeled = "time" in dialect.kinds or bool(roles & {"time", "station", "year"})
     units = _row_of_units(head[: dialect.first], dialect)
     below = (row for row in head[: dialect.first] if row[0] > dialect.line > 0 and not row[2])
-    reading.unread += [row[0] for row in below if row is not units]
+    reading.unread += [row[0] for row in below if row != units]
     blocks = [block := _Block(dialect.headings, len(dialect.sample), units)]
     was_header = False
     for row in itertools.chain(head[dialect.first :], rows):

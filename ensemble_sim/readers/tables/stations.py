@@ -91,13 +91,22 @@ class Stations:
         if may_differ and any(len(set(cells[rows[rows >= 0]])) > 1 for cells in zones):
             mend = 'add the zones to the readings or, if they share a clock, set time_zone = "UTC"'
             raise InputError(f"has times in no zone, but positions lists several zones; {mend}")
-        for column in (c for c in self.labels if is_label(c.heading)):
-            stated = sorted({column.names[row] for row in rows[rows >= 0]} - {""})
-            if are_units(stated) and not all(map(measures_places, stated)):
-                recording.units = one_unit([recording.units, *stated], keys)
+        self._give_units(recording, rows[rows >= 0], keys)
         recording.notes += self.table.notes
         with about(self.source):
             recording.places.check(lambda node: self.table.where(rows[node]))
+
+    def _give_units(self, recording: Recording, rows: Array, keys: ReadKeys) -> None:
+        """A column "unit" that is about neither the names nor x and y is about the readings."""
+        for column in (column for column in self.labels if is_label(column.heading)):
+            stated = sorted({column.names[row] for row in rows} - {""})
+            named = set(map(station_key, recording.names or ()))
+            if all(station_key(unit) in named or measures_places(unit) for unit in stated):
+                continue
+            if are_units(stated):
+                recording.units = one_unit([recording.units, *stated], keys)
+            else:
+                recording.notes.append(f'{self.source}: "{stated[0]}" is not taken for a unit')
 
     def _rows_of(self, names: list[str], station_heading: str) -> Array:
         """The row of each name, or −1 where the table lacks it."""
