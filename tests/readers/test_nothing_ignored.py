@@ -343,3 +343,10 @@ def test_files_with_no_place_are_never_one_station_in_silence(tmp_path, attribut
     assert "taken for one station" in es.read_field(tmp_path, duplicates="mean").notes[0]
     write_stations(tmp_path, attributes, days_apart=1)
     assert "taken for one station" in es.read_field(tmp_path).notes[0]
+
+
+@pytest.mark.parametrize("latitude", [np.nan, -9999.0, 5_400_000.0, [[1], [1, 2]]])
+def test_attributes_that_give_no_place_do_not_stop_a_lone_series(latitude):
+    series = xr.Dataset({"v": ("time", VALUES[:, 0])}, attrs={"lon": 8.0, "lat": latitude})
+    field = es.read_field(series)
+    assert (field.values.ravel().tolist(), field.latitude) == (VALUES[:, 0].tolist(), None)

@@ -1,5 +1,6 @@
 """An xarray dataset as a recording: grids of any kind, meshes, and station time series."""
 
+import contextlib
 import math
 from collections.abc import Hashable
 from typing import Any
@@ -70,15 +71,16 @@ def from_dataset(dataset: Any, stations: Stations | None, keys: ReadKeys) -> Rec
 def _place_in(attributes: dict[Any, Any]) -> Places | None:
     """Where a lone station is, by attributes such as "latitude", or by a bounding box that is one
     point, as the ACDD conventions give it."""
-    stated = {name: cell for name, cell in attributes.items() if np.size(cell) == 1}
+    stated = {name: cell for name, cell in attributes.items() if np.isscalar(cell)}
     for axis in ("lon", "lat"):
         low, high = (stated.get(f"geospatial_{axis}_{end}") for end in ("min", "max"))
         if low is not None and low == high and role_of(axis) not in map(role_of, map(str, stated)):
             stated[axis] = low
-    try:
-        return places_in(Table.of(pd.DataFrame([stated]), ReadKeys()))
-    except InputError:  # attributes are free text, so they may be about anything
-        return None
+    with contextlib.suppress(InputError):  # attributes are free text, so they may be about anything
+        if (place := places_in(Table.of(pd.DataFrame([stated]), ReadKeys()))) and place.located[0]:
+            place.check(str)
+            return place
+    return None
 
 
 def _split_dimensions(
