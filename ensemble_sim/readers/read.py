@@ -131,11 +131,11 @@ def read_field(path: Any, **keys: Unpack[ReadArguments]) -> Field:
     formula's error is a gap. A table that was cut off at the end of a row looks like a whole one.
 
     **Units** may stand in a heading, as in "temp (°F)", in a row beside the headings, or in a
-    column "unit". A row counts if it starts with "unit", or if about half of its words are familiar
-    units. Readings in different units are refused, unless `units` says that those of one table
-    agree. In `positions`, a column of m, km or degrees is about x and y, and one of °C or the like
-    is about the readings. Other lengths, such as mm, may be either, so x and y then need a unit in
-    their headings.
+    column "unit". A row under the headings counts if it starts with "unit", or if half of its words
+    are familiar units. Above them, all must be, and not between blanks. Readings in different units
+    are refused, unless `units` says that those of one table agree. In `positions`, a column of m,
+    km or degrees is about x and y, and one of °C or the like is about the readings. Other lengths,
+    such as mm, may be either, so x and y then need a unit in their headings.
 
     **Arrays** with one axis are a line, with two an image, and with three a stack of images, which
     MATLAB stacks along the third axis. With `positions` or `shape`, two axes may be snapshots ×

@@ -188,3 +188,69 @@ def test_files_may_spell_one_unit_in_two_ways():
     spellings = {"A": "°C", "B": "Deg C"}
     files = [written(f"time,temp\n,{u}\n0,1\n", f"{n}.csv") for n, u in spellings.items()]
     assert es.read_field(files, positions=PLACES).units == "°C"
+
+
+@pytest.mark.parametrize(
+    "row", ["id,K,L,M", ",M1,M2,M3", "sex,M,F,M", "level,H,M,L", ",(Brest),(Rennes),(Nice)"]
+)
+def test_codes_and_names_under_the_headings_are_no_units(row):
+    field = read(f"time,A,B,C\n{row}\n{WIDE}")
+    assert (field.nodes, field.units) == (3, "")
+
+
+@pytest.mark.parametrize(
+    ("title", "delimiter"),
+    [
+        ("Unit,mm,,", ","),
+        ("Unit,Logger 7,,", ","),
+        ("Variable,Rain,mm,", ","),
+        ("[Data],,,", ","),
+        ("# Rainfall totals in mm", " "),
+        ("Units are in mm", " "),
+    ],
+)
+def test_a_title_is_no_row_of_units(title, delimiter):
+    table = "time,x,y,rain\n0,0,0,1\n0,100,0,2\n".replace(",", delimiter)
+    field = read(f"{title}\n{table}", positions=None)
+    assert (field.positions.tolist(), field.units) == ([[0, 0], [100, 0]], "")
+
+
+def test_a_row_may_give_the_units_of_only_some_stations():
+    field = read(f"time,A,B,C\n,°C,,°C\n{WIDE}")
+    assert (field.names, field.units) == (("A", "B", "C"), "°C")
+    assert read(f"time,A,B,A (flag)\n{WIDE}").values.tolist() == [[1, 2], [4, 5]]
+
+
+def test_the_label_of_a_row_of_units_does_not_hide_the_times():
+    field = read("t,A,B,C\nelapsed,°C,°C,°C\n9,1,2,3\n0,4,5,6\n")
+    assert (field.times.tolist(), field.units) == ([0, 9], "°C")
+
+
+def test_a_unit_may_be_spelled_out_or_abbreviated():
+    field = read("time (s),A (°C),B,C\nseconds,Celsius,degrees Celsius,C\n0,1,2,3\n")
+    assert (field.nodes, field.time_unit) == (3, "s")
+    field = placed(f"station,lon_deg,lat_deg\n,degrees_east,degrees_north\n{STATIONS}")
+    assert field.longitude.tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "time,unit,A,B,C\n2024-01-01,L1,1,2,3\n2024-01-02,L2,4,5,6\n",
+        "station,unit,2024-01-01,2024-01-02\nA,North,1,4\nB,South,2,5\nC,South,3,6\n",
+    ],
+)
+def test_a_column_may_name_units_of_equipment_or_of_land(text):
+    field = read(text)
+    assert (field.values.tolist(), field.units) == ([[1, 2, 3], [4, 5, 6]], "")
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells"),
+    [("t (°C)", "KLM"), ("t (°C)", "CFD"), ("t (°C)", ["cm"] * 3), ("t (2 m)", ["°C"] * 3)],
+)
+def test_a_column_of_positions_may_be_about_neither_them_nor_the_readings(heading, cells):
+    axes = "x (m),y (m)" if "cm" in cells else "x,y"
+    positions = written(with_column(*cells, headings=f"station,{axes},unit"), "at.csv")
+    field = read(f"time,station,{heading}\n{LONG}2024-01-01,C,3\n", positions=positions)
+    assert (field.positions.max(), field.units) == (2, "°C")

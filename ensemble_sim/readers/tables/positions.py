@@ -159,7 +159,7 @@ def units_of_places(table: Table) -> dict[int, list[str]]:
 
 
 def _may_measure_places(unit: str) -> bool:
-    return bool(LENGTH.fullmatch(unit)) or measures_places(unit)
+    return is_unit(unit) if LENGTH.fullmatch(unit) else measures_places(unit)
 
 
 def _head_with_units(table: Table) -> None:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ensemble_sim.core.errors import InputError
-from ensemble_sim.readers.headings import SUMMARIES, kind_of, role_of
+from ensemble_sim.readers.headings import SUMMARIES, kind_of, role_of, seconds_in
 from ensemble_sim.readers.keys import ReadKeys
 from ensemble_sim.readers.tables.dialect import HEAD_LINES, Dialect, NoRowsError, Row, fitted, sniff
 from ensemble_sim.readers.tables.table import Table
@@ -49,7 +49,9 @@ class _Block:
         if headings and self.units:
             line, units, _ = self.units
             if len(units) == self.width or delimiter != " ":
-                headings = list(map(with_unit, headings, units + [""] * self.width))
+                # The first cell may only label the row.
+                first = units[0] if is_unit(units[0]) or seconds_in(units[0].strip("()[]")) else ""
+                headings = list(map(with_unit, headings, [first, *units[1:], *[""] * self.width]))
             else:
                 notes.append(_remark_on_loose_units(line, headings))
         # A delimiter at the end of every row makes a last column with nothing in it.
@@ -85,7 +87,7 @@ def tables_from(rows: Iterator[Row], delimiter: str, reading: Reading) -> list[T
     # Where rows have a time or a station, one with only marks such as "-" is no snapshot.
     roles = set(map(role_of, dialect.headings or ()))
     is_labeled = "time" in dialect.kinds or bool(roles & {"time", "station", "year"})
-    units = _row_of_units(head[: dialect.first], dialect)
+    units = _row_of_units(head[: dialect.first], dialect, delimiter)
     below = (row for row in head[: dialect.first] if row[0] > dialect.line > 0 and not row[2])
     reading.unread += [row[0] for row in below if row != units]
     blocks = [block := _Block(dialect.headings, len(dialect.sample), units)]
@@ -122,17 +124,22 @@ def tables_from(rows: Iterator[Row], delimiter: str, reading: Reading) -> list[T
     return [block.table(keys, delimiter, reading.suffix) for block in blocks if block.lines]
 
 
-def _row_of_units(rows: list[Row], dialect: Dialect) -> Row | None:
-    """Of the rows above the data, the one that is labeled so or has the most familiar units. A
-    title or a comment counts only if it has a cell for each column."""
+def _row_of_units(rows: list[Row], dialect: Dialect, delimiter: str) -> Row | None:
+    """Of the rows above the data, the one that is labeled so or has the most familiar units."""
     headings = dialect.headings or []
-    found = [
-        (line, cells, commented)
-        for line, cells, commented in rows
-        if len(cells) == len(headings) or (line > dialect.line and not commented)
-        # The stations' names may look like units, and may come from another row than the time's.
-        if headings and cells[len(cells) > 1 :] != headings[len(cells) > 1 :] and are_units(cells)
-    ]
+
+    def is_no_remark(line: int, cells: list[str], commented: bool) -> bool:
+        if line >= dialect.line:
+            return len(cells) == len(headings) or not commented
+        # A title may be prose between blanks, or a key and its value, as in "Unit,mm,,".
+        words = [cell for cell in cells if kind_of(cell) != "empty" and not is_label(cell)]
+        is_row = delimiter != " " and len(cells) == len(headings)
+        return is_row and len(words) >= min(2, len(cells) - 1) and all(map(is_unit, words))
+
+    # The stations' names may look like units, and may come from another row than the time's.
+    named = int(len(headings) > 1)
+    others = (row for row in rows if headings and row[1][named:] != headings[named:])
+    found = (row for row in others if are_units(row[1]) and is_no_remark(*row))
     return max(found, key=lambda r: (is_label(r[1][0]), sum(map(is_unit, r[1]))), default=None)
 
 

@@ -15,7 +15,7 @@ from ensemble_sim.readers.places import Places
 from ensemble_sim.readers.recording import Recording
 from ensemble_sim.readers.tables.table import Table
 from ensemble_sim.readers.tables.zones import holds_zones
-from ensemble_sim.readers.units import are_units, is_label, one_unit
+from ensemble_sim.readers.units import LENGTH, is_label, is_unit, with_stated
 
 
 @dataclass(eq=False)
@@ -103,10 +103,10 @@ class Stations:
             named = set(map(station_key, recording.names or ()))
             if all(station_key(unit) in named or measures_places(unit) for unit in stated):
                 continue
-            if are_units(stated):
-                recording.units = one_unit([recording.units, *stated], keys)
-            else:
-                recording.notes.append(f'{self.source}: "{stated[0]}" is not taken for a unit')
+            if other := next((unit for unit in stated if not is_unit(unit)), None):
+                recording.notes.append(f'{self.source}: "{other}" is not taken for a unit')
+            elif not (recording.units and LENGTH.fullmatch(stated[0])):  # that may be of a depth
+                recording.units = with_stated(recording.units, stated, keys)
 
     def _rows_of(self, names: list[str], station_heading: str) -> Array:
         """The row of each name, or −1 where the table lacks it."""

@@ -17,7 +17,7 @@ from ensemble_sim.readers.tables.roles import Roles, assign_roles
 from ensemble_sim.readers.tables.stations import Stations
 from ensemble_sim.readers.tables.table import Table
 from ensemble_sim.readers.tables.times import row_times, time_unit_of
-from ensemble_sim.readers.units import is_label, is_unit, one_unit
+from ensemble_sim.readers.units import is_label, is_unit, one_unit, with_stated
 
 
 def from_table(table: Table, stations: Stations | None) -> Recording:
@@ -31,9 +31,9 @@ def from_table(table: Table, stations: Stations | None) -> Recording:
     recording = (_read_wide if roles.is_wide else _read_long)(table, roles, stations)
     columns = {c for c in table.columns if is_label(table.heading(c))}
     stated = [u for c in columns - {roles.station, *roles.values} for u in table.labels(c)[1]]
-    if stated:
-        own = recording.units if is_unit(recording.units) else ""
-        recording.units = one_unit([own, *stated], table.keys)
+    # Unless it stands beside a column of one variable, a "unit" may as well be a logger or a plot.
+    if any(recording.variable or is_unit(unit) for unit in stated):
+        recording.units = with_stated(recording.units, stated, table.keys)
     if roles.time:
         nodes = None if roles.is_wide else np.ravel(recording.indices[1])
         recording.times, rows, recording.offsets = row_times(table, roles.time, roles.zone, nodes)
@@ -70,9 +70,11 @@ def _read_wide(table: Table, roles: Roles, stations: Stations | None) -> Recordi
     keys = table.keys
     recording = Recording(table.numbers(roles.values), where=table.where)
     headings = [table.heading(column) for column in roles.values]
-    has_units = any(heading.endswith((")", "]")) for heading in headings)
-    if has_units and not (stations and stations.known(headings)):
-        headings, units = map(list, zip(*map(split_unit, headings), strict=True))
+    if any(heading.endswith((")", "]")) for heading in headings):
+        # Brackets may be part of a station's name, or mark a further column of one, such as flags.
+        whole = stations.known(headings) if stations else set()
+        split = [(h, "") if whole & {h, split_unit(h)[0]} else split_unit(h) for h in headings]
+        headings, units = map(list, zip(*split, strict=True))
         # A column that is no station's, such as a battery's voltage, may have any unit.
         placed = (stations.known(headings) if stations else None) or set(headings)
         recording.units = one_unit([units[c] for c, h in enumerate(headings) if h in placed], keys)
