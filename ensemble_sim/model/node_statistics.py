@@ -34,6 +34,13 @@ def node_statistics(training: Training) -> NodeStatistics:
     return training.remember("node statistics", lambda: _measure(training))
 
 
+def gap_rates_of(missing: Array) -> Array:
+    """Gaps count from a node's first reading on, since before that it may not have been set up."""
+    firsts, has_read = missing.argmin(axis=0), ~missing.all(axis=0)
+    rates = (missing.sum(axis=0) - firsts) / (len(missing) - firsts)
+    return np.where(has_read, rates, np.median(rates[has_read]) if has_read.any() else 1.0)
+
+
 def _measure(training: Training) -> NodeStatistics:
     snapshots = training.snapshots
     if np.isinf(snapshots).any():
@@ -48,7 +55,7 @@ def _measure(training: Training) -> NodeStatistics:
     squares = np.einsum("ij,ij->j", deviations, deviations) / np.maximum(counts, 1)
     means, variances = origins + shifts, np.maximum(squares - shifts**2, 0.0)
     means[counts == 0] = means[counts > 0].mean() if counts.any() else 0.0
-    gap_rates, unseen = 1 - counts / training.count, np.zeros(training.nodes)
+    gap_rates, unseen = gap_rates_of(missing), np.zeros(training.nodes)
     if training.faultless or not variances.any():
         return NodeStatistics(counts, means, variances, gap_rates, unseen)
 

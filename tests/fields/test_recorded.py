@@ -46,7 +46,8 @@ def test_offsets_and_mean_squares_skip_gaps():
     known = stage({"values": values, "positions": POSITIONS})(0).known
     np.testing.assert_allclose(known.offset, np.nanmean(values[:14], axis=0))
     np.testing.assert_allclose(known.mean_square, np.nanvar(values[:14], axis=0))
-    np.testing.assert_allclose(known.gap_rates, np.isnan(values[:14]).mean(axis=0))
+    since_first_reading = [np.trim_zeros(read, "f") for read in ~np.isnan(values[:14].T)]
+    np.testing.assert_allclose(known.gap_rates, [1 - read.mean() for read in since_first_reading])
 
 
 def test_a_lone_snapshot_serves_every_round_about_its_mean():

@@ -98,3 +98,12 @@ def test_a_fields_own_extremes_are_kept():
     high_node[:, 3] += 1000
     for snapshots in (events, lively_node, high_node):
         assert np.array_equal(es.Training.of(snapshots).snapshots, snapshots)
+
+
+def test_nodes_that_were_set_up_late_count_in_full_in_a_sum():
+    values = CLEAN.copy()
+    values[: TRAIN // 2, :8] = np.nan
+    scenario = {"field": recording(values), "slots": 8, "schemes": {"a": "rademacher"}}
+    played = es.simulate(scenario | {"channel": {"noise_power": 0}})
+    seen = played.observation
+    assert seen.centered == pytest.approx(seen.projections @ (played.readings - seen.offset))

@@ -21,7 +21,7 @@ from ensemble_sim.core.gaussians import (
     principal_mixes,
 )
 from ensemble_sim.learning.priors.gaps import fill_gaps
-from ensemble_sim.model.node_statistics import node_statistics
+from ensemble_sim.model.node_statistics import gap_rates_of, node_statistics
 from ensemble_sim.model.training import Training
 
 # A large set keeps twice as many principal components as there are slots, in steps of this many so
@@ -132,15 +132,8 @@ def fit_gaussian(
         components=components,
         variances=variances,
         filled=filled,
-        gap_rates=_gap_rates(missing),
+        gap_rates=gap_rates_of(missing),
     )
-
-
-def _gap_rates(missing: Array) -> Array:
-    """Gaps count from a node's first reading on, since before that it may not have been set up."""
-    firsts, has_read = missing.argmin(axis=0), ~missing.all(axis=0)
-    rates = (missing.sum(axis=0) - firsts) / (len(missing) - firsts)
-    return np.where(has_read, rates, np.median(rates[has_read]))
 
 
 def _check(missing: Array) -> None:
