@@ -3,8 +3,10 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import ensemble_sim as es
+from ensemble_sim.fields.synthetic.matern import correlation_matrix
+from ensemble_sim.study.cases import cases_of
 from ensemble_sim.study.limits.formulas import LIMITS, limits_of
-from ensemble_sim.study.limits.spectrum import _on_grid
+from ensemble_sim.study.limits.spectrum import _on_grid, deployment_of
 from tests.ensemble.worlds import Staged
 
 NAMES = list(LIMITS)
@@ -83,6 +85,15 @@ def test_a_large_grid_has_its_limits_at_any_number_of_slots(smoothness, length):
     for _, row in es.limits(scenario).iterrows():
         expected = limits_of(exact, 66 * 68, 0.0, row["slots"], 10.0)
         assert row[NAMES].to_dict() == pytest.approx(expected, rel=0.03)
+
+
+def test_the_empty_end_of_a_large_grids_last_row_does_not_raise_a_limit():
+    scenario = gaussian({"field.smoothness": 1.5, "field.length": 10, "network": {"nodes": 4099}})
+    positions = deployment_of(cases_of(scenario)[0], 0).positions
+    exact = np.linalg.eigvalsh(correlation_matrix(positions, 10, 1.5))[::-1]
+    expected = limits_of(exact, 4099, 0.0, scenario.slots, 10.0)
+    for name, value in es.limits(scenario).iloc[0][NAMES].items():
+        assert 0.99 < value / expected[name] < 1.001
 
 
 @pytest.mark.parametrize(

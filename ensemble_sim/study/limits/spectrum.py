@@ -66,7 +66,9 @@ def spectrum_of(case: Case, trial: int) -> FieldSpectrum:
 def _of_gaussian(field: Gaussian, site: Site, deployment: Deployment) -> FieldSpectrum:
     nodes, shape = deployment.nodes, deployment.shape
     if shape and nodes > _EXACT_NODES:
-        values = _on_large_grid(field, shape, site.extent[::-1])[:nodes]
+        width, height = site.extent
+        height *= nodes / math.prod(shape)  # a short last row leaves some of the area empty
+        values = _on_large_grid(field, shape, (height, width))[:nodes]
     elif shape and deployment.is_full_grid:
         values = _on_grid(field, shape, site.extent[::-1])
     else:
