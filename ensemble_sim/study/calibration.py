@@ -77,6 +77,7 @@ class _StageLoads:
     def __init__(self) -> None:
         self._drawn, self._expected = _Mean(), _Mean()
         self._first: Array | None = None
+        self._unit: Array = np.zeros(())  # the mean of the unit loads
         self._is_fixed = True  # whether every round has had this stage, with the same loads
         self._worst = 0.0  # the level if the largest weights were to meet the largest readings
 
@@ -87,16 +88,18 @@ class _StageLoads:
         self._drawn.add(knowledge, unit * squares)
         self._first = unit if self._first is None else self._first
         count = len(self._drawn.levels)
+        self._unit = self._unit + (unit - self._unit) / count
         if self._is_fixed:
             self._is_fixed = count == rounds and np.allclose(unit, self._first, 1e-9, 0)
         if self._is_fixed:  # the readings do not steer such weights, so their mean is known
             self._expected.add(knowledge, unit * world.true_mean_square)
-            return factor_for(knowledge, self._expected.loads)
+            return factor_for(knowledge, self._expected.loads, unit)
         worst = np.sort(unit * declared) * np.sort(squares / declared)
         self._worst = max(self._worst, level_of(knowledge, worst))
         # A rare, large load may not have come up yet. So count on at least one such draw.
         least = self._worst / count
-        return Factor(*(max(value, least) for value in factor_for(knowledge, self._drawn.loads)))
+        factor = factor_for(knowledge, self._drawn.loads, self._unit)
+        return Factor(*(max(value, least) for value in factor))
 
     def is_precise(self, trials: int) -> bool:
         levels = np.array((self._expected if self._is_fixed else self._drawn).levels)

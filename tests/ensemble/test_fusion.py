@@ -93,6 +93,18 @@ def test_strong_and_weak_slots_each_have_their_own_clipping_undone(channel, head
     assert np.mean(errors[0] ** 2) / declared[0].mean() == pytest.approx(1, abs=0.3)
 
 
+@pytest.mark.parametrize("scheme", ["rademacher", "own"])
+@pytest.mark.parametrize("control", ["full", "optimal"])
+def test_power_control_expects_the_clipping_of_usual_readings_not_the_largest(scheme, control):
+    rows = Dense(np.random.default_rng(1).standard_normal((240, NODES)))
+    settings = {"power": {"control": control}, "peak_power": POWER / NODES / 10}
+    world = make_world(NODES, 240, **settings)
+    played = play(world, Plan(lambda *_: rows) if scheme == "own" else scheme, rounds=4)
+    gain, noise_ratio = gain_and_noise_ratio(played)
+    assert gain == pytest.approx(1, abs=0.06)
+    assert 0.75 < noise_ratio < 1.3
+
+
 def test_a_gain_that_has_all_but_vanished_is_declared_as_noise():
     played = play(make_world(NODES, 240, phase_error_std=3.0), rounds=12)
     assert played[0].observation.sensor_noise_variance == pytest.approx(np.exp(9) / 2 - 1, 1e-6)

@@ -61,8 +61,8 @@ class PowerControl(Sync):
         else:
             fades = np.sqrt(self.fade(knowledge.about(weights).sends_sums).power) + 0j
         gains = fades / np.sqrt(self.world.uplink_loss)
-        sizes, symbols = knowledge.reading_mean_square * factor.level, knowledge.symbols(weights)
-        demand = energy / symbols.slots * sizes
+        declared, symbols = knowledge.reading_mean_square, knowledge.symbols(weights)
+        demand = energy / symbols.slots * (declared * factor.backoff)
         uplink = Uplink(gains, knowledge.power_limits, demand, self.channel.noise_power)
         # A lone sender need not arrive as strongly as any other, so its best power is its limit.
         lone = knowledge.control == "optimal" and symbols.sampled_nodes is not None
@@ -70,10 +70,11 @@ class PowerControl(Sync):
         gain = uplink.scale(powers) if powers.any() else 1.0  # if nobody sends, any gain will do
         arriving = np.abs(gains) * np.sqrt(powers) / gain
         node_gains = np.divide(
-            arriving, np.sqrt(demand), out=np.zeros(len(sizes)), where=demand > 0
+            arriving, np.sqrt(demand), out=np.zeros(len(demand)), where=demand > 0
         )
         scaled = scaled_columns(weights, node_gains)
         symbols = scaled if symbols is weights else scaled_columns(symbols, node_gains)
+        sizes = declared * factor.level
         return TransmitGain(scaled, symbols, gain, sizes, np.abs(gains) ** -2, node_gains)
 
     def expected_boost(self, weights: Projection, link: Link) -> Array | float:

@@ -126,8 +126,8 @@ class Sync:
             return self.calibration.factor(stage)
         if knowledge.deployment.power is None:
             return Factor()
-        loads = unit_loads(knowledge, self.column_energy(weights)) * knowledge.reading_mean_square
-        return factor_for(knowledge, loads)
+        unit = unit_loads(knowledge, self.column_energy(weights))
+        return factor_for(knowledge, unit * knowledge.reading_mean_square, unit)
 
     def column_energy(self, weights: Projection) -> Array:
         mean = self.plan.mean_column_energy

@@ -106,10 +106,15 @@ def level_of(knowledge: Knowledge, loads: Array) -> float:
     return float(loads.sum() if knowledge.inverts else loads.max())
 
 
-def factor_for(knowledge: Knowledge, loads: Array) -> Factor:
-    """The factor that brings these mean loads within the budget and every node's own limit."""
+def factor_for(knowledge: Knowledge, loads: Array, unit: Array) -> Factor:
+    """The factor that brings these mean loads within the budget and every node's own limit.
+
+    `unit` is the mean of `unit_loads` over the same rounds.
+    """
     backoff = level = level_of(knowledge, loads) or 1.0  # with nothing to send, as declared
-    if knowledge.inverts and knowledge.deployment.power is not None:
+    if not knowledge.inverts and loads.any():  # most nodes send less than the one that takes most
+        level = float(loads.sum() / (unit @ knowledge.reading_mean_square))
+    elif knowledge.inverts and knowledge.deployment.power is not None:
         limits = knowledge.deployment.each("power", math.inf)
         backoff = max(level, knowledge.total_power * float(np.max(loads / limits)))
     return Factor(level, backoff)
@@ -142,7 +147,7 @@ def calibration_for(world: World, plan: Plan, rounds: int) -> Calibration:
             for w, n in cycle.items()
         )
         loads = sum(each, next(each))
-    return Calibration([factor_for(knowledge, loads * true)])
+    return Calibration([factor_for(knowledge, loads * true, loads)])
 
 
 def burst_cost(knowledge: Knowledge, energy: Array, mean_square: Array) -> float:
