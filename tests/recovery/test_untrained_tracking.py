@@ -30,6 +30,11 @@ def both(kind, **keys):
     return {"tracked": {"kind": kind, **keys}, "alone": {"kind": kind, "decoder": ALONE, **keys}}
 
 
+def beside_holding(**keys):
+    tdma = {"kind": "tdma", **keys}
+    return {"auto": tdma, "held": tdma | {"decoder": "linear"}}
+
+
 def recording(values):
     positions = np.random.default_rng(0).random((values.shape[1], 2)) * 50
     return {"values": es.Field(values, positions), "train": 0}
@@ -143,6 +148,12 @@ def test_rough_wandering_nodes_are_followed_as_well_as_by_holding_their_last_val
         ours.append(np.mean((tracker.update(senders @ truth, senders).field - truth) ** 2))
         theirs.append(np.mean((held - truth) ** 2))
     assert np.mean(ours[20:]) < 1.1 * np.mean(theirs[20:])
+
+
+def test_a_slow_field_is_not_forgotten_in_the_rounds_skipped_after_the_first():
+    field = SLOW | {"time_correlation": 0.9999}
+    auto, held = study(field, beside_holding(every=4), rounds=4).trials.mse
+    assert auto < 1.1 * held
 
 
 def test_fixed_rows_do_not_shrink_the_bars_on_what_they_never_see():

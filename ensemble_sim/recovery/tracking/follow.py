@@ -80,6 +80,8 @@ class Following(Alone, Smoothable):
 
     def change_at(self, time: float) -> Array:
         """What the bank does not hold of the estimate fades as the field itself does."""
+        if not self.resemblance.deviation:
+            return self.change  # until two rounds have been compared, nothing shows that it fades
         bank = self.bank
         if self.resemblance.is_clear:
             # One odd round, such as one with a wild reading, can give the lead to the filters with
