@@ -53,8 +53,9 @@ def test_each_filter_of_a_small_bank_is_the_gaussian_posterior(slots):
     gaps, stacked = np.abs(np.subtract.outer(times, times)), block_diag(*rows)
     for index, parts in enumerate(zip(bank.motion.keeps, bank.motion.by_mode, strict=True)):
         prior = sum(
-            np.kron(keeps**gaps, modes.patterns.T * variances @ modes.patterns)
+            np.kron(keep**gaps, variance * np.outer(pattern, pattern))
             for keeps, variances in zip(*parts, strict=True)
+            for keep, variance, pattern in zip(keeps[:-1], variances, modes.patterns, strict=True)
         )
         gain = np.linalg.solve(
             stacked @ prior @ stacked.T + 0.3 * np.eye(3 * slots), stacked @ prior
@@ -154,6 +155,13 @@ def test_a_slow_field_is_not_forgotten_in_the_rounds_skipped_after_the_first():
     field = SLOW | {"time_correlation": 0.9999}
     auto, held = study(field, beside_holding(every=4), rounds=4).trials.mse
     assert auto < 1.1 * held
+
+
+def test_a_level_that_outlasts_its_detail_is_kept_through_skipped_rounds():
+    values = smooth_series(120, 36, 0.6, length=2.0) + 2 * np.sin(np.arange(120) / 10)[:, None]
+    field = {"values": es.Field(values, np.arange(36.0)[:, None]), "train": 0}
+    auto, held = study(field, beside_holding(every=3), rounds=120, network={}).trials.mse
+    assert auto < held
 
 
 def test_fixed_rows_do_not_shrink_the_bars_on_what_they_never_see():

@@ -43,6 +43,9 @@ WHITE = 1  # the filter whose size is the samples' recent mean square
 # A network with more filters × nodes gets only the first filters, which costs up to 5% in error.
 _MOST_VALUES, _FEWEST_FILTERS = 2**20, 5
 _SLOW = 0.9995  # what the slow part keeps over a step; 0.999 to 0.99999
+# Broad patterns outlast fine ones. A mode with more variance than the first value fades more slowly
+# than a node's rest, by the ratio of the two to the second; 0.002 to 0.05, and 0.2 to 0.33.
+_BROAD, _SLOWER = 0.01, 0.2
 _DISCOUNT = 0.95  # the power of a filter's old weight in its new one; 0.9 to 0.98
 _SIZE_DISCOUNT = 0.8  # what the evidence on the size keeps in a round; 0.5 to 0.99
 _FIRST_EVIDENCE = 2.0  # the samples that the declared size counts for; 2 to 8
@@ -64,7 +67,7 @@ class Motion:
     """The filters' models: what each part keeps over a step, and its variances in the long run."""
 
     modes: Modes
-    keeps: Array  # filters × 2
+    keeps: Array  # filters × 2 × (each mode, and then a node's rest)
     by_mode: Array  # filters × 2 × modes
     by_node: Array  # filters × 2 × 1
 
@@ -77,7 +80,9 @@ class Motion:
         smooth = shares - white
         by_mode = smooth * modes.variances + white / nodes * modes.whole
         by_node = smooth * modes.rest + white * (not modes.whole)
-        return cls(modes, np.column_stack([_SLOW * (keeps > 0), keeps]), by_mode, by_node)
+        keeps = np.column_stack([_SLOW * (keeps > 0), keeps])[..., None]
+        rates = (_BROAD / np.append(modes.variances, 0).clip(_BROAD)) ** _SLOWER
+        return cls(modes, keeps**rates, by_mode, by_node)
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,29 +122,28 @@ class Bank:
         )
 
     def keeps(self, time: float) -> Array:
-        """What each part keeps of itself until then."""
+        """What the modes and the rest of each part keep of themselves until then."""
         return self.motion.keeps ** abs(time - self.time)
 
     def at(self, time: float) -> "Bank":
         """The belief at a later time, with no new samples."""
         motion, keeps = self.motion, self.keeps(time)
-        count, _, modes = motion.by_mode.shape
-        both, renewed = keeps[:, :, None] * keeps[:, None], 1 - keeps[..., None] ** 2
-        by_entry = np.repeat(both, modes, axis=2)[:, :, None]
-        covariance = self.covariance.reshape(count, 2, modes, -1) * by_entry
-        covariance.reshape(count, -1)[:, :: 2 * modes + 1] += (renewed * motion.by_mode).reshape(
-            count, -1
-        )
-        rest_covariance = self.rest_covariance * both[..., None]
-        rest_covariance.reshape(count, 4, -1)[:, ::3] += renewed * motion.by_node
+        count, size = self.state.shape
+        of_modes, of_rest = keeps[..., :-1].reshape(count, -1), keeps[..., -1:]
+        covariance = self.covariance * of_modes[:, None]
+        covariance *= of_modes[..., None]
+        renewed = (1 - of_modes**2) * motion.by_mode.reshape(count, -1)
+        covariance.reshape(count, -1)[:, :: size + 1] += renewed
+        rest_covariance = self.rest_covariance * (of_rest * of_rest.mT)[..., None]
+        rest_covariance.reshape(count, 4, -1)[:, ::3] += (1 - of_rest**2) * motion.by_node
         return replace(
             self,
             time=time,
-            state=self.state * np.repeat(keeps, modes, axis=1),
-            covariance=covariance.reshape(self.covariance.shape),
-            rest=self.rest * keeps[..., None],
+            state=self.state * of_modes,
+            covariance=covariance,
+            rest=self.rest * of_rest,
             rest_covariance=rest_covariance,
-            forgot=keeps.max(axis=1) == 0,
+            forgot=keeps.max(axis=(1, 2)) == 0,
         )
 
     def corrected(self, slots: Slots) -> "Bank":
@@ -219,13 +223,14 @@ class Bank:
 
     def mean(self, keeps: Array | float = 1.0) -> Array:
         """The field, averaged over the filters, once each part is multiplied by `keeps`."""
-        shares = (self.weights[:, None] * keeps * np.ones(2)).ravel()
-        of_modes = self.motion.modes.field(shares @ self.state.reshape(len(shares), -1))
-        return of_modes + shares @ self.rest.reshape(len(shares), -1)
+        shares = self.weights[:, None, None] * keeps * np.ones_like(self.motion.keeps)
+        shares = shares.reshape(2 * len(shares), -1)
+        amounts = np.sum(shares[:, :-1] * self.state.reshape(len(shares), -1), axis=0)
+        return self.motion.modes.field(amounts) + shares[:, -1] @ self.rest.reshape(len(shares), -1)
 
     def mean_with_memory(self) -> Array:
         """The field, averaged over only the filters that kept something of the round before."""
-        return self.mean(~self.forgot[:, None] / (self.weights @ ~self.forgot))
+        return self.mean(~self.forgot[:, None, None] / (self.weights @ ~self.forgot))
 
     @property
     def chance_of_news(self) -> float:
@@ -237,9 +242,9 @@ class Bank:
         return float(self.weights * self.sizes @ self.rest_covariance.sum(axis=(1, 2)).mean(axis=1))
 
     def share_kept(self, time: float) -> float:
-        """The share of its value that a typical node keeps until then."""
+        """The share of itself that the field's fine detail keeps until then."""
         shares = self.motion.by_mode.sum(axis=2) + self.motion.by_node[..., 0]
-        return float(self.weights @ np.average(self.keeps(time), axis=1, weights=shares))
+        return float(self.weights @ np.average(self.keeps(time)[..., -1], axis=1, weights=shares))
 
     def steps_from(self, before: "Bank") -> tuple[list[Step], float]:
         """The smoother's steps for the modes and for the nodes, and the unit of their covariances.
@@ -250,12 +255,12 @@ class Bank:
         best = int(np.argmax(self.weights * ~self.forgot))
         earlier, now = before._only(best), self._only(best)
         predicted, keeps = earlier.at(self.time), earlier.keeps(self.time)[0]
-        blocks = zip(earlier._blocks(), predicted._blocks(), now._blocks(), strict=True)
+        kept = keeps[:, :-1].ravel(), keeps[:, -1]
+        blocks = zip(kept, earlier._blocks(), predicted._blocks(), now._blocks(), strict=True)
         steps = []
-        for (_, old), (state, covariance), new in blocks:
-            size = old.shape[-1]
-            carried = old * np.repeat(keeps, size // 2)[:, None]
-            gain = np.linalg.solve(covariance + _FLOOR * np.eye(size), carried).mT
+        for shares, (_, old), (state, covariance), new in blocks:
+            carried = old * shares[:, None]
+            gain = np.linalg.solve(covariance + _FLOOR * np.eye(len(shares)), carried).mT
             correction = Shift(new.state - state, new.covariance - covariance)
             steps.append(Step(correction, (1 - self.chance_of_news) * gain))
         return steps, float(before.sizes[best])

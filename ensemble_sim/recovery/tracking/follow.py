@@ -86,7 +86,7 @@ class Following(Alone, Smoothable):
         if self.resemblance.is_clear:
             # One odd round, such as one with a wild reading, can give the lead to the filters with
             # no memory. They forecast the offset, though the rounds have been alike so far.
-            weights = bank.weights * bank.motion.keeps.any(axis=1)
+            weights = bank.weights * bank.motion.keeps.any(axis=(1, 2))
             bank = replace(bank, weights=weights / weights.sum())
         kept = bank.share_kept(time)
         return kept * self.change + bank.mean(bank.keeps(time) - kept)
