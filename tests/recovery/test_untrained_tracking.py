@@ -164,6 +164,19 @@ def test_a_level_that_outlasts_its_detail_is_kept_through_skipped_rounds():
     assert auto < held
 
 
+def test_many_point_samples_of_a_still_rough_field_do_not_blur_the_nodes_already_heard():
+    def hold(seen):
+        field = (seen.offset if seen.memory is None else seen.memory).copy()
+        field[seen.projections.sampled_nodes] = seen.with_unit_samples().samples
+        return es.Estimate(field, memory=field)
+
+    field = {"kind": "gaussian", "smoothness": 0.5, "length": 6.0, "hold": 10, "train": 0}
+    schemes = {"auto": "points", "held": {"kind": "points", "decoder": hold}}
+    keys = {"trials": 3, "rounds": 5, "slots": 40, "network": {"nodes": 200}}
+    auto, held = study(field, schemes, channel={"noise_power": 0}, **keys).summary().mse
+    assert auto < 1.2 * held
+
+
 def test_fixed_rows_do_not_shrink_the_bars_on_what_they_never_see():
     field = {"kind": "gaussian", "train": 0, "hold": 30}
     rows = study(field, {"a": "matched"}, trials=4, rounds=10, network={"nodes": 100}).trials

@@ -228,6 +228,14 @@ def _tracked(
     shares /= shares.sum()
 
     change = np.sum([shares[i] * estimates[i] for i in np.flatnonzero(shares).tolist()], axis=0)
+    if before and shares[BANK] < 1 and (senders := seen.projections.sampled_nodes) is not None:
+        # Senders take turns, so the judge tests only the nodes that the bank knows least. Where
+        # the bank is surer than there, the others' share shrinks in proportion.
+        known = before.bank.variance
+        to_bank = (1 - news) * (1 - known / known[senders].mean()).clip(0)
+        if to_bank.mean() >= _NEGLIGIBLE and not rows_repeat:
+            change += to_bank * (estimates[BANK] - change)
+            shares += to_bank.mean() * (np.eye(3)[BANK] - shares)
     variance = bank.variance * judge.error_over_banks(shares)
     if repeats.floor is not None:
         variance = np.maximum(variance, repeats.floor)
