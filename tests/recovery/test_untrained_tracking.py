@@ -192,6 +192,14 @@ def test_reporting_changes_beside_a_front_is_about_as_good_as_holding_the_last_v
     assert auto < 1.2 * held
 
 
+def test_the_noise_in_a_report_that_is_held_is_not_taken_for_the_field():
+    field = {"kind": "spikes", "count": 4, "hold": 10, "train": 0}
+    schemes = beside_holding(report_change=1.0)
+    network = {"nodes": 100, "sensor_noise_variance": 0.01}
+    auto, held = study(field, schemes, trials=3, rounds=10, network=network).summary().mse
+    assert auto < held / 2
+
+
 def test_a_tracker_takes_dates_and_any_scale_and_level():
     values, start = smooth_series(12, 10, correlation=0.99), datetime(2026, 1, 1)
     values[np.random.default_rng(0).random(values.shape) < 0.5] = np.nan

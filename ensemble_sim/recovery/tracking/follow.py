@@ -222,7 +222,7 @@ def _tracked(
         if is_due and _can_spare_slots(seen):
             kept, held = split(seen, rows_repeat, age)
             tried = _Estimates(kept, predicted, before)
-            judge = judge.having_seen(held, np.array([tried[i] for i in ESTIMATES]), rows_repeat)
+            judge = judge.having_seen(held, np.array([tried[i] for i in ESTIMATES]), repeats)
     shares = (1 - news) * judge.shares + news * np.eye(3)[ALONE]
     shares = np.where(shares < _NEGLIGIBLE, 0.0, shares)
     shares /= shares.sum()

@@ -13,6 +13,7 @@ from ensemble_sim.core.operators.walsh import Walsh
 from ensemble_sim.model.observation import Observation
 from ensemble_sim.recovery.amp.held_back import weighted_misses
 from ensemble_sim.recovery.slot_noise import squared_lengths
+from ensemble_sim.recovery.tracking.repeats import Repeats
 
 # The estimates: this round decoded alone, the bank's, and the forecast plus a decoding of the news.
 ALONE, BANK, RENEWED = ESTIMATES = range(3)
@@ -64,15 +65,17 @@ class Judge:
         of_bank = self.products[BANK, BANK]
         return max(float(shares @ self.products @ shares / of_bank), 0.0) if of_bank else 1.0
 
-    def having_seen(self, held: Observation, changes: Array, rows_repeat: bool) -> "Judge":
+    def having_seen(self, held: Observation, changes: Array, repeats: Repeats) -> "Judge":
         """The judge after a test of `changes` from the offset (estimates × nodes)."""
         misses = weighted_misses(held, changes)
         products = misses @ misses.T
-        if rows_repeat:
+        if repeats.floor is not None:
             # No test shows what these rows never see, so there the round alone is taken as right.
-            apart = changes - changes[ALONE]
-            unseen = apart @ apart.T - (misses - misses[ALONE]) @ (misses - misses[ALONE]).T
-            products += np.diag(unseen.diagonal().clip(0))
+            # A stale sample flatters the estimates that remember its noise. As in Mallows' Cp, they
+            # are charged twice for what they fit of it beyond the round alone.
+            apart = np.square(changes - changes[ALONE]).sum(axis=1)
+            tested = np.square(misses - misses[ALONE]).sum(axis=1)
+            products += np.diag((apart - tested).clip(0) + 2 * repeats.stale * tested)
         count = misses.shape[1]
         kept = max(1 - count / _REMEMBERED, _LEAST_KEPT)
         products *= count / (np.median(products.diagonal()) or 1.0)  # so that no round decides

@@ -18,12 +18,14 @@ from ensemble_sim.recovery.trained.measurement import fingerprint
 @dataclass(frozen=True, eq=False)
 class Repeats:
     """One round's rows and samples. If the round before had the same rows, `floor` is the least
-    variance at each node. `first_variance` is that of the first round that had them."""
+    variance at each node. `first_variance` is that of the first round that had them, and `stale`
+    is the share of the samples that are exactly those of the round before."""
 
     rows: Array
     samples: Array
     first_variance: Array
     floor: Array | None = None
+    stale: float = 0.0
 
     @classmethod
     def after(cls, before: "Repeats | None", seen: Observation, variance: Array) -> "Repeats":
@@ -38,4 +40,5 @@ class Repeats:
         lengths = squared_lengths(rows)
         by_node = np.sum(noise / np.where(lengths, lengths, np.inf)) / rows.nodes
         averaged = by_node * min(shown / (noise.sum() or 1.0), 1.0)
-        return cls(identity, seen.centered, before.first_variance, before.first_variance - averaged)
+        first, stale = before.first_variance, float(np.mean(seen.centered == before.samples))
+        return cls(identity, seen.centered, first, first - averaged, stale)
