@@ -43,8 +43,8 @@ WHITE = 1  # the filter whose size is the samples' recent mean square
 # A network with more filters × nodes gets only the first filters, which costs up to 5% in error.
 _MOST_VALUES, _FEWEST_FILTERS = 2**20, 5
 _SLOW = 0.9995  # what the slow part keeps over a step; 0.999 to 0.99999
-# Broad patterns outlast fine ones. A mode with more variance than the first value fades more slowly
-# than a node's rest, by the ratio of the two to the second; 0.002 to 0.05, and 0.2 to 0.33.
+# Broad patterns outlast fine ones. A mode whose variance v is above _BROAD fades at
+# (_BROAD / v) ** _SLOWER times the rate of a node's rest. 0.05 and 1/3 did as well.
 _BROAD, _SLOWER = 0.01, 0.2
 _DISCOUNT = 0.95  # the power of a filter's old weight in its new one; 0.9 to 0.98
 _SIZE_DISCOUNT = 0.8  # what the evidence on the size keeps in a round; 0.5 to 0.99
