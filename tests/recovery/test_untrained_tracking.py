@@ -200,6 +200,21 @@ def test_the_noise_in_a_report_that_is_held_is_not_taken_for_the_field():
     assert auto < held / 2
 
 
+def test_fresh_readings_that_round_to_the_same_level_are_still_averaged():
+    field = {"kind": "gaussian", "smoothness": 0.5, "length": 6.0, "time_correlation": 0.99}
+    network = {"nodes": 100, "sensor_noise_variance": 0.05}
+    keys = {"trials": 3, "rounds": 16, "network": network}
+    auto, held = study(field | {"train": 0}, beside_holding(bits=3), **keys).summary().mse
+    assert auto < 0.55 * held
+
+
+def test_the_bars_of_a_held_first_estimate_allow_for_its_not_fading():
+    tracker = es.Tracker(shape=16)
+    first = tracker.update(np.random.default_rng(1).normal(size=16), time=0)
+    # So much later the field is new, and holding the old one does worse than the offset.
+    assert np.mean(tracker.forecast(1e6).std ** 2) > np.var(first.field)
+
+
 def test_a_tracker_takes_dates_and_any_scale_and_level():
     values, start = smooth_series(12, 10, correlation=0.99), datetime(2026, 1, 1)
     values[np.random.default_rng(0).random(values.shape) < 0.5] = np.nan

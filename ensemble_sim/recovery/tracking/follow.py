@@ -94,6 +94,8 @@ class Following(Alone, Smoothable):
     def at(self, time: float) -> "Following":
         bank = self.bank.at(time)
         variance = self.variance + (bank.variance - self.bank.variance).clip(0)
+        if not self.resemblance.deviation:  # the estimate is held, while the bank's mean fades
+            variance = variance + np.square(bank.mean() - self.bank.mean())
         change = self.change_at(time)
         return replace(self, time=time, change=change, variance=variance, bank=bank, seen=None)
 

@@ -19,7 +19,7 @@ from ensemble_sim.recovery.trained.measurement import fingerprint
 class Repeats:
     """One round's rows and samples. If the round before had the same rows, `floor` is the least
     variance at each node. `first_variance` is that of the first round that had them, and `stale`
-    is the share of the samples that are exactly those of the round before."""
+    is the share of the samples that are held from the round before."""
 
     rows: Array
     samples: Array
@@ -40,5 +40,7 @@ class Repeats:
         lengths = squared_lengths(rows)
         by_node = np.sum(noise / np.where(lengths, lengths, np.inf)) / rows.nodes
         averaged = by_node * min(shown / (noise.sum() or 1.0), 1.0)
-        first, stale = before.first_variance, float(np.mean(seen.centered == before.samples))
+        # A fresh reading may round to the same level too, so this needs reports that can be held.
+        is_held = seen.held_variance is not None and seen.centered == before.samples
+        first, stale = before.first_variance, float(np.mean(is_held))
         return cls(identity, seen.centered, first, first - averaged, stale)
